@@ -28,22 +28,28 @@ func (s *Stage) takeLogged(ctx context.Context, t *table, change *record.Change)
 	switch change.Op {
 	case record.Describe:
 		return nil
+	case record.BeginResync:
+		return s.resync.begin(t)
+	case record.EndResync:
+		s.countAsCopied(t, change.Stamp)
+		return s.endResync(at)
 	case record.BeginCopy:
-		t.copied, s.batch.copying = true, true
-		s.endSuspension(t, change.Stamp)
+		s.countAsCopied(t, change.Stamp)
 		if t.stored == nil {
 			return s.batch.startEdits(ctx, s.config.Writer, t, t.latest)
 		}
 		fallthrough // a later copy is a truncate and inserts, which net to the real differences
 	case record.Truncate:
-		t.truncates = append(t.truncates, truncate{s.batch.pending.nextOrdinal(), appendEvent(nil, event{at: at})})
+		t.resyncing, t.truncates = false, append(t.truncates, truncate{s.batch.pending.nextOrdinal(), appendEvent(nil, event{at: at})})
 		return nil
 	default:
 		return s.takeRow(t, change, at)
 	}
 }
 
-func (s *Stage) endSuspension(t *table, at record.Stamp) {
+// countAsCopied also ends the table's suspension.
+func (s *Stage) countAsCopied(t *table, at record.Stamp) {
+	t.copied, s.batch.copying = true, true
 	if i := slices.IndexFunc(s.config.Suspended, func(g record.Gap) bool { return g.Table == t.options.Into }); i >= 0 {
 		gap := s.config.Suspended[i]
 		gap.To, s.config.Suspended = at, slices.Delete(slices.Clone(s.config.Suspended), i, i+1)
@@ -71,13 +77,20 @@ func (s *Stage) takeRow(t *table, change *record.Change, at record.Value) (err e
 		}
 		return t.describe(s.key, t.edits.finishKey(s.key))
 	}
+	from := s.key
 	if change.Old != nil {
 		if s.oldKey, err = t.latest.appendKey(s.oldKey[:0], change.Old); err != nil {
 			return t.blame(fmt.Errorf("a change of %s: %w", change.Schema.Name, err))
 		}
-		if !bytes.Equal(s.oldKey, s.key) {
-			return s.changeKey(t, e)
+		from = s.oldKey
+	}
+	if t.resyncing {
+		if err := s.resync.note(t, s.key, from, e); err != nil {
+			return err
 		}
+	}
+	if !bytes.Equal(from, s.key) {
+		return s.changeKey(t, e)
 	}
 	return s.pend(t, s.key, e)
 }
@@ -117,12 +130,13 @@ func (s *Stage) latestRow(t *table, key []byte) (record.Row, error) {
 	if err := errors.Join(err, cursor.Close()); err != nil {
 		return nil, err
 	}
-	err = s.batch.pending.ofKey(t.number, key, func(value []byte) {
+	err = s.batch.pending.ofKey(t.number, key, func(_ uint64, value []byte) error {
 		if e := parseEvent(value); e.row == nil || len(e.unchanged) > 0 && row == nil {
 			row = nil
 		} else {
 			row = appendFilled(nil, e.row, row, e.unchanged)
 		}
+		return nil
 	})
 	return row, err
 }

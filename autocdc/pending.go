@@ -44,8 +44,12 @@ func (p *pending) nextOrdinal() uint64 {
 }
 
 func (p *pending) add(table int, key, value []byte) error {
+	return p.addAt(table, key, p.nextOrdinal(), value)
+}
+
+func (p *pending) addAt(table int, key []byte, ordinal uint64, value []byte) error {
 	p.key = append(appendNumber(p.key[:0], uint64(table), tableBytes), key...)
-	p.key = appendNumber(p.key, p.nextOrdinal(), ordinalBytes)
+	p.key = appendNumber(p.key, ordinal, ordinalBytes)
 	return p.sorter.Add(p.key, value)
 }
 
@@ -58,12 +62,9 @@ func (p *pending) each(yield func(table int, key []byte, ordinal uint64, value [
 }
 
 // ofKey gives back one key's events.
-func (p *pending) ofKey(table int, key []byte, yield func(value []byte)) error {
+func (p *pending) ofKey(table int, key []byte, yield func(ordinal uint64, value []byte) error) error {
 	prefix := append(appendNumber(nil, uint64(table), tableBytes), key...)
-	return p.sorter.Under(prefix, func(_, value []byte) error {
-		yield(value)
-		return nil
-	})
+	return p.sorter.Under(prefix, func(key, value []byte) error { return yield(parseNumber(key[len(key)-ordinalBytes:]), value) })
 }
 
 // clear drops all the events.

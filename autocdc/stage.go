@@ -4,6 +4,7 @@ package autocdc
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 
@@ -51,7 +52,8 @@ type Stage struct {
 
 	quarantine *table // nil where bad records are errors
 
-	batch batch
+	batch  batch
+	resync resync
 
 	// Scratch.
 	key, oldKey, row, order, value []byte
@@ -61,7 +63,7 @@ type Stage struct {
 // Open brings the flow's state up to what it has committed.
 func Open(ctx context.Context, config Config) (*Stage, error) {
 	s := &Stage{config: config, byName: map[record.Name]*table{}}
-	s.batch.pending.sorter = config.Store.NewSorter()
+	s.batch.pending.sorter, s.resync.notes.sorter = config.Store.NewSorter(), config.Store.NewSorter()
 	s.batch.gaps = slices.Clone(config.Suspended)
 	if config.Around == nil {
 		s.config.Around = func(_ context.Context, commit func() error) error { return commit() }
@@ -184,5 +186,5 @@ func (s *Stage) Close() error {
 	if s.batch.target != nil {
 		s.batch.target.Abort()
 	}
-	return s.batch.pending.clear()
+	return errors.Join(s.batch.pending.clear(), s.resync.close())
 }

@@ -27,7 +27,8 @@ type table struct {
 	checkpoint record.Checkpoint
 	followed   bool // the flow has missed none of its changes
 
-	inGap bool
+	inGap     bool
+	resyncing bool // and no truncate has put it right
 
 	// latest is the layout of the newest change, and settled that of the newest
 	// whole transaction. Only the latter may be committed.

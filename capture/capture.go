@@ -118,7 +118,13 @@ type Start struct {
 	// lost with a state folder. What the source holds for an earlier run is then somebody else's.
 	Newcomer bool
 
-	// Progress is told how far long tasks have come. It is never nil, and is cheap.
+	// Compare, unless nil, spares the log the wait for a table that has Known.Resync. The source may
+	// emit record.BeginResync, and then call it from another goroutine with that schema and a function that
+	// reads the snapshot's rows. It then emits record.EndResync, or else copies the table after all.
+	// Run does not return during the call.
+	Compare func(ctx context.Context, schema *record.Schema, read func(add func([]record.Row) error) error) error
+
+	// Progress is told how far long tasks have come, by any goroutine. It is never nil, and is cheap.
 	Progress func(Progress)
 }
 

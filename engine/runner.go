@@ -105,7 +105,7 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	}
 
 	start := startFrom(checkpoint, committed, r.flow.Name, r.Progress)
-	start.Once, start.Resync, r.started = r.Once, r.asked != nil, true
+	start.Once, start.Resync, start.Compare, r.started = r.Once, r.asked != nil, stage.Compare, true
 	start.Newcomer = checkpoint == nil && !slices.Contains(r.FullRefresh, r.flow.Name)
 	source := &sessionSource{session: session, start: start}
 	err = streaming.Flow{Source: source, Sink: &markingSink{Stage: stage, store: r.store}, Trigger: r.flow.Trigger, BatchBytes: int(r.memory / batchShare)}.Run(ctx)

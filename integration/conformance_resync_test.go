@@ -5,7 +5,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/internal/testenv"
 )
 
 const sqliteTarget = "type: sqlite, path: ./history.db"
@@ -66,6 +71,39 @@ func conformsInResync(t *testing.T, db sourceDatabase) {
 	daemon.Stop(t)
 	f.wantGaps(t, "")
 	f.Fails(t, 2, []string{"nowhere"}, "resync", "nowhere")
+}
+
+func conformsDuringResync(t *testing.T, db sourceDatabase) {
+	f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')", "CREATE TABLE u (id int PRIMARY KEY)")
+	f.configure(t, flowSettings{target: sqliteTarget})
+	f.capture(t)
+	f.inSQLite(t, "UPDATE "+f.inSQLite(t, "SELECT name FROM sqlite_schema WHERE type = 'table' AND (name = 't' OR name GLOB '*_t')")+" SET v = 'drifted' WHERE id < 3")
+	guaranteeCheck(t, os.RemoveAll(filepath.Join(f.Dir, ".varve")))
+	pipeline, err := config.Load(filepath.Join(f.Dir, "varve.yaml"))
+	guaranteeCheck(t, err)
+
+	// The copy stands still for as long as its report of progress does.
+	reading, held, ended := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	begun, release := sync.OnceFunc(func() { close(reading) }), sync.OnceFunc(func() { close(held) })
+	defer release()
+	go func() {
+		defer begun()
+		ended <- engine.Resync(t.Context(), pipeline, engine.ResyncOptions{Table: "t", Progress: func(_ string, p engine.Progress) {
+			if strings.HasPrefix(p.Task, "copy") {
+				begun()
+				<-held
+			}
+		}})
+	}()
+	<-reading
+	f.commit(t, "UPDATE t SET v = 'b2' WHERE id = 2", "DELETE FROM t WHERE id = 3", "INSERT INTO u VALUES (1)")
+	testenv.Eventually(t, "the other table's row", func() bool { return f.Try(t, "query", "u", "--format", "json").Stdout != "" })
+	f.wantRows(t, "id v", []string{"query", "t"}, "1 drifted", "2 b2")
+	release()
+	guaranteeCheck(t, <-ended)
+	f.wantHistory(t, "t", "id v", "1 drifted [0,3)", "1 a [3,)", "2 drifted [0,1)", "2 b2 [1,)", "3 c [0,2)")
+	f.Run(t, "verify")
+	f.wantGaps(t, "")
 }
 
 func conformsInSuspension(t *testing.T, db sourceDatabase) {

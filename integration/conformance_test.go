@@ -45,6 +45,7 @@ func sourceConforms(t *testing.T, newDatabase func(*testing.T) sourceDatabase) {
 		{"OptionsFollowARenamedColumn", conformsInRenamedOptions},
 		{"DroppedTablesAreClosedAndMayComeBack", conformsInDroppedTables},
 		{"ResyncStoresOnlyDifferences", conformsInResync},
+		{"TheLogGoesOnDuringAResync", conformsDuringResync},
 		{"ABadTableIsSuspendedUntilItsResync", conformsInSuspension},
 		{"ALostStateFolderIsRebuilt", conformsInLostState},
 		{"BothTriggersGiveOneHistoryAcrossRestarts", conformsInTriggers},

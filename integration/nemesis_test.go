@@ -115,7 +115,16 @@ func (n *nemesis) run() {
 			n.cutConnections()
 			n.handOver(func() { n.work(); n.work(); old.Signal(syscall.SIGCONT); n.work() })
 		}},
-		{"resync", func() { n.catchUp(); n.work(); n.Run(n.t, "resync", "-c", n.file) }},
+		{"resync", func() {
+			n.catchUp()
+			resync := n.Start(n.t, "resync", "-c", n.file)
+			for !resync.Exited() {
+				n.work()
+			}
+			if result := resync.Wait(n.t); result.Status != 0 {
+				n.t.Fatalf("the resync failed: %s", result.Stderr)
+			}
+		}},
 	}
 	n.capture(n.t)
 	n.start()

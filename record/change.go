@@ -50,6 +50,12 @@ const (
 	BeginCopy
 	// Copy is one row of a copy. No key comes twice.
 	Copy
+	// BeginResync follows a barrier, where the log has reached a snapshot of the table.
+	// The source has the snapshot compared with the target while the log goes on.
+	BeginResync
+	// EndResync stores the differences, and otherwise counts as a copy. The resyncs
+	// that began together end in one transaction, and in the schemas that they had.
+	EndResync
 )
 
 // Change is one event in one table.

@@ -47,6 +47,9 @@ func (c *Cursor) Below(key []byte) (found, value []byte, err error) {
 	return c.entry(c.iter.SeekLT(c.sought))
 }
 
+// Next returns the key after the one last found, and its value, or nils.
+func (c *Cursor) Next() (found, value []byte, err error) { return c.entry(c.iter.Next()) }
+
 func (c *Cursor) entry(valid bool) (key, value []byte, err error) {
 	if !valid {
 		return nil, nil, c.space.store.explain(c.iter.Error())

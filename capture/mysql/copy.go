@@ -45,7 +45,12 @@ func (r *run) copyTables(ctx context.Context) error {
 			return err
 		}
 	}
+	var aside []*table
 	for _, t := range s.tables {
+		if r.comparesAside(t) {
+			aside = append(aside, t)
+			continue
+		}
 		if err := r.writer.BeforeCopy(int64(t.copy.definition.bytes)); err != nil {
 			return err
 		}
@@ -53,10 +58,13 @@ func (r *run) copyTables(ctx context.Context) error {
 		if err := r.writer.BeginCopy(t.schema, r.position, gap); err != nil {
 			return err
 		}
-		if err := r.copyRows(ctx, t); err != nil {
+		if err := readTable(ctx, s.views, t, r.start.Progress, func(rows []record.Row) error { return r.writer.AddCopied(t.schema, rows) }); err != nil {
 			return err
 		}
 		r.settle()
+	}
+	if aside != nil {
+		return r.beginResync(ctx, aside)
 	}
 	r.dropSnapshot() // a commit may be slow, and the views keep ALTER TABLE waiting
 	return r.writer.Barrier()
@@ -119,38 +127,30 @@ func (t *table) endGap(stamp record.Stamp) record.Gap {
 	return gap
 }
 
-func (r *run) copyRows(ctx context.Context, t *table) error {
+// readTable calls take with a table's rows as of its snapshot's end, on this goroutine.
+func readTable(ctx context.Context, views []*wire.Conn, t *table, report func(capture.Progress), take func([]record.Row) error) error {
 	d := t.copy.definition
 	progress := capture.Progress{Task: "copy " + t.name.String(), Total: int64(d.bytes)}
-	r.start.Progress(progress)
+	report(progress)
 	add := func(rows []record.Row) error {
-		for _, row := range rows {
-			if len(row) == 0 {
-				continue
-			}
-			if err := r.writer.Add(record.Change{Schema: t.schema, Op: record.Copy, Row: row}); err != nil {
-				return err
-			}
-			progress.Rows++
-		}
+		progress.Rows += int64(len(rows))
 		progress.Done = min(progress.Total, progress.Rows*int64(d.bytes/max(d.rows, 1)))
-		r.start.Progress(progress)
-		return nil
+		report(progress)
+		return take(rows)
 	}
-	if err := r.readViews(ctx, t, add); err != nil {
+	if err := readViews(ctx, views, t, add); err != nil {
 		return err
 	}
-	if err := add(slices.Collect(maps.Values(t.copy.overlay))); err != nil {
+	if err := add(slices.DeleteFunc(slices.Collect(maps.Values(t.copy.overlay)), func(row record.Row) bool { return len(row) == 0 })); err != nil {
 		return err
 	}
 	progress.Done, progress.Finished = progress.Total, true
-	r.start.Progress(progress)
+	report(progress)
 	return nil
 }
 
 // readViews reads a table's ranges on all views at once, and calls add on this goroutine.
-func (r *run) readViews(ctx context.Context, t *table, add func([]record.Row) error) error {
-	views := r.snapshot.views
+func readViews(ctx context.Context, views []*wire.Conn, t *table, add func([]record.Row) error) error {
 	conditions, err := splitTable(ctx, views[0], t.copy.definition, len(views))
 	if err != nil {
 		return fmt.Errorf("copy table %s: %w", t.name, err)

@@ -46,6 +46,8 @@ type run struct {
 	heartbeatAt *mark
 	backlog     *backlog // say that the flow has caught up, and end a run that is Once
 
+	resync resync
+
 	lastNews time.Time
 	emitted  bool // a change, since lastNews was set
 }
@@ -153,6 +155,7 @@ func (r *run) jumpToEnd(ctx context.Context, lost string) error {
 		}
 	}
 	r.position++
+	r.start.Compare = nil // no table is right, so none is kept waiting
 	clear(r.ahead)
 	from, err := r.server.visibleNow(ctx)
 	if err != nil {
@@ -189,6 +192,8 @@ func (r *run) disconnect() {
 		r.stream = nil
 	}
 	r.dropSnapshot()
+	_ = r.resync.reading.Stop() // the stream has ended for another reason
+	r.resync = resync{}
 	for xid := range r.prepared {
 		r.forget(xid)
 	}
@@ -276,7 +281,12 @@ func (r *run) arrive(ctx context.Context) (done bool, err error) {
 	if !r.isRepeat() {
 		r.settle()
 	}
-	if r.snapshot == nil && r.reached(r.surveyAt) {
+	if r.resync.reading.IsDone() {
+		if err := r.endResync(ctx); err != nil {
+			return false, err
+		}
+	}
+	if r.snapshot == nil && r.resync.reading == nil && r.reached(r.surveyAt) {
 		r.surveyAt = nil
 		if err := r.takeSnapshot(ctx, nil); err != nil {
 			return false, err
@@ -293,7 +303,7 @@ func (r *run) arrive(ctx context.Context) (done bool, err error) {
 	if r.snapshot != nil || r.surveyAt != nil {
 		return false, nil
 	}
-	if r.start.Once && r.backlog.caughtUp {
+	if r.start.Once && r.backlog.caughtUp && r.resync.reading == nil {
 		return true, r.heartbeat(r.backlog.end)
 	}
 	if r.reached(r.heartbeatAt) {

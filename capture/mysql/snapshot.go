@@ -332,13 +332,17 @@ func (r *run) retrySnapshot(ctx context.Context) error {
 	return r.askForSurvey(ctx)
 }
 
+func closeViews(views []*wire.Conn) {
+	for _, conn := range views {
+		conn.Quit()
+	}
+}
+
 func (r *run) dropSnapshot() {
 	if r.snapshot == nil {
 		return
 	}
-	for _, conn := range r.snapshot.views {
-		conn.Quit()
-	}
+	closeViews(r.snapshot.views)
 	for _, t := range slices.Concat(r.snapshot.tables, r.snapshot.gone) {
 		t.copy = nil
 	}

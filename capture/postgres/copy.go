@@ -45,17 +45,21 @@ func allSmall(ctx context.Context, conn *pgx.Conn, tables []*table) (bool, error
 	return size.pages <= partPages, err
 }
 
-// copyTable adds a table's rows to the open transaction. Connections take turns at
+func (s *snapshot) sizeOf(ctx context.Context, t *table) (tableSize, error) {
+	return sizeOf(ctx, s.conns[0], slices.Collect(maps.Keys(t.shape.Leaves)))
+}
+
+// read calls add with a table's rows, on this goroutine. Connections take turns at
 // ranges of its pages, which needs no index and no knowledge of how keys compare.
-func (f *follower) copyTable(ctx context.Context, t *table, size tableSize) (err error) {
+func (s *snapshot) read(ctx context.Context, t *table, size tableSize, report func(capture.Progress), add func([]record.Row) error) (err error) {
 	parts := max((size.pages+partPages-1)/partPages, 1)
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	readers, readCtx := errgroup.WithContext(ctx)
-	blocks := make(chan []record.Row, len(f.snapshot.conns))
+	blocks := make(chan []record.Row, len(s.conns))
 	var started, finished atomic.Int64
-	for _, conn := range f.snapshot.conns {
+	for _, conn := range s.conns {
 		readers.Go(func() error {
 			reader := &rowReader{ctx: readCtx, table: t, blocks: blocks}
 			for part := started.Add(1) - 1; part < parts; part = started.Add(1) - 1 {
@@ -75,8 +79,8 @@ func (f *follower) copyTable(ctx context.Context, t *table, size tableSize) (err
 
 	progress := capture.Progress{Task: "copy " + t.name.String(), Total: size.bytes}
 	for rows := range blocks {
-		for i := 0; i < len(rows) && err == nil; i++ {
-			err = f.out.Add(record.Change{Schema: t.schema, Op: record.Copy, Row: rows[i]})
+		if err == nil {
+			err = add(rows)
 		}
 		if err != nil {
 			cancel() // and drain, so that the readers end
@@ -84,14 +88,14 @@ func (f *follower) copyTable(ctx context.Context, t *table, size tableSize) (err
 		}
 		progress.Rows += int64(len(rows))
 		progress.Done = size.bytes / parts * finished.Load()
-		f.start.Progress(progress)
+		report(progress)
 	}
 	if err != nil {
 		return err
 	}
 	if readErr == nil {
 		progress.Done, progress.Finished = size.bytes, true
-		f.start.Progress(progress)
+		report(progress)
 	}
 	return readErr
 }

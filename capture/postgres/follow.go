@@ -39,7 +39,8 @@ const (
 //     shape has changed since before step 2, the snapshot is dropped and taken
 //     again, for it would show a rewritten table as empty.
 //  4. The log is followed up to L. A table that has no copy yet skips its changes.
-//  5. The copy is emitted at L, between two barriers, and the log goes on.
+//  5. The copy is emitted at L, between two barriers, and the log goes on. That of a
+//     resync is read on another goroutine meanwhile (see resync).
 //
 // A new flow has nothing to do in step 4, and starts at L. A crash loses only the
 // snapshot: the tables that were not committed go through the steps again.
@@ -65,6 +66,7 @@ type follower struct {
 	pollDue   bool          // at the next end of a transaction
 	actAt     pglogrepl.LSN // where to stop for a broken table or take a snapshot; 0 for neither
 	snapshot  *snapshot
+	resync    resync
 
 	heartbeat     *mark // one that waits for the log to reach it
 	lastHeartbeat time.Time
@@ -180,9 +182,14 @@ func (f *follower) follow(ctx context.Context, st *stream) error {
 				return err
 			}
 		}
+		resynced := f.resync.reading.Done()
+		if f.inTransaction {
+			resynced = nil
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-resynced:
 		case <-polls.C:
 			f.pollDue = true
 		case block, open := <-st.blocks:
@@ -236,7 +243,12 @@ func (f *follower) betweenTransactions(ctx context.Context) (done bool, err erro
 			return false, err
 		}
 	}
-	if f.snapshot == nil && f.actAt != 0 && f.position() >= f.actAt {
+	if f.resync.reading.IsDone() {
+		if err := f.endResync(); err != nil {
+			return false, err
+		}
+	}
+	if f.snapshot == nil && f.resync.reading == nil && f.actAt != 0 && f.position() >= f.actAt {
 		if err := f.takeSnapshot(ctx); err != nil {
 			return false, err
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -31,11 +30,15 @@ type snapshot struct {
 	origins  map[record.Name]string // how the catalog had the tables that it is for
 }
 
+func (s *snapshot) close() {
+	for _, conn := range s.conns {
+		disconnect(conn)
+	}
+}
+
 func (f *follower) dropSnapshot() {
 	if f.snapshot != nil {
-		for _, conn := range f.snapshot.conns {
-			disconnect(conn)
-		}
+		f.snapshot.close()
 		f.snapshot = nil
 	}
 }
@@ -176,28 +179,28 @@ func (f *follower) copyTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var aside []*table
 	for _, t := range f.sortedTables() {
 		if f.current(t.name) == nil {
 			continue
 		}
-		if err := f.emitCopy(ctx, t, position, stamp); err != nil {
+		if f.comparesAside(t) {
+			aside = append(aside, t)
+		} else if err := f.emitCopy(ctx, t, position, stamp); err != nil {
 			return err
 		}
 	}
 	f.advance(position)
 	f.actAt = 0
-	f.planAction()
+	if f.planAction(); aside != nil {
+		return f.beginResync(ctx, aside)
+	}
 	return f.out.Barrier()
 }
 
 // emitCopy emits one table. That of a table which is gone has no rows, and so closes its versions.
 func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LSN, stamp record.Stamp) error {
-	gap := record.Gap{Table: t.name, To: stamp, Reason: "before the first copy"}
-	if open := t.shape.Gap; open != nil {
-		gap.From, gap.Reason = open.From, open.Reason
-	} else if t.copied {
-		gap.From = stamp
-	}
+	gap := t.gapUntil(stamp)
 	if f.byOID[t.shape.OID] == t {
 		delete(f.byOID, t.shape.OID)
 	}
@@ -208,7 +211,7 @@ func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LS
 		f.adopt(t, sh, t.sighting.decoder)
 		f.byOID[sh.OID] = t
 	}
-	size, err := sizeOf(ctx, f.snapshot.conns[0], slices.Collect(maps.Keys(sh.Leaves)))
+	size, err := f.snapshot.sizeOf(ctx, t)
 	if err == nil {
 		err = f.out.BeforeCopy(size.bytes)
 	}
@@ -216,15 +219,32 @@ func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LS
 		err = f.out.BeginCopy(t.schema, f.resume.position(position), gap)
 	}
 	if err == nil && !sh.Dropped {
-		err = f.copyTable(ctx, t, size)
+		err = f.snapshot.read(ctx, t, size, f.start.Progress, func(rows []record.Row) error { return f.out.AddCopied(t.schema, rows) })
 	}
 	if err != nil {
 		return fmt.Errorf("copying %s: %w", t.name, err)
 	}
 	f.advance(position)
-	t.copied, t.asked, t.from = true, false, f.resume.position(position)
-	if r := f.relations[sh.OID]; r != nil {
+	t.copied, t.asked = true, false
+	f.startAfterCopy(t)
+	return nil
+}
+
+// startAfterCopy has a table's changes read from here on, in the shape of its snapshot.
+func (f *follower) startAfterCopy(t *table) {
+	t.from = f.out.Checkpoint().Position
+	if r := f.relations[t.shape.OID]; r != nil {
 		r.owner, r.boundTo = nil, nil // the log describes the table again if it has changed since
 	}
-	return nil
+}
+
+// gapUntil returns the gap that a copy ends, which may be empty.
+func (t *table) gapUntil(stamp record.Stamp) record.Gap {
+	gap := record.Gap{Table: t.name, To: stamp, Reason: "before the first copy"}
+	if open := t.shape.Gap; open != nil {
+		gap.From, gap.Reason = open.From, open.Reason
+	} else if t.copied {
+		gap.From = stamp
+	}
+	return gap
 }

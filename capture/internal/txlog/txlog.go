@@ -101,6 +101,10 @@ func (w *Writer) NextStamp(position record.Position, at time.Time) (record.Stamp
 // copy ends, which may be empty. The tables of one snapshot share a stamp, which is from NextStamp.
 // The caller puts a Barrier before the first of them and after the last.
 func (w *Writer) BeginCopy(schema *record.Schema, position record.Position, gap record.Gap) error {
+	return w.beginOwn(record.BeginCopy, schema, position, gap)
+}
+
+func (w *Writer) beginOwn(op record.Op, schema *record.Schema, position record.Position, gap record.Gap) error {
 	if err := w.Flush(); err != nil { // or the gap could end with an earlier transaction
 		return err
 	}
@@ -108,7 +112,17 @@ func (w *Writer) BeginCopy(schema *record.Schema, position record.Position, gap 
 	if gap.From != gap.To {
 		w.Gap(gap)
 	}
-	return w.Add(record.Change{Schema: schema, Op: record.BeginCopy})
+	return w.Add(record.Change{Schema: schema, Op: op})
+}
+
+// AddCopied adds rows to the copy that is open.
+func (w *Writer) AddCopied(schema *record.Schema, rows []record.Row) error {
+	for _, row := range rows {
+		if err := w.Add(record.Change{Schema: schema, Op: record.Copy, Row: row}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // BeforeCopy is called between the tables of a snapshot, with the size of the next. Before
