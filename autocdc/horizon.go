@@ -27,6 +27,7 @@ func newDistance(late *Lateness, sequence record.Type) (*distance, error) {
 	switch kind := sequence.Kind; {
 	case late.IsDuration && (kind == record.Timestamp || kind == record.TimestampTZ):
 		units.SetInt64(time.Duration(late.Amount).Microseconds())
+	case late.IsDuration && kind.CountsNanos():
 	case late.IsDuration && kind == record.Date:
 		units.SetInt64(int64(math.Ceil(time.Duration(late.Amount).Hours() / 24)))
 	case !late.IsDuration && (kind == record.Int || kind == record.BigInt || kind == record.Decimal):

@@ -171,7 +171,7 @@ func familyOf(t record.Type) string {
 		return "integer"
 	case record.Decimal:
 		return fmt.Sprintf("decimal with %d places", t.Scale)
-	case record.Date, record.Timestamp, record.TimestampTZ, record.String:
+	case record.Date, record.Timestamp, record.TimestampTZ, record.TimestampNS, record.TimestampTZNS, record.String:
 		return t.Kind.String()
 	default:
 		return ""

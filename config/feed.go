@@ -65,7 +65,7 @@ func (v value) feedColumns() (columns []FeedColumn) {
 		switch {
 		case ok && !known:
 			v.loader.report(declared.line, fmt.Sprintf("%s: %s is not a type", shown(declared.key, "a column"), shown(name, "the value")),
-				"use boolean, int, bigint, float, double, decimal(p,s) with p up to 38, string, binary, uuid, date, time, timestamp, timestamptz, json or array<type>")
+				"use boolean, int, bigint, float, double, decimal(p,s) with p up to 38, string, binary, uuid, date, time, timestamp, timestamptz, their _ns forms, json or array<type>")
 		case slices.ContainsFunc(columns, func(c FeedColumn) bool { return c.Name == column.Name }):
 			v.loader.report(declared.line, shown(declared.key, "a column")+" is declared twice", "remove one of them")
 		}

@@ -25,7 +25,7 @@ func parseInstant(flag, text string, sequence record.Type, now time.Time) (recor
 	if span, relative := strings.CutSuffix(strings.ToLower(text), " ago"); relative {
 		then, ok := timeBefore(now, span)
 		switch {
-		case sequence.Kind != record.TimestampTZ && sequence.Kind != record.Timestamp && sequence.Kind != record.Date:
+		case sequence.Kind != record.TimestampTZ && sequence.Kind != record.Timestamp && sequence.Kind != record.Date && !sequence.Kind.CountsNanos():
 			return nil, fault.Usage("%s %q is a time, but this table's sequence is of type %s\n  fix: give a value of the sequence", flag, text, sequence)
 		case !ok:
 			return nil, fault.Usage("%s: cannot read %q\n  fix: write it like \"90s ago\", \"1h30m ago\" or \"3 days ago\"", flag, text)

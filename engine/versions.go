@@ -137,6 +137,8 @@ func (v *versions) Covers(at record.Value) streaming.Coverage {
 	switch v.history.Sequence.Kind {
 	case record.Timestamp, record.TimestampTZ:
 		instant = record.Stamp(at.Int())
+	case record.TimestampNS, record.TimestampTZNS:
+		instant = record.StampOf(time.Unix(0, at.Int()))
 	case record.Date:
 		instant = record.Stamp(at.Int() * (24 * time.Hour).Microseconds())
 	default:

@@ -14,7 +14,7 @@ func (t Type) AppendOrdered(to []byte, v Value) []byte {
 	}
 	to = append(to, present)
 	switch t.Kind {
-	case Int, BigInt, Decimal, Date, Time, Timestamp, TimestampTZ:
+	case Int, BigInt, Decimal, Date, Time, Timestamp, TimestampTZ, TimestampNS, TimestampTZNS:
 		// In the shortest two's complement, a longer number is further from zero.
 		if int8(v[0]) < 0 {
 			return append(append(to, 0x80-byte(len(v))), v...)

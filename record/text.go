@@ -39,6 +39,10 @@ func (t Type) Format(v Value) string {
 		return formatTimestamp(v.Int(), "2006-01-02T15:04:05.999999")
 	case TimestampTZ:
 		return formatTimestamp(v.Int(), time.RFC3339Nano)
+	case TimestampNS:
+		return time.Unix(0, v.Int()).UTC().Format("2006-01-02T15:04:05.999999999")
+	case TimestampTZNS:
+		return time.Unix(0, v.Int()).UTC().Format(time.RFC3339Nano)
 	case Array:
 		return t.Element.formatEach(Row(v))
 	default:

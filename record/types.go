@@ -27,6 +27,8 @@ const (
 	TimestampTZ
 	JSON
 	Array
+	TimestampNS
+	TimestampTZNS
 )
 
 // MaxPrecision is the most digits that a Decimal holds.
@@ -36,6 +38,7 @@ var kindNames = [...]string{
 	Boolean: "boolean", Int: "int", BigInt: "bigint", Float: "float", Double: "double",
 	Decimal: "decimal", String: "string", Binary: "binary", UUID: "uuid", Date: "date",
 	Time: "time", Timestamp: "timestamp", TimestampTZ: "timestamptz", JSON: "json", Array: "array",
+	TimestampNS: "timestamp_ns", TimestampTZNS: "timestamptz_ns",
 }
 
 // String returns the kind's name, as a pipeline file spells it.
@@ -45,6 +48,9 @@ func (k Kind) String() string {
 	}
 	return kindNames[k]
 }
+
+// CountsNanos reports whether the kind is a timestamp in nanoseconds.
+func (k Kind) CountsNanos() bool { return k == TimestampNS || k == TimestampTZNS }
 
 // Type is the type of a column. Every column may hold NULL.
 type Type struct {

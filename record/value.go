@@ -18,6 +18,7 @@ import (
 //	Date                     likewise, of the days since 1970-01-01
 //	Time                     likewise, of the microseconds since midnight
 //	Timestamp, TimestampTZ   likewise, of the microseconds since 1970-01-01
+//	their _ns forms          likewise, of the nanoseconds, which 64 bits hold from 1677 to 2262
 //	Float, Double            the eight big-endian bytes of a float64
 //	String, JSON             UTF-8
 //	Binary, UUID             the bytes themselves
@@ -109,7 +110,7 @@ func (t Type) Compare(a, b Value) int {
 		return compareBools(a != nil, b != nil)
 	}
 	switch t.Kind {
-	case Int, BigInt, Decimal, Date, Time, Timestamp, TimestampTZ:
+	case Int, BigInt, Decimal, Date, Time, Timestamp, TimestampTZ, TimestampNS, TimestampTZNS:
 		if len(a) > 8 || len(b) > 8 {
 			return a.Decimal().Cmp(b.Decimal())
 		}

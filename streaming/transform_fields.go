@@ -90,7 +90,7 @@ func (all fields) bind(columns []record.Column) error {
 		readable := map[record.Kind][]record.Kind{
 			record.BigInt:      {record.Int},
 			record.Double:      {record.Int, record.BigInt, record.Float, record.Decimal},
-			record.TimestampTZ: {record.Timestamp, record.Date},
+			record.TimestampTZ: {record.Timestamp, record.TimestampNS, record.TimestampTZNS, record.Date},
 			record.Binary:      {record.String, record.JSON, record.UUID},
 		}
 		if kind := f.Type.Kind; kind != record.String && kind != f.from.Kind && !slices.Contains(readable[kind], f.from.Kind) {
@@ -127,6 +127,8 @@ func (all fields) read(into reflect.Value, row record.Row) error {
 			at := time.UnixMicro(v.Int())
 			if f.from.Kind == record.Date {
 				at = time.Unix(0, 0).UTC().AddDate(0, 0, int(v.Int()))
+			} else if f.from.Kind.CountsNanos() {
+				at = time.Unix(0, v.Int())
 			}
 			to.Set(reflect.ValueOf(at.UTC()))
 		}

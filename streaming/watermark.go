@@ -19,13 +19,15 @@ const clockTick = int64(50 * time.Millisecond / time.Microsecond)
 type eventTime struct {
 	text  string
 	value *expr.Expr
+	nanos bool
 }
 
 func (e *eventTime) Bind(inputs []*op.Shape) (_ *op.Shape, err error) {
 	if e.value, err = op.Compile(e.text, inputs[0].Columns); err != nil {
 		return nil, err
 	}
-	if t := e.value.Type(); t.Kind != record.Timestamp && t.Kind != record.TimestampTZ {
+	t := e.value.Type()
+	if e.nanos = t.Kind.CountsNanos(); t.Kind != record.Timestamp && t.Kind != record.TimestampTZ && !e.nanos {
 		return nil, fmt.Errorf("%s is %s, and event time is a timestamp\n  fix: declare it as timestamptz under the source's column_types, "+
 			"or write an expression such as CAST(%[1]s AS timestamptz) or timestamp_millis(%[1]s)", e.text, t)
 	}
@@ -38,8 +40,12 @@ func (e *eventTime) Process(c *op.Context, _ int, it *op.Item) error {
 		err = fmt.Errorf("the event time %s is null or missing\n  fix: correct the record, or set on_bad_record: quarantine", e.text)
 	}
 	if err == nil {
+		at := v.Int()
+		if e.nanos {
+			at = time.Unix(0, at).UnixMicro()
+		}
 		c.Emit(*it)
-		c.Out[len(c.Out)-1].Time = v.Int()
+		c.Out[len(c.Out)-1].Time = at
 	}
 	return err
 }

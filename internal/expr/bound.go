@@ -23,6 +23,9 @@ func limitOn(column, limit *node) record.Value {
 	if isExact(column.typ) && isFloat(limit.typ) {
 		return nil // many of the column's values round to this one double
 	}
+	if isNanos(limit.typ) && len(limit.value) > 8 {
+		return nil // see comparableNanos
+	}
 	v, err := conversion(limit.typ, column.typ)(limit.value)
 	if err != nil {
 		return nil

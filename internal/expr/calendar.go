@@ -12,7 +12,7 @@ func instantType() record.Type { return record.Type{Kind: record.TimestampTZ} }
 
 // instant returns a date, a literal or a path as a timestamp.
 func (c *compiler) instant(n *node) *node {
-	if isTimestamp(n.typ) {
+	if isTimestamp(n.typ) || isNanos(n.typ) {
 		return n
 	}
 	return c.cast(c.expect(c.adapt(n, instantType()), isInstant, instantType(), "a date or timestamp"), record.Type{Kind: record.Timestamp})
@@ -20,10 +20,12 @@ func (c *compiler) instant(n *node) *node {
 
 // ofInstants makes a node over finite timestamps, as they are in UTC.
 func (c *compiler) ofInstants(offset int, gives record.Type, arguments []*node, apply func(at []time.Time) record.Value) *node {
-	instants := make([]time.Time, len(arguments))
-	return c.strict(offset, gives, each(arguments, c.instant), func(v []record.Value) (record.Value, error) {
+	instants, operands := make([]time.Time, len(arguments)), each(arguments, c.instant)
+	return c.strict(offset, gives, operands, func(v []record.Value) (record.Value, error) {
 		for i := range v {
-			if instants[i] = time.UnixMicro(v[i].Int()).UTC(); !isFiniteDate(dayOf(v[i].Int())) {
+			if isNanos(operands[i].typ) {
+				instants[i] = time.Unix(0, v[i].Int()).UTC()
+			} else if instants[i] = time.UnixMicro(v[i].Int()).UTC(); !isFiniteDate(dayOf(v[i].Int())) {
 				return nil, problemf("write try(...) to get NULL instead", "the instant is infinite")
 			}
 		}
@@ -83,7 +85,7 @@ func (c *compiler) dateTrunc(offset int, arguments []*node) *node {
 	if unit == (interval{}) {
 		return c.badUnit(arguments[0], "")
 	}
-	return c.ofInstants(offset, n.typ, []*node{n}, func(at []time.Time) record.Value {
+	return c.ofInstants(offset, inMicros(n.typ), []*node{n}, func(at []time.Time) record.Value {
 		if months := time.Month(unit.months); months > 0 {
 			return record.IntValue(time.Date(at[0].Year(), at[0].Month()-(at[0].Month()-1)%months, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
 		}
@@ -99,10 +101,11 @@ func (c *compiler) dateDiff(offset int, arguments []*node) *node {
 	}
 	return c.ofInstants(offset, bigintType(), arguments[1:], func(at []time.Time) record.Value {
 		from, to, direction := at[0], at[1], int64(1)
-		if unit.months == 0 {
-			return record.IntValue((to.UnixMicro() - from.UnixMicro()) / unit.micros)
-		} else if to.Before(from) {
+		if to.Before(from) {
 			from, to, direction = to, from, -1
+		}
+		if to = to.Add(-time.Duration(from.Nanosecond() % 1000)); unit.months == 0 { // as if from were a whole microsecond
+			return record.IntValue(direction * (to.UnixMicro() - from.UnixMicro()) / unit.micros)
 		}
 		months := int64(to.Year()-from.Year())*12 + int64(to.Month()-from.Month())
 		if (interval{months: months}).after(from.UnixMicro()) > to.UnixMicro() {
@@ -116,6 +119,9 @@ func (c *compiler) dateAdd(offset int, arguments []*node) *node {
 	unit, n := spanOf(arguments[0]), c.instant(arguments[2])
 	if unit == (interval{}) {
 		return c.badUnit(arguments[0], "")
+	}
+	if isNanos(n.typ) {
+		return c.keepingNanos(n, func(micros *node) *node { return c.dateAdd(offset, []*node{arguments[0], arguments[1], micros}) })
 	}
 	return c.strict(offset, n.typ, []*node{c.integer(arguments[1]), n}, func(v []record.Value) (record.Value, error) {
 		count, most := v[0].Int(), int64(maxIntervalYears*12)
@@ -153,6 +159,9 @@ func (c *compiler) timezone(offset int, arguments []*node) *node {
 	zone, n := zoneNamed(string(arguments[0].value)), c.instant(arguments[1])
 	if zone == nil || len(arguments[0].value) == 0 {
 		return c.fail(arguments[0].offset, problemf("write it as 'Europe/Paris' or '+01:00'", "this is not a time zone"))
+	}
+	if isNanos(n.typ) {
+		return c.keepingNanos(n, func(micros *node) *node { return c.timezone(offset, []*node{arguments[0], micros}) })
 	}
 	if n.typ.Kind == record.Timestamp {
 		return c.ofInstants(offset, instantType(), []*node{n}, func(at []time.Time) record.Value {

@@ -49,12 +49,14 @@ func conversion(from, to record.Type) converter {
 		from.Kind == record.Int && to.Kind == record.BigInt,
 		from.Kind == record.Float && to.Kind == record.Double,
 		from.Kind == record.UUID && to.Kind == record.Binary,
-		isTimestamp(from) && isTimestamp(to):
+		isTimestamp(from) && isTimestamp(to), isNanos(from) && isNanos(to):
 		return func(v record.Value) (record.Value, error) { return v, nil }
 	case isText(from), from.Kind == record.Binary && to.Kind == record.String:
 		return func(v record.Value) (record.Value, error) { return ParseValue(string(v), to) }
 	case to.Kind == record.String:
 		return func(v record.Value) (record.Value, error) { return record.StringValue(from.Format(v)), nil }
+	case isNanos(from), isNanos(to):
+		return nanosConversion(from, to)
 	case isNumber(from) && isNumber(to):
 		return numberConversion(from, to)
 	case from.Kind == record.Boolean && isInteger(to):

@@ -32,6 +32,9 @@ func (c *compiler) align(offset int, a, b *node) (left, right *node, order func(
 	if !ok {
 		return c.fail(offset, mismatch("compare", a, b)), null(offset), t.Compare
 	}
+	if isNanos(t) {
+		return c.comparableNanos(a, t), c.comparableNanos(b, t), t.Compare
+	}
 	return c.cast(a, t), c.cast(b, t), t.Compare
 }
 

@@ -26,6 +26,14 @@ var functionCases = map[string]string{
 	"date_add('month', id - 6, date)": "2024-02-29T00:00:00", "date_diff('month', date, '2024-03-30')": "1", "date_diff('hour', __START_AT, date)": "-12",
 	"timezone('Europe/Paris', __START_AT)": "2024-01-31T13:00:00", "timezone('Europe/Paris', timestamp)": "1969-12-31T22:00:00Z",
 	"strftime(__START_AT, '%d.%m.%Y 1 %H%%')": "31.01.2024 1 12%", "timestamp_millis(1500)": "1970-01-01T00:00:01.5Z", "timestamp_seconds(meta.n)": "1970-01-01T00:00:10Z", "unix_millis(timestamp)": "-3600000",
+
+	"'1969-12-31 23:59:59.999999999'::timestamp_ns::timestamp": "1969-12-31T23:59:59.999999", "'1969-12-31 23:59:59.999999999'::timestamp_ns::date": "1969-12-31",
+	"'2024-01-31 13:00:00.000000001+01'::timestamptz_ns > __START_AT": "true", "__START_AT::timestamp_ns = __START_AT": "true", "date::timestamp_ns < '9999-12-31'": "true",
+	"__START_AT::timestamp_ns IN (date, __START_AT, '9999-12-31')": "true", "coalesce(timestamp::timestamp_ns, __START_AT)": "1969-12-31T23:00:00Z",
+	"'2024-01-31 0:00:00.123456789'::timestamp_ns + INTERVAL '1 month'": "2024-02-29T00:00:00.123456789", "try_cast('2300-01-01' AS timestamp_ns)": "NULL",
+	"date_add('day', -1, '1969-01-02 0:00:00.000000001'::timestamptz_ns)": "1969-01-01T00:00:00.000000001Z", "hour(timestamp::timestamp_ns)": "23",
+	"timezone('+01:00', '2024-01-01 0:00:00.000000001'::timestamptz_ns)": "2024-01-01T01:00:00.000000001", "date_trunc('day', timestamp::timestamp_ns)": "1969-12-31T00:00:00",
+	"date_diff('second', '2024-01-01 0:00:00.000000002'::timestamp_ns, '2024-01-01 0:00:01.000000001'::timestamp_ns)": "0",
 }
 
 func TestFunctions(t *testing.T) {

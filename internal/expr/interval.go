@@ -134,6 +134,9 @@ func beyondCalendar() error {
 }
 
 func (c *compiler) shift(offset int, n *node, span interval) *node {
+	if isNanos(n.typ) {
+		return c.keepingNanos(n, func(micros *node) *node { return c.shift(offset, micros, span) })
+	}
 	if !isTimestamp(n.typ) {
 		n = c.cast(n, record.Type{Kind: record.Timestamp})
 	}

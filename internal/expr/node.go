@@ -52,7 +52,7 @@ func isTimestamp(t record.Type) bool {
 	return t.Kind == record.Timestamp || t.Kind == record.TimestampTZ
 }
 
-func isInstant(t record.Type) bool { return t.Kind == record.Date || isTimestamp(t) }
+func isInstant(t record.Type) bool { return t.Kind == record.Date || isTimestamp(t) || isNanos(t) }
 
 // describe names a node's type, for an error.
 func (n *node) describe() string {

@@ -40,6 +40,10 @@ func plainType(name string) (record.Type, bool) {
 		kind = record.Timestamp
 	case "timestamptz", "timestamp with time zone":
 		kind = record.TimestampTZ
+	case "timestamp_ns":
+		kind = record.TimestampNS
+	case "timestamptz_ns":
+		kind = record.TimestampTZNS
 	case "json", "jsonb":
 		kind = record.JSON
 	default:
@@ -54,7 +58,7 @@ func (c *compiler) typeNamed(name *typeName) record.Type {
 	switch {
 	case !known:
 		c.fail(name.Pos.Offset, problemf(
-			"use boolean, int, bigint, float, double, decimal(p,s), string, binary, uuid, date, time, timestamp, timestamptz or json",
+			"use boolean, int, bigint, float, double, decimal(p,s), string, binary, uuid, date, time, timestamp, timestamptz, timestamp_ns, timestamptz_ns or json",
 			"there is no type %s", quote(words)))
 	case name.Sizes == nil:
 	case t.Kind != record.Decimal:
@@ -90,6 +94,8 @@ func (c *compiler) adapt(n *node, other record.Type) *node {
 		return n
 	case isExact(other):
 		return c.number(n.offset, strings.TrimSpace(string(n.value))) // with all its digits, not rounded to the other's
+	case isNanos(other) && !fitsNanos(string(n.value)):
+		return c.cast(n, inMicros(other))
 	case other.Kind == record.Date:
 		return restate(c.cast(n, record.Type{Kind: record.Timestamp}), other)
 	default:
@@ -121,6 +127,9 @@ func commonType(a, b record.Type) (record.Type, bool) {
 		return doubleType(), true
 	case isText(a) && isText(b):
 		return stringType(), true
+	case isInstant(a) && isInstant(b) && (isNanos(a) || isNanos(b)):
+		common, ok := commonType(inMicros(a), inMicros(b))
+		return inNanos(common), ok
 	case isInstant(a) && isInstant(b) && (a.Kind == record.TimestampTZ || b.Kind == record.TimestampTZ):
 		return record.Type{Kind: record.TimestampTZ}, true
 	case isInstant(a) && isInstant(b):

@@ -53,7 +53,7 @@ func (c *converter) append(row record.Row, d Datum) (record.Row, error) {
 	switch {
 	case d.IsNull():
 		return row.Append(nil), nil
-	case d.Kind == Encoded && !c.Nanos && (d.Type.Equal(c.Type) || widens(*d.Type, c.Type)):
+	case d.Kind == Encoded && (d.Type.Equal(c.Type) || widens(*d.Type, c.Type)):
 		return row.Append(d.Raw), nil
 	case d.Kind == Encoded && (d.Type.Kind == record.Binary && !c.inferred && kind == record.String || d.Type.Kind == record.String && kind == record.Binary):
 		if kind == record.String && !utf8.Valid(d.Raw) {
@@ -62,9 +62,9 @@ func (c *converter) append(row record.Row, d Datum) (record.Row, error) {
 		return row.Append(d.Raw), nil
 	case kind == record.JSON:
 		return c.appendJSON(row, d)
-	case kind == record.String && d.Kind == Nested && !c.Nanos:
+	case kind == record.String && d.Kind == Nested:
 		return c.appendJSON(row, d)
-	case kind == record.String && !c.Nanos:
+	case kind == record.String:
 		return row.Append(d.Text()), nil
 	}
 	text := trimSpace(d.Text())
@@ -240,9 +240,11 @@ func (c *converter) appendInstant(row record.Row, text []byte) (record.Row, erro
 	switch {
 	case err != nil:
 		return row, err
-	case c.Nanos:
-		c.scratch = at.UTC().AppendFormat(c.scratch[:0], "2006-01-02T15:04:05.000000000Z")
-		return row.Append(c.scratch), nil
+	case c.Type.Kind.CountsNanos() && !time.Unix(0, at.UnixNano()).Equal(at):
+		return row, Problem("declare the column without _ns and set `nanoseconds: truncate` on the source, or make it a string in `column_types`",
+			"%s is not in the years 1678 to 2261, which %s holds", Quote(text), c.Type)
+	case c.Type.Kind.CountsNanos():
+		return row.AppendInt(at.UnixNano()), nil
 	case c.Type.Kind != record.Date:
 		return c.appendMicros(row, at, text)
 	case at.Unix()%secondsPerDay != 0 || at.Nanosecond() != 0:

@@ -114,7 +114,7 @@ func TestCellsAreInferredWithoutDamage(t *testing.T) {
 		"2026-03-04|4/13/2026 12:05 AM": "timestamp 2026-03-04T00:00:00|2026-04-13T00:05:00",
 
 		"2026-03-04T14:03:05.25+0530|Wed, 04 Mar 2026 14:03:05 GMT": "timestamptz 2026-03-04T08:33:05.25Z|2026-03-04T14:03:05Z",
-		"2026-03-04T14:03:05.123456789Z":                            "string 2026-03-04T14:03:05.123456789Z",
+		"2026-03-04T14:03:05.123456789Z":                            "timestamptz_ns 2026-03-04T14:03:05.123456789Z",
 	} {
 		if got := readColumn(newTable(t, Options{}), cells(texts)); !matches(got, want) {
 			t.Errorf("%s gave %s, want %s", texts, got, want)
@@ -166,7 +166,7 @@ func TestASequenceTakesTheTypeOfMostValues(t *testing.T) {
 		"9.5|10":                         "decimal(38,9) 9.500000000|10.000000000",
 		"a|b|1":                          "string a|b|1",
 		"3/4/26":                         "…century",
-		"2026-03-04T14:03:05.123456789Z": "…nanoseconds: truncate",
+		"2026-03-04T14:03:05.123456789Z": "timestamptz_ns 2026-03-04T14:03:05.123456789Z",
 	} {
 		if got := readColumn(newTable(t, Options{Uses: Uses{Sequences: []string{"V"}}}), cells(texts)); !matches(got, want) {
 			t.Errorf("%s gave %s, want %s", texts, got, want)
@@ -206,7 +206,7 @@ func TestDeclaredTypesReadOrRefuse(t *testing.T) {
 		{typ: "timestamptz", text: "1772632985", want: "…epoch_unit"},
 		{typ: "timestamptz", text: "1772632985250", want: "2026-03-04T14:03:05.25Z", spelling: Spelling{EpochUnit: "ms"}},
 		{typ: "timestamp", text: "2026-03-04 14:03:05.1234567", want: "2026-03-04T14:03:05.123456", spelling: Spelling{TruncateNanos: true}},
-		{typ: "timestamptz_ns", text: "2026-03-04T15:03:05.1234567+01", want: "2026-03-04T14:03:05.123456700Z"},
+		{typ: "timestamptz_ns", text: "2026-03-04T15:03:05.1234567+01", want: "2026-03-04T14:03:05.1234567Z"},
 		{typ: "uuid", text: "{123E4567-E89B-12D3-A456-426614174000}", want: "123e4567-e89b-12d3-a456-426614174000"},
 		{typ: "binary", text: `\x00ff`, want: "AP8="},
 		{typ: "array<int>", text: "[1, null]", want: "[1, NULL]"},

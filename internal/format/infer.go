@@ -18,6 +18,7 @@ type evidence struct {
 	ambiguous     bool // some number differs with the mark
 
 	timed, zoned, nanos  bool
+	far                  bool // some date is beyond what nanoseconds can count
 	unusual              bool // some date may as well be text
 	dayFirst, monthFirst bool // some date can only be read so
 }
@@ -41,6 +42,9 @@ func (e *evidence) add(d Datum, spelling Spelling) {
 	case Null:
 	case Encoded:
 		e.typed = cmp.Or(e.typed, d.Type)
+		if spelling.TruncateNanos && e.typed.Kind.CountsNanos() {
+			e.typed = &record.Type{Kind: map[record.Kind]record.Kind{record.TimestampNS: record.Timestamp, record.TimestampTZNS: record.TimestampTZ}[e.typed.Kind]}
+		}
 	case Bool:
 		e.booleans++
 	case Nested:
@@ -117,6 +121,7 @@ func (e *evidence) addInstant(text []byte, from Kind, spelling Spelling) bool {
 	e.instants++
 	e.dayFirst, e.monthFirst = e.dayFirst || in.swaps && !swapped, e.monthFirst || !asWritten
 	e.timed, e.zoned = e.timed || in.timed, e.zoned || in.zoned
+	e.far = e.far || in.year < 1678 || in.year > 2261
 	e.nanos = e.nanos || in.nanos%1000 != 0 && !spelling.TruncateNanos
 	e.unusual = e.unusual || in.doubtful || from == String && !in.iso && spelling.DateOrder == ""
 	return true
@@ -156,7 +161,7 @@ func (e *evidence) choose(mark byte, commasAreDecimal bool) record.Type {
 	case all == 0:
 	case e.booleans == all:
 		return record.Type{Kind: record.Boolean}
-	case e.instants == all && !e.unusual && !e.nanos && (!e.dayFirst || !e.monthFirst):
+	case e.instants == all && !e.unusual && (!e.nanos || !e.far) && (!e.dayFirst || !e.monthFirst):
 		return e.instantType()
 	case e.numbers == all && !e.quoted:
 		n := e.under(mark)
@@ -201,12 +206,23 @@ func (e *evidence) under(mark byte) numberEvidence {
 func (e *evidence) instantType() record.Type {
 	switch {
 	case e.zoned:
-		return record.Type{Kind: record.TimestampTZ}
+		return e.finest(record.Type{Kind: record.TimestampTZ})
 	case e.timed:
-		return record.Type{Kind: record.Timestamp}
+		return e.finest(record.Type{Kind: record.Timestamp})
 	default:
 		return record.Type{Kind: record.Date}
 	}
+}
+
+// finest returns a timestamp in nanoseconds where some value needs them, and any other type as it is.
+func (e *evidence) finest(t record.Type) record.Type {
+	switch {
+	case e.nanos && t.Kind == record.Timestamp:
+		t.Kind = record.TimestampNS
+	case e.nanos && t.Kind == record.TimestampTZ:
+		t.Kind = record.TimestampTZNS
+	}
+	return t
 }
 
 func (e numberEvidence) choose() record.Type {

@@ -17,14 +17,13 @@ type origin struct {
 type originColumn struct {
 	Name     string `json:"name"`
 	Type     string `json:"type"`
-	Nanos    bool   `json:"nanos,omitempty"`
 	Inferred bool   `json:"inferred,omitempty"`
 }
 
 func (t *Table) origin() string {
 	o := origin{Keys: t.keys}
 	for _, c := range t.columns {
-		o.Columns = append(o.Columns, originColumn{Name: c.Name, Type: c.Type.String(), Nanos: c.Nanos, Inferred: c.inferred})
+		o.Columns = append(o.Columns, originColumn{Name: c.Name, Type: c.Type.String(), Inferred: c.inferred})
 	}
 	text, _ := json.Marshal(o) // strings and booleans cannot fail
 	return string(text)
@@ -49,7 +48,7 @@ func (t *Table) restore(text string) error {
 			return unreadable
 		}
 		if fixed := t.respell(stored.Name); fixed.Type.Kind != 0 && t.find(stored.Name) == nil {
-			definition.Type, definition.Nanos, stored.Inferred = fixed.Type, fixed.Nanos, false
+			definition.Type, stored.Inferred = fixed.Type, false
 		}
 		c := t.add(definition)
 		c.inferred = stored.Inferred
@@ -65,5 +64,5 @@ func storedColumn(stored originColumn) (Column, bool) {
 		return Column{Name: stored.Name, Type: record.Type{Kind: record.Array, Element: &element.Type}}, ok
 	}
 	t, ok := parseType(stored.Type)
-	return Column{Name: stored.Name, Type: t, Nanos: stored.Nanos}, ok
+	return Column{Name: stored.Name, Type: t}, ok
 }

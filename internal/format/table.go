@@ -121,7 +121,7 @@ func (t *Table) Sample(fields []Field) {
 		// A column that has a type can still learn how its dates and numbers are spelled.
 		switch kind := c.Type.Kind; {
 		case c.ignored:
-		case kind == 0 || fields[i].Kind >= String && (isNumeric(kind) || isInstant(kind) || c.Nanos):
+		case kind == 0 || fields[i].Kind >= String && (isNumeric(kind) || isInstant(kind)):
 			c.add(fields[i].Datum, t.options.Spelling)
 		}
 	}
@@ -182,8 +182,11 @@ func (t *Table) convert(fields []Field) error {
 // column becomes a string, which holds both.
 func (t *Table) retype(c *column) bool {
 	next := c.announced
-	if next.Kind == 0 || !c.inferred || c.Nanos || next.SharesColumn(c.Type) || lists(t.keys, c.Name) || lists(t.options.Sequences, c.Name) {
+	if next.Kind == 0 || !c.inferred || next.SharesColumn(c.Type) || lists(t.keys, c.Name) || lists(t.options.Sequences, c.Name) {
 		return false
+	}
+	if next.Kind.CountsNanos() && isInstant(c.Type.Kind) {
+		return false // the writer's type is most likely what it was, and only this value is finer
 	}
 	if c.former.Kind != 0 && next.SharesColumn(c.former) {
 		next = record.Type{Kind: record.String}
@@ -246,5 +249,5 @@ func (t *Table) typeOf(c *column, mark byte) record.Type {
 func isNumeric(k record.Kind) bool { return record.Int <= k && k <= record.Decimal }
 
 func isInstant(k record.Kind) bool {
-	return k == record.Date || k == record.Timestamp || k == record.TimestampTZ
+	return k == record.Date || k == record.Timestamp || k == record.TimestampTZ || k.CountsNanos()
 }

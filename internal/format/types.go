@@ -12,10 +12,6 @@ import (
 type Column struct {
 	Name string
 	Type record.Type
-
-	// Nanos marks a string that holds a timestamp: in UTC and with nine decimals,
-	// so that it sorts as time does.
-	Nanos bool
 }
 
 var decimalName = regexp.MustCompile(`^(?:decimal|numeric) *\( *(\d{1,2}) *(?:, *(\d{1,2}) *)?\)$`)
@@ -23,12 +19,11 @@ var decimalName = regexp.MustCompile(`^(?:decimal|numeric) *\( *(\d{1,2}) *(?:, 
 // Declare returns the column whose type is spelled as in a pipeline file.
 func Declare(name, typeName string) (Column, bool) {
 	typeName = strings.ToLower(strings.TrimSpace(typeName))
-	nanos := typeName == "timestamp_ns" || typeName == "timestamptz_ns"
-	if nanos || typeName == "time_ns" {
+	if typeName == "time_ns" {
 		typeName = "string"
 	}
 	t, ok := parseType(typeName)
-	return Column{Name: name, Type: t, Nanos: nanos}, ok
+	return Column{Name: name, Type: t}, ok
 }
 
 func parseType(name string) (record.Type, bool) {
@@ -58,9 +53,9 @@ func parseType(name string) (record.Type, bool) {
 	case "text", "varchar":
 		name = "string"
 	}
-	for kind := record.Boolean; kind <= record.JSON; kind++ {
+	for kind := record.Boolean; kind <= record.TimestampTZNS; kind++ {
 		if kind.String() == name {
-			return record.Type{Kind: kind}, kind != record.Decimal
+			return record.Type{Kind: kind}, kind != record.Decimal && kind != record.Array
 		}
 	}
 	return record.Type{}, false

@@ -75,10 +75,20 @@ func (b *batch) startPlan(ctx context.Context, def merge.Table, note string) (*p
 
 // base returns the table that a plan builds on.
 func (b *batch) base(ctx context.Context, def merge.Table) (*tableState, error) {
-	if state := b.writer.tables[def.Name]; state != nil {
-		return state.evolve(def)
+	layout, _ := b.writer.target.layoutFor(def.Name)
+	state, define := b.writer.tables[def.Name], (*tableState).evolve
+	var err error
+	if state == nil {
+		if state, err = b.writer.newTable(ctx, b.files, def); err != nil || !hasNanos(def) {
+			return state, err
+		}
+		define = (*tableState).redefine
 	}
-	return b.writer.newTable(ctx, b.files, def)
+	// The format comes first, because it decides the types of new columns.
+	if state, err = state.upgrade(layout.FormatVersion); err != nil {
+		return nil, err
+	}
+	return define(state, def)
 }
 
 // explainMissing sorts out a missing file of a table. It has expired if others

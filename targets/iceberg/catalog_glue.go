@@ -245,7 +245,7 @@ func hiveType(t record.Type) string {
 	switch t.Kind {
 	case record.Array:
 		return "array<" + hiveType(*t.Element) + ">"
-	case record.TimestampTZ:
+	case record.TimestampTZ, record.TimestampNS, record.TimestampTZNS:
 		return "timestamp"
 	case record.UUID, record.Time, record.JSON:
 		return "string"

@@ -113,12 +113,12 @@ func (t *target) setProperties(ctx context.Context, s *tableState, properties ic
 // redefine gives a blank table the columns of def, whichever it was made with.
 func (s *tableState) redefine(def merge.Table) (*tableState, error) {
 	schema, name := s.meta.CurrentSchema(), def.Name
-	fields, err := newFields(tabledef.AllColumns(def), 0)
+	fields, err := newFields(tabledef.AllColumns(def), 0, s.meta.Version())
 	if err != nil {
 		return nil, err
 	}
 	if !schema.Equals(ice.NewSchema(schema.ID, fields...)) {
-		if fields, err = newFields(tabledef.AllColumns(def), s.meta.LastColumnID()); err != nil {
+		if fields, err = newFields(tabledef.AllColumns(def), s.meta.LastColumnID(), s.meta.Version()); err != nil {
 			return nil, err
 		}
 		schema = ice.NewSchema(schema.ID+1, fields...)

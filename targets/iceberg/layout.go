@@ -27,10 +27,11 @@ func (t *target) layoutFor(name record.Name) (Layout, bool) {
 // arrange returns the table with the format and partitioning of the options, not yet committed.
 func (t *target) arrange(s *tableState) (*tableState, error) {
 	l, own := t.layoutFor(s.stored.Name)
-	var updates []table.Update
-	if l.FormatVersion > s.meta.Version() {
-		updates = append(updates, table.NewUpgradeFormatVersionUpdate(l.FormatVersion))
+	s, err := s.upgrade(l.FormatVersion)
+	if err != nil {
+		return nil, err
 	}
+	var updates []table.Update
 	var texts []string
 	for _, f := range l.PartitionBy {
 		texts = append(texts, fmt.Sprintf("%s(%s)", f.Transform, f.Column))
@@ -55,6 +56,14 @@ func (t *target) arrange(s *tableState) (*tableState, error) {
 		return s, nil
 	}
 	return s.with(s.stored.Name, updates...)
+}
+
+// upgrade returns the table in at least some format of Iceberg, not yet committed.
+func (s *tableState) upgrade(format int) (*tableState, error) {
+	if format <= s.meta.Version() {
+		return s, nil
+	}
+	return s.with(s.stored.Name, table.NewUpgradeFormatVersionUpdate(format))
 }
 
 // partitionSpec leaves out the fields that do not fit the table, and returns one of them.

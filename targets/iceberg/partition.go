@@ -158,6 +158,8 @@ func literalOf(t record.Type, v record.Value) ice.Literal {
 		return ice.TimeLiteral(v.Int())
 	case record.Timestamp, record.TimestampTZ:
 		return ice.TimestampLiteral(v.Int())
+	case record.TimestampNS, record.TimestampTZNS:
+		return ice.TimestampNsLiteral(v.Int())
 	default:
 		return nil
 	}

@@ -23,6 +23,7 @@ type plan struct {
 	live    *inventory
 	note    string
 
+	spelling    *spelling // nil unless timestamps are stored as strings
 	copyOnWrite bool
 	explain     func(error) error // why a file of the table is missing; may be nil
 
@@ -47,7 +48,7 @@ type removals struct {
 
 func newPlan(ctx context.Context, e *editor, live *inventory) (p *plan, err error) {
 	e.budget.addPlan()
-	p = &plan{editor: e, ctx: ctx, live: live, removals: map[uint64]*removals{}}
+	p = &plan{editor: e, ctx: ctx, live: live, spelling: e.table.spelling(), removals: map[uint64]*removals{}}
 	if spec := e.table.meta.PartitionSpec(); spec.NumFields() == 0 {
 		p.whole = p.startSeries(partition{spec: spec.ID()}, nil)
 		return p, nil
@@ -87,6 +88,9 @@ func (p *plan) fail(err error) error {
 }
 
 func (p *plan) Insert(v merge.Version) (id merge.RowID, err error) {
+	if p.spelling != nil {
+		v = p.spelling.write(v)
+	}
 	switch {
 	case p.err != nil:
 		return id, p.err

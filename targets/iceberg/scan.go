@@ -24,6 +24,9 @@ type fileScan struct {
 
 // Scan implements merge.Snapshot.
 func (s *tableState) Scan(ctx context.Context, filter merge.Filter, yield func(merge.RowID, merge.Version) error) error {
+	if spelling := s.spelling(); spelling != nil {
+		filter, yield = spelling.filter(filter), spelling.reading(yield)
+	}
 	var stopped error
 	err := s.scan(ctx, newSelection(s.schema, filter), func(id merge.RowID, v merge.Version) error {
 		stopped = yield(id, v)

@@ -9,6 +9,7 @@ import (
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/datafile"
+	"github.com/varve-cdc/varve/targets/internal/tabledef"
 )
 
 // simpleTypes are those without parameters. JSON follows String, so that an
@@ -27,6 +28,9 @@ var simpleTypes = [...]ice.Type{
 	record.Timestamp:   ice.TimestampType{},
 	record.TimestampTZ: ice.TimestampTzType{},
 	record.JSON:        ice.StringType{},
+
+	record.TimestampNS:   ice.TimestampNsType{},
+	record.TimestampTZNS: ice.TimestampTzNsType{},
 }
 
 // icebergType takes the ids of array elements from after lastID.
@@ -74,6 +78,8 @@ func recordType(t ice.Type, text record.Kind) (record.Type, []int, error) {
 type layout struct {
 	keys, json []int
 	interval   []int // the start and end columns, or none
+
+	nanos, zonedNanos []int // strings that hold timestamps
 }
 
 // layoutOf describes def, whose columns are the fields of schema in their order.
@@ -86,6 +92,15 @@ func layoutOf(def merge.Table, schema *ice.Schema) layout {
 	for i, c := range def.Columns {
 		if datafile.Leaf(c.Type).Kind == record.JSON {
 			l.json = append(l.json, fields[i].ID)
+		}
+	}
+	for i, c := range tabledef.AllColumns(def) {
+		switch kind := datafile.Leaf(c.Type).Kind; {
+		case !isText(fields[i].Type):
+		case kind == record.TimestampNS:
+			l.nanos = append(l.nanos, fields[i].ID)
+		case kind == record.TimestampTZNS:
+			l.zonedNanos = append(l.zonedNanos, fields[i].ID)
 		}
 	}
 	for _, f := range fields[len(def.Columns):] {
@@ -107,11 +122,16 @@ func describe(name record.Name, schema *ice.Schema, l layout) (merge.Table, data
 			return def, files, fmt.Errorf("column %q: %w", f.Name, err)
 		}
 		field := datafile.Field{Column: record.Column{Name: f.Name, Type: t}, ID: f.ID, Elements: elements}
+		if slices.Contains(l.nanos, f.ID) {
+			t = withLeaf(t, record.TimestampNS)
+		} else if slices.Contains(l.zonedNanos, f.ID) {
+			t = withLeaf(t, record.TimestampTZNS)
+		}
 		if i := slices.Index(l.interval, f.ID); i >= 0 {
 			files.Interval[i], def.Sequence = field, &t
 			continue
 		}
-		files.Data, def.Columns = append(files.Data, field), append(def.Columns, field.Column)
+		files.Data, def.Columns = append(files.Data, field), append(def.Columns, record.Column{Name: f.Name, Type: t})
 	}
 	for _, id := range l.keys {
 		def.Keys = append(def.Keys, slices.IndexFunc(files.Data, func(f datafile.Field) bool { return f.ID == id }))
@@ -122,11 +142,14 @@ func describe(name record.Name, schema *ice.Schema, l layout) (merge.Table, data
 	return def, files, nil
 }
 
-// newFields gives columns the field ids that follow lastID.
-func newFields(columns []record.Column, lastID int) ([]ice.NestedField, error) {
+// newFields gives columns the field ids that follow lastID, and the types that a format of Iceberg has.
+func newFields(columns []record.Column, lastID, format int) ([]ice.NestedField, error) {
 	fields := make([]ice.NestedField, len(columns))
 	lastElement := lastID + len(columns)
 	for i, c := range columns {
+		if format < nanosFormat && datafile.Leaf(c.Type).Kind.CountsNanos() {
+			c.Type = withLeaf(c.Type, record.String)
+		}
 		t, err := icebergType(c.Type, &lastElement)
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w\n  fix: give the column another type, or leave it out", c.Name, err)
@@ -138,6 +161,9 @@ func newFields(columns []record.Column, lastID int) ([]ice.NestedField, error) {
 
 // retype gives a field a wider type, and keeps the ids of it and its elements.
 func retype(old ice.Type, t record.Type) (ice.Type, error) {
+	if datafile.Leaf(t).Kind.CountsNanos() {
+		return old, nil // it may be a string, and has no wider form
+	}
 	list, ok := old.(*ice.ListType)
 	if !ok {
 		return icebergType(t, new(int))

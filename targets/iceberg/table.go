@@ -37,6 +37,8 @@ const (
 	propNote     = "varve.note"
 	propKeys     = "varve.key-fields"
 	propJSON     = "varve.json-fields"
+	propNanos    = "varve.timestamp-ns-fields"
+	propNanosTZ  = "varve.timestamptz-ns-fields"
 	propInterval = "varve.interval-fields"
 	propRevision = "varve.revision"
 	propSnapshot = "varve.snapshot" // the last one that Varve made
@@ -113,7 +115,7 @@ func newTableState(store storage, name record.Name, location string, meta table.
 		Revision: p.properties[propRevision],
 		Location: location,
 	}
-	l := layout{keys: p.ids(propKeys), json: p.ids(propJSON), interval: p.ids(propInterval)}
+	l := layout{keys: p.ids(propKeys), json: p.ids(propJSON), interval: p.ids(propInterval), nanos: p.ids(propNanos), zonedNanos: p.ids(propNanosTZ)}
 	ownSnapshot := p.int(propSnapshot)
 	err := p.err
 	if err == nil {
@@ -179,14 +181,14 @@ func (p *propertyReader) ids(key string) []int {
 
 func (l layout) properties() ice.Properties {
 	join := func(ids []int) string { return strings.Trim(fmt.Sprint(ids), "[]") }
-	return ice.Properties{propKeys: join(l.keys), propJSON: join(l.json), propInterval: join(l.interval)}
+	return ice.Properties{propKeys: join(l.keys), propJSON: join(l.json), propInterval: join(l.interval), propNanos: join(l.nanos), propNanosTZ: join(l.zonedNanos)}
 }
 
 // draftTable returns an empty table that no catalog knows yet. Its folder has a
 // random ending, so it is shared neither with a table whose name looks alike nor
 // with one that had the name before.
 func draftTable(files *fileSet, warehouse string, def merge.Table) (*tableState, error) {
-	fields, err := newFields(tabledef.AllColumns(def), 0)
+	fields, err := newFields(tabledef.AllColumns(def), 0, 2)
 	if err != nil {
 		return nil, err
 	}
@@ -212,7 +214,7 @@ func (s *tableState) evolve(def merge.Table) (*tableState, error) {
 	if tabledef.Same(s.stored.Table, def) {
 		return s, nil
 	}
-	added, err := newFields(def.Columns[len(s.stored.Columns):], s.meta.LastColumnID())
+	added, err := newFields(def.Columns[len(s.stored.Columns):], s.meta.LastColumnID(), s.meta.Version())
 	if err != nil {
 		return nil, err
 	}

@@ -23,6 +23,7 @@ var typeNames = [...]string{
 	record.Boolean: "BOOLEAN", record.Int: "INT", record.BigInt: "BIGINT", record.Float: "FLOAT", record.Double: "DOUBLE",
 	record.String: "LONGTEXT", record.Binary: "LONGBLOB", record.UUID: "CHAR(36)" + ascii, record.Date: "DATE", record.Time: "TIME(6)",
 	record.Timestamp: "DATETIME(6)", record.TimestampTZ: "DATETIME(6)", record.JSON: "LONGTEXT", record.Array: "LONGTEXT",
+	record.TimestampNS: "CHAR(29)" + ascii, record.TimestampTZNS: "CHAR(29)" + ascii,
 }
 
 func (d *dialect) Store(t record.Type, role sqltarget.Role) sqltarget.Storage {

@@ -15,6 +15,7 @@ var typeNames = [...]string{
 	record.Boolean: "boolean", record.Int: "integer", record.BigInt: "bigint", record.Float: "real", record.Double: "double precision",
 	record.String: "text", record.Binary: "bytea", record.UUID: "uuid", record.Date: "date", record.Time: "time",
 	record.Timestamp: "timestamp", record.TimestampTZ: "timestamptz", record.JSON: "json", // jsonb would rewrite the text
+	record.TimestampNS: "text", record.TimestampTZNS: "text",
 }
 
 func typeName(t record.Type) string {
@@ -45,7 +46,7 @@ func (*dialect) Store(t record.Type, role sqltarget.Role) sqltarget.Storage {
 		Decode: func(text []byte) (record.Value, error) { return decode(t, text) },
 	}
 	switch {
-	case role.Indexed && strings.HasPrefix(name, "text"):
+	case role.Indexed && strings.HasPrefix(name, "text"), t.Kind.CountsNanos():
 		s.SQL += ` COLLATE "C"`
 	case t.Kind == record.String:
 		s.Comparison = sqltarget.Equatable

@@ -46,13 +46,13 @@ func logical(name string, precision, scale int) *shape {
 	case "io.debezium.time.MicroTimestamp", "local-timestamp-micros":
 		return counted(record.Timestamp, time.Microsecond)
 	case "io.debezium.time.NanoTimestamp", "local-timestamp-nanos":
-		return counted(record.Timestamp, time.Nanosecond)
+		return counted(record.TimestampNS, time.Nanosecond)
 	case "timestamp-millis":
 		return counted(record.TimestampTZ, time.Millisecond)
 	case "timestamp-micros":
 		return counted(record.TimestampTZ, time.Microsecond)
 	case "timestamp-nanos":
-		return counted(record.TimestampTZ, time.Nanosecond)
+		return counted(record.TimestampTZNS, time.Nanosecond)
 	case "io.debezium.time.ZonedTimestamp":
 		return meaning(record.TimestampTZ, zoned)
 	case "io.debezium.time.IsoDate":
@@ -117,6 +117,8 @@ func counted(kind record.Kind, unit time.Duration) *shape {
 func count(n int64, kind record.Kind, unit time.Duration) (int64, bool) {
 	least, most := record.NegativeInfiniteTimestamp+1, record.InfiniteTimestamp-1
 	switch {
+	case kind.CountsNanos():
+		return n, true
 	case kind == record.Date:
 		return n, record.NegativeInfiniteDate < n && n < record.InfiniteDate
 	case kind == record.Time:
@@ -133,7 +135,7 @@ func count(n int64, kind record.Kind, unit time.Duration) (int64, bool) {
 	return n * micros, least/micros <= n && n <= most/micros
 }
 
-// spell writes what count refuses: nanoseconds, MySQL's times beyond a day, and far dates.
+// spell writes what count refuses: times in nanoseconds, MySQL's times beyond a day, and far dates.
 func spell(n int64, kind record.Kind, unit time.Duration) string {
 	if kind == record.Date {
 		return fmt.Sprintf("%d days after 1970", n)

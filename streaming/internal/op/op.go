@@ -233,6 +233,8 @@ func Family(t record.Type) string {
 		t.Kind = record.Double
 	case record.Timestamp:
 		t.Kind = record.TimestampTZ
+	case record.TimestampNS:
+		t.Kind = record.TimestampTZNS
 	case record.Decimal:
 		t.Precision = record.MaxPrecision
 	}

@@ -3,9 +3,12 @@
 CATALOG is its properties, as JSON. read prints each row on a line, in Varve's row encoding as hex.
 rewrite replaces the table's files by PyIceberg's own.
 """
+import calendar
 import json
+import re
 import struct
 import sys
+import time
 
 import pyarrow as pa
 from pyiceberg.catalog import load_catalog
@@ -41,6 +44,8 @@ def encode(scalar):
         return integer(value)
     if isinstance(value, float):
         return struct.pack(">d", value) if value == value else bytes.fromhex("7ff8000000000001")
+    if isinstance(value, str) and (fine := re.fullmatch(r"(.{19})\.(\d{9})Z?", value)):  # nanoseconds, in format 2
+        return integer(calendar.timegm(time.strptime(fine[1], "%Y-%m-%dT%H:%M:%S")) * 10**9 + int(fine[2]))
     if isinstance(value, str):
         return value.encode()
     return getattr(value, "bytes", value)

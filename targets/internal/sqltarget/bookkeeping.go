@@ -232,8 +232,8 @@ func parseType(text string) (record.Type, error) {
 	if _, err := fmt.Sscanf(text, "decimal(%d,%d)", &t.Precision, &t.Scale); err == nil {
 		return t, nil
 	}
-	for kind := record.Boolean; kind < record.Array; kind++ {
-		if kind.String() == text {
+	for kind := record.Boolean; kind <= record.TimestampTZNS; kind++ {
+		if kind.String() == text && kind != record.Array {
 			return record.Type{Kind: kind}, nil
 		}
 	}

@@ -18,7 +18,12 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-const microsPerDay = 86_400_000_000
+const (
+	microsPerDay = 86_400_000_000
+
+	// nanosLayout has a fixed width, so that its text sorts as time does. No database has a type that is so fine.
+	nanosLayout = "2006-01-02 15:04:05.000000000"
+)
 
 // fits refuses a value that is not of its type. A database would round some of those.
 func fits(t record.Type, v record.Value) error {
@@ -28,7 +33,7 @@ func fits(t record.Type, v record.Value) error {
 		ok = len(v) == 1
 	case record.Int, record.Date:
 		ok = len(v) >= 1 && len(v) <= 4
-	case record.BigInt, record.Timestamp, record.TimestampTZ:
+	case record.BigInt, record.Timestamp, record.TimestampTZ, record.TimestampNS, record.TimestampTZNS:
 		ok = len(v) >= 1 && len(v) <= 8
 	case record.Time:
 		ok = len(v) >= 1 && len(v) <= 8 && v.Int() >= 0 && v.Int() <= microsPerDay
@@ -83,6 +88,8 @@ func Text(t record.Type, v record.Value) string {
 	case record.Timestamp, record.TimestampTZ:
 		t.Kind = record.Timestamp
 		return strings.Replace(t.Format(v), "T", " ", 1)
+	case record.TimestampNS, record.TimestampTZNS:
+		return time.Unix(0, v.Int()).UTC().Format(nanosLayout)
 	case record.Array:
 		return string(appendJSON(nil, t, v))
 	}
@@ -172,6 +179,9 @@ func Parse(t record.Type, text []byte) (record.Value, error) {
 		return record.IntValue(micros), err
 	case record.Date, record.Timestamp, record.TimestampTZ:
 		return parseInstant(t.Kind, string(text))
+	case record.TimestampNS, record.TimestampTZNS:
+		at, err := time.Parse(nanosLayout, string(text))
+		return record.IntValue(at.UnixNano()), err
 	case record.Array:
 		return ParseArray(text, func(element []byte) (record.Value, error) { return Parse(*t.Element, element) })
 	default:

@@ -86,6 +86,7 @@ func sequences(t *testing.T, connect Connect) {
 		{"decimal", decimalType(38, 3), append(each(record.IntValue, -10_000, -9_000, 0, 9_000, 10_000, 1<<62, 1<<62+1), nines(38))},
 		{"date", record.Type{Kind: record.Date}, each(record.IntValue, -100_000, -1, 0, 20_000, 2_000_000)},
 		{"timestamp", record.Type{Kind: record.Timestamp}, each(record.IntValue, -1, 0, 1, 100_000, 1_000_000, 1_700_000_000_000_000)},
+		{"timestamptz_ns", record.Type{Kind: record.TimestampTZNS}, each(record.IntValue, -1, 0, 1, 100_000_000, 1_000_000_000, 1_700_000_000_000_000_001)},
 		{"timestamptz", record.Type{Kind: record.TimestampTZ}, each(record.IntValue, -1, 0, 1, 100_000, 1_000_000, 1_700_000_000_000_000)},
 		{"string", record.Type{Kind: record.String}, each(record.StringValue, "", "10", "9", "A", "B", "a", "a\t", "a ", "b", "á", "\uffff", "🐢")},
 	} {

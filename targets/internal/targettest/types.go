@@ -84,6 +84,7 @@ func scalarSamples() []sample {
 			each(record.DecimalValue, most, new(big.Int).Neg(most), big.NewInt(0), big.NewInt(-1), big.NewInt(128), big.NewInt(-129))}
 	}
 	instants := each(record.IntValue, 0, -1, 1_700_000_000_123_456)
+	fine := each(record.IntValue, 0, -1, 1_700_000_000_123_456_789, math.MaxInt64, math.MinInt64+1)
 	negativeZero := math.Copysign(0, -1)
 	return []sample{
 		of(record.Boolean, each(record.BoolValue, true, false)),
@@ -99,6 +100,8 @@ func scalarSamples() []sample {
 		of(record.Time, each(record.IntValue, 0, 1, 86_399_999_999)),
 		of(record.Timestamp, instants),
 		of(record.TimestampTZ, instants),
+		of(record.TimestampNS, fine),
+		of(record.TimestampTZNS, fine),
 		of(record.JSON, each(record.StringValue, `{"b": 1.0,  "a": [null]}`, `null`, `""`)),
 	}
 }

@@ -12,8 +12,11 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/varve-cdc/varve/internal/arrowdata"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/record"
 )
 
 // parquetBatch is how many rows are decoded at a time.
@@ -31,7 +34,7 @@ type parquetReader struct {
 type parquetColumn struct {
 	reader *pqarrow.ColumnReader
 	legacy *legacyTimestamps // in place of the reader
-	shape  shape
+	shape  arrowdata.Reader
 
 	chunks []arrow.Array // of the current batch
 	at     int           // in the first of them
@@ -116,13 +119,41 @@ func (p *parquetReader) openColumns(ctx context.Context, f *file.Reader) error {
 		} else if c.reader, err = columns.GetFieldReader(ctx, i, leaves, groups); err != nil {
 			return err
 		}
+		if field.IsLeaf() {
+			if fine, err := usesNanos(f, field.ColIndex); err != nil {
+				return err
+			} else if fine {
+				c.shape.KeepNanos()
+			}
+		}
 		p.columns = append(p.columns, c)
 		p.fields = append(p.fields, format.Field{Name: []byte(field.Field.Name)})
-		if c.shape.typ.Kind != 0 {
-			p.fields[i].Datum = format.Typed(&c.shape.typ, nil)
+		if c.shape.Type.Kind != 0 {
+			p.fields[i].Datum = format.Typed(&c.shape.Type, nil)
 		}
 	}
 	return nil
+}
+
+func shapeOf(field pqarrow.SchemaField, stored *schema.Schema) (s arrowdata.Reader, err error) {
+	if !field.IsLeaf() {
+		s.Type.Kind, s.Parts = record.JSON, make([]arrowdata.Reader, len(field.Children))
+		for i := 0; i < len(s.Parts) && err == nil; i++ {
+			s.Parts[i], err = shapeOf(field.Children[i], stored)
+		}
+		return s, err
+	}
+	switch stored.Column(field.ColIndex).LogicalType().(type) {
+	case schema.JSONLogicalType:
+		s.Type.Kind = record.JSON
+	case schema.EnumLogicalType:
+		s.Type.Kind = record.String
+	case schema.UUIDLogicalType:
+		s.Type.Kind = record.UUID
+	default:
+		s, err = arrowdata.Describe(field.Field.Type)
+	}
+	return s, err
 }
 
 // damaged explains what the library says of a bad file. It panics on some.
@@ -151,13 +182,13 @@ func (p *parquetReader) read(r *Record) (err error) {
 		if err != nil {
 			return err
 		}
-		if p.fields[i].Datum = d; c.shape.problem != nil && r.Problem == nil {
-			r.Problem = fmt.Errorf("column %q: %w", p.fields[i].Name, c.shape.problem)
+		if p.fields[i].Datum = d; c.shape.Problem != nil && r.Problem == nil {
+			r.Problem = fmt.Errorf("column %q: %w", p.fields[i].Name, c.shape.Problem)
 		}
 		if i > 0 {
 			p.json = append(p.json, ',')
 		}
-		p.json = appendDatum(append(format.AppendQuoted(p.json, p.fields[i].Name), ':'), d)
+		p.json = arrowdata.AppendJSON(append(format.AppendQuoted(p.json, p.fields[i].Name), ':'), d)
 	}
 	p.json = append(p.json, '}')
 	r.Number, r.Bytes, r.Fields = p.row, p.json, p.fields
@@ -168,13 +199,13 @@ func (p *parquetReader) read(r *Record) (err error) {
 }
 
 func (c *parquetColumn) next() (format.Datum, error) {
-	c.shape.problem = nil
+	c.shape.Problem = nil
 	if c.legacy != nil {
 		at, present, err := c.legacy.next()
 		if !present {
 			return format.Datum{}, err
 		}
-		return c.shape.instant(at), nil
+		return c.shape.Instant(at), nil
 	}
 	for len(c.chunks) == 0 || c.at == c.chunks[0].Len() {
 		if c.at = 0; len(c.chunks) > 0 {
@@ -190,5 +221,5 @@ func (c *parquetColumn) next() (format.Datum, error) {
 		}
 	}
 	c.at++
-	return c.shape.datum(c.chunks[0], c.at-1), nil
+	return c.shape.Datum(c.chunks[0], c.at-1), nil
 }

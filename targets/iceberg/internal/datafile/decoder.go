@@ -71,7 +71,11 @@ func holds(column *schema.Column, t record.Type) bool {
 	case schema.DecimalLogicalType:
 		return t.Kind == record.Decimal && int(logical.Scale()) == t.Scale
 	case interface{ TimeUnit() schema.TimeUnitType }:
-		if logical.TimeUnit() != schema.TimeUnitMicros {
+		unit := schema.TimeUnitMicros
+		if t.Kind.CountsNanos() {
+			unit = schema.TimeUnitNanos
+		}
+		if logical.TimeUnit() != unit {
 			return false
 		}
 	}

@@ -106,7 +106,7 @@ func physicalType(t record.Type) parquet.Type {
 		return parquet.Types.Boolean
 	case record.Int, record.Date:
 		return parquet.Types.Int32
-	case record.BigInt, record.Time, record.Timestamp, record.TimestampTZ:
+	case record.BigInt, record.Time, record.Timestamp, record.TimestampTZ, record.TimestampNS, record.TimestampTZNS:
 		return parquet.Types.Int64
 	case record.Float:
 		return parquet.Types.Float
@@ -142,6 +142,8 @@ func logicalType(t record.Type) schema.LogicalType {
 		return schema.NewTimeLogicalType(false, schema.TimeUnitMicros)
 	case record.Timestamp, record.TimestampTZ:
 		return schema.NewTimestampLogicalType(t.Kind == record.TimestampTZ, schema.TimeUnitMicros)
+	case record.TimestampNS, record.TimestampTZNS:
+		return schema.NewTimestampLogicalType(t.Kind == record.TimestampTZNS, schema.TimeUnitNanos)
 	default:
 		return schema.NoLogicalType{}
 	}

@@ -1,4 +1,5 @@
-package rows
+// Package arrowdata turns Arrow's values into Varve's, and Varve's rows into Arrow's batches.
+package arrowdata
 
 import (
 	"cmp"
@@ -11,52 +12,58 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/record"
 )
 
-// shape turns the values of one Parquet column, or of a part of one, into data.
-type shape struct {
-	typ     record.Type
-	parts   []shape // of a list, a map or a struct, which become JSON
+// Reader turns the values of one column, or of a part of one, into data.
+type Reader struct {
+	Type    record.Type // of no kind where the column can hold only NULLs
+	Parts   []Reader    // of a list, a map or a struct, which become JSON
+	Problem error       // of some value since the caller last cleared it
 	scratch []byte
-	problem error // of the last value
 }
 
-func shapeOf(field pqarrow.SchemaField, stored *schema.Schema) (s shape, err error) {
-	if !field.IsLeaf() {
-		s.typ.Kind, s.parts = record.JSON, make([]shape, len(field.Children))
-		for i := 0; i < len(s.parts) && err == nil; i++ {
-			s.parts[i], err = shapeOf(field.Children[i], stored)
+// Describe returns the reader for a type.
+func Describe(t arrow.DataType) (s Reader, err error) {
+	switch t := t.(type) {
+	case *arrow.DictionaryType:
+		return Describe(t.ValueType)
+	case arrow.ExtensionType:
+		return Describe(t.StorageType())
+	case arrow.NestedType:
+		if id := t.ID(); id == arrow.DENSE_UNION || id == arrow.SPARSE_UNION || id == arrow.RUN_END_ENCODED {
+			break
+		}
+		s.Type.Kind, s.Parts = record.JSON, make([]Reader, t.NumFields())
+		for i := 0; i < len(s.Parts) && err == nil; i++ {
+			s.Parts[i], err = Describe(t.Fields()[i].Type)
 		}
 		return s, err
 	}
-	switch stored.Column(field.ColIndex).LogicalType().(type) {
-	case schema.JSONLogicalType:
-		s.typ.Kind = record.JSON
-	case schema.EnumLogicalType:
-		s.typ.Kind = record.String
-	case schema.UUIDLogicalType:
-		s.typ.Kind = record.UUID
-	default:
-		s.typ, err = typeOf(field.Field.Type)
-	}
+	s.Type, err = typeOf(t)
 	return s, err
+}
+
+// KeepNanos gives a timestamp the type that counts them.
+func (s *Reader) KeepNanos() {
+	switch s.Type.Kind {
+	case record.Timestamp:
+		s.Type.Kind = record.TimestampNS
+	case record.TimestampTZ:
+		s.Type.Kind = record.TimestampTZNS
+	}
 }
 
 func typeOf(t arrow.DataType) (record.Type, error) {
 	var kind record.Kind
 	switch t := t.(type) {
-	case arrow.ExtensionType:
-		return typeOf(t.StorageType())
 	case *arrow.BooleanType:
 		kind = record.Boolean
 	case *arrow.Int8Type, *arrow.Int16Type, *arrow.Int32Type, *arrow.Uint8Type, *arrow.Uint16Type:
 		kind = record.Int
-	case *arrow.Int64Type, *arrow.Uint32Type:
+	case *arrow.Int64Type, *arrow.Uint32Type, *arrow.DurationType:
 		kind = record.BigInt
 	case *arrow.Uint64Type:
 		return record.Type{Kind: record.Decimal, Precision: 20}, nil
@@ -66,10 +73,10 @@ func typeOf(t arrow.DataType) (record.Type, error) {
 		kind = record.Double
 	case *arrow.Decimal128Type:
 		return record.Type{Kind: record.Decimal, Precision: int(t.Precision), Scale: int(t.Scale)}, nil
-	case *arrow.StringType, *arrow.LargeStringType, *arrow.Decimal256Type:
+	case *arrow.StringType, *arrow.LargeStringType, *arrow.StringViewType, *arrow.Decimal256Type:
 		kind = record.String
 	case *arrow.NullType: // which says nothing of the values that other files have
-	case *arrow.BinaryType, *arrow.LargeBinaryType, *arrow.FixedSizeBinaryType:
+	case *arrow.BinaryType, *arrow.LargeBinaryType, *arrow.BinaryViewType, *arrow.FixedSizeBinaryType:
 		kind = record.Binary
 	case *arrow.Date32Type:
 		kind = record.Date
@@ -85,23 +92,25 @@ func typeOf(t arrow.DataType) (record.Type, error) {
 	return record.Type{Kind: kind}, nil
 }
 
-// datum returns a value, which is good until the next.
-func (s *shape) datum(values arrow.Array, i int) format.Datum {
-	if values.IsNull(i) || s.typ.Kind == 0 {
+// Datum returns a value, which is good until the next.
+func (s *Reader) Datum(values arrow.Array, i int) format.Datum {
+	if values.IsNull(i) || s.Type.Kind == 0 {
 		return format.Datum{}
 	}
 	switch a := values.(type) {
 	case array.ExtensionArray:
-		return s.datum(a.Storage(), i)
+		return s.Datum(a.Storage(), i)
+	case *array.Dictionary:
+		return s.Datum(a.Dictionary(), a.GetValueIndex(i))
 	case *array.Map, *array.Struct, array.ListLike:
 		s.scratch = s.appendNested(s.scratch[:0], values, i)
 		return s.json(s.scratch)
 	case *array.Boolean:
-		return format.Typed(&s.typ, record.BoolValue(a.Value(i)))
+		return format.Typed(&s.Type, record.BoolValue(a.Value(i)))
 	case *array.Uint64:
-		return format.Typed(&s.typ, record.DecimalValue(new(big.Int).SetUint64(a.Value(i))))
+		return format.Typed(&s.Type, record.DecimalValue(new(big.Int).SetUint64(a.Value(i))))
 	case *array.Decimal128:
-		return format.Typed(&s.typ, record.DecimalValue(a.Value(i).BigInt()))
+		return format.Typed(&s.Type, record.DecimalValue(a.Value(i).BigInt()))
 	case *array.Decimal256:
 		exact := record.Type{Kind: record.Decimal, Scale: int(a.DataType().(arrow.DecimalType).GetScale())}
 		return s.bytes([]byte(exact.Format(record.DecimalValue(a.Value(i).BigInt()))))
@@ -117,11 +126,11 @@ func (s *shape) datum(values arrow.Array, i int) format.Datum {
 	case interface{ Value(int) []byte }:
 		return s.bytes(a.Value(i))
 	case *array.Timestamp:
-		return s.instant(a.Value(i).ToTime(a.DataType().(*arrow.TimestampType).Unit))
+		return s.Instant(a.Value(i).ToTime(a.DataType().(*arrow.TimestampType).Unit))
 	case *array.Time32:
-		return s.instant(a.Value(i).ToTime(a.DataType().(*arrow.Time32Type).Unit))
+		return s.Instant(a.Value(i).ToTime(a.DataType().(*arrow.Time32Type).Unit))
 	case *array.Time64:
-		return s.instant(a.Value(i).ToTime(a.DataType().(*arrow.Time64Type).Unit))
+		return s.Instant(a.Value(i).ToTime(a.DataType().(*arrow.Time64Type).Unit))
 	default:
 		return s.first(record.Row(s.scratch[:0]).AppendInt(integer(values, i)))
 	}
@@ -141,6 +150,8 @@ func integer(values arrow.Array, i int) int64 {
 		return int64(a.Value(i))
 	case *array.Uint32:
 		return int64(a.Value(i))
+	case *array.Duration:
+		return int64(a.Value(i))
 	case *array.Date32:
 		return int64(a.Value(i))
 	default:
@@ -148,39 +159,42 @@ func integer(values arrow.Array, i int) int64 {
 	}
 }
 
-func (s *shape) first(row record.Row) format.Datum {
+func (s *Reader) first(row record.Row) format.Datum {
 	s.scratch = row
-	return format.Typed(&s.typ, row.At(0))
+	return format.Typed(&s.Type, row.At(0))
 }
 
-func (s *shape) bytes(value []byte) format.Datum {
+func (s *Reader) bytes(value []byte) format.Datum {
 	switch {
-	case s.typ.Kind == record.JSON:
+	case s.Type.Kind == record.JSON:
 		return s.json(value)
-	case s.typ.Kind == record.String && !utf8.Valid(value):
-		s.problem = format.Problem("write it in UTF-8, or as binary", "%s is not valid UTF-8", format.Quote(value))
+	case s.Type.Kind == record.String && !utf8.Valid(value):
+		s.Problem = format.Problem("write it in UTF-8, or as binary", "%s is not valid UTF-8", format.Quote(value))
 	case value == nil:
 		value = []byte{}
 	}
-	return format.Typed(&s.typ, value)
+	return format.Typed(&s.Type, value)
 }
 
-func (s *shape) json(text []byte) format.Datum {
+func (s *Reader) json(text []byte) format.Datum {
 	d, err := format.Parse(text)
 	if err != nil {
-		s.problem = err
+		s.Problem = err
 		return format.Datum{Kind: format.Cell, Raw: text}
 	}
 	return d
 }
 
-// instant leaves what is finer than a microsecond as text, for the source's options to decide on.
-func (s *shape) instant(at time.Time) format.Datum {
+// Instant leaves what is finer than a microsecond as text, for the source's options to decide on.
+func (s *Reader) Instant(at time.Time) format.Datum {
+	if s.Type.Kind.CountsNanos() {
+		return s.first(record.Row(s.scratch[:0]).AppendInt(at.UnixNano()))
+	}
 	if at.Nanosecond()%1000 == 0 {
 		return s.first(record.Row(s.scratch[:0]).AppendInt(at.UnixMicro()))
 	}
 	layout := time.RFC3339Nano
-	switch s.typ.Kind {
+	switch s.Type.Kind {
 	case record.Time:
 		layout = "15:04:05.999999999"
 	case record.Timestamp:
@@ -190,30 +204,30 @@ func (s *shape) instant(at time.Time) format.Datum {
 	return format.Datum{Kind: format.Cell, Raw: s.scratch}
 }
 
-func (s *shape) appendNested(out []byte, values arrow.Array, i int) []byte {
-	part := func(of *shape, values arrow.Array, i int) format.Datum {
-		of.problem = nil
-		d := of.datum(values, i)
-		s.problem = cmp.Or(s.problem, of.problem)
+func (s *Reader) appendNested(out []byte, values arrow.Array, i int) []byte {
+	part := func(of *Reader, values arrow.Array, i int) format.Datum {
+		of.Problem = nil
+		d := of.Datum(values, i)
+		s.Problem = cmp.Or(s.Problem, of.Problem)
 		return d
 	}
 	start, brackets := len(out), "{}"
 	switch a := values.(type) {
 	case *array.Struct:
-		for f := range s.parts {
+		for f := range s.Parts {
 			out = append(format.AppendQuoted(append(out, ','), []byte(a.DataType().(*arrow.StructType).Field(f).Name)), ':')
-			out = appendDatum(out, part(&s.parts[f], a.Field(f), i))
+			out = AppendJSON(out, part(&s.Parts[f], a.Field(f), i))
 		}
 	case *array.Map:
-		pair := s.parts[0].parts
+		pair := s.Parts[0].Parts
 		for at, end := a.ValueOffsets(i); at < end; at++ {
 			out = append(format.AppendQuoted(append(out, ','), part(&pair[0], a.Keys(), int(at)).Text()), ':')
-			out = appendDatum(out, part(&pair[1], a.Items(), int(at)))
+			out = AppendJSON(out, part(&pair[1], a.Items(), int(at)))
 		}
 	case array.ListLike:
 		brackets = "[]"
 		for at, end := a.ValueOffsets(i); at < end; at++ {
-			out = appendDatum(append(out, ','), part(&s.parts[0], a.ListValues(), int(at)))
+			out = AppendJSON(append(out, ','), part(&s.Parts[0], a.ListValues(), int(at)))
 		}
 	}
 	if len(out) == start {
@@ -223,8 +237,8 @@ func (s *shape) appendNested(out []byte, values arrow.Array, i int) []byte {
 	return append(out, brackets[1])
 }
 
-// appendDatum appends a value as JSON.
-func appendDatum(out []byte, d format.Datum) []byte {
+// AppendJSON appends a value as JSON.
+func AppendJSON(out []byte, d format.Datum) []byte {
 	switch {
 	case d.IsNull():
 		return append(out, "null"...)
