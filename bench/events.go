@@ -58,15 +58,22 @@ func writeEvents(s *session, folder string, count int) totals {
 	return want
 }
 
+func eventFiles(folder string) string {
+	return fmt.Sprintf("{type: file, path: %q, format: json, columns: {event_id: bigint, user_id: bigint, amount: bigint, at: timestamptz}}", folder+"/*.json")
+}
+
 func varveOnEvents(s *session, folder, label, bound string, want totals) usage {
-	p := newPipeline(s, "events",
-		fmt.Sprintf("{type: file, path: %q, format: json, columns: {event_id: bigint, user_id: bigint, amount: bigint, at: timestamptz}}", folder+"/*.json"),
+	p := newPipeline(s, "events", eventFiles(folder),
 		"{from: in, into: lake.main.totals, watermark: {column: at, delay: 10s}, steps: [dedupe: {keys: [event_id]"+bound+"},"+
 			"aggregate: {window: {size: 1m}, group_by: [user_id], select: [sum(amount) AS total]}]}")
 	u := p.runOnce(label)
-	_, rows, _ := strings.Cut(s.output(p.command("query", "totals", "--format", "csv", "--columns", "user_id,window_start,total")), "\n")
-	want.check(s, "Varve", strings.NewReplacer("T", " ", ":00Z", "", "\r", "").Replace(rows))
+	want.checkTable(p)
 	return u
+}
+
+func (want totals) checkTable(p pipeline) {
+	_, rows, _ := strings.Cut(p.s.output(p.command("query", "totals", "--format", "csv", "--columns", "user_id,window_start,total")), "\n")
+	want.check(p.s, "Varve", strings.NewReplacer("T", " ", ":00Z", "", "\r", "").Replace(rows))
 }
 
 // check takes lines of a user, a minute and a total.

@@ -43,6 +43,7 @@ func benchmarks() []benchmark {
 		{"merge", benchMerge},
 		{"tables", benchTables},
 		{"events", benchEvents},
+		{"exec", benchExec},
 		{"latency", benchLatency},
 		{"commit", benchCommit},
 		{"memory", func(s *session) { benchMemory(s, startPostgres(s)) }},
@@ -75,7 +76,7 @@ func parseFlags(args []string) (o options, err error) {
 		known = append(known, b.name)
 	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	names := flags.String("run", "postgres,mysql,hotkey,merge,events,latency,commit,memory", "the benchmarks to run, of "+strings.Join(known, ", "))
+	names := flags.String("run", "postgres,mysql,hotkey,merge,events,exec,latency,commit,memory", "the benchmarks to run, of "+strings.Join(known, ", "))
 	flags.IntVar(&o.rows, "rows", 1_000_000, "rows of the usual table, changes of a backlog, and versions of the hot key")
 	flags.IntVar(&o.large, "large", 0, "rows of the large table (default 10 times -rows)")
 	flags.IntVar(&o.batch, "batch", 10_000, "changes of a batch, in merge and hotkey")

@@ -38,7 +38,7 @@ func (l *loader) readStep(stream *Stream, v value) (step Step) {
 	step.Join = readSection(s.get("join"), func(s *section) steps.Join { return l.readJoin(stream, s) })
 	step.AsOfJoin = readSection(s.get("asof_join"), l.readAsOfJoin)
 	step.Transform, _ = s.get("transform").text()
-	s.unsupported("exec")
+	step.Exec = readSection(s.get("exec"), l.readExec)
 	return step
 }
 

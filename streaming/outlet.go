@@ -30,6 +30,8 @@ type outlet struct {
 	epoch uint64
 	used  bool // in this epoch
 
+	copying bool // a copy has begun, perhaps before the stream had a shape
+
 	shape   *op.Shape
 	schema  *record.Schema
 	columns []int // those of the shape that have names; nil for all
@@ -164,7 +166,7 @@ func (o *outlet) convert(ctx context.Context, b *batch) error {
 			return err
 		}
 	}
-	if b.copies && o.saved.Replaces && o.schema != nil {
+	if o.copying = o.copying || b.copies; o.copying && o.saved.Replaces && o.schema != nil {
 		o.saved.Replaces = false
 		chunk.Gaps = append(chunk.Gaps, o.unobserved(record.Gap{Table: o.Table, To: o.stampOf(b)}))
 		o.add(b, chunk, record.Change{Op: record.Truncate})

@@ -93,6 +93,9 @@ func (n *node) try(p *plan, shapes []*op.Shape) (*op.Shape, error) {
 	for _, input := range n.inputs {
 		inputs = append(inputs, shapes[input.number])
 	}
+	if e, ok := n.work.(*executed); ok {
+		return e.try()
+	}
 	if n.operator == nil || slices.ContainsFunc(inputs, func(s *op.Shape) bool { return s == nil || s.Partial }) {
 		return nil, nil
 	}
@@ -177,6 +180,9 @@ func (p *plan) addStep(s *planned, i int, step steps.Step) error {
 			s.signature = append(s.signature, text)
 		}
 		return nil
+	}
+	if step.Exec != nil {
+		return p.planExec(s, i, label, *step.Exec)
 	}
 	if s.Kind == Exports {
 		return errors.New("keeps state, and cannot follow full exports, which repeat every row\n  fix: keep them with auto_cdc, and use asof_join or query on that table")

@@ -63,6 +63,7 @@ func (g *Graph) Run(ctx context.Context) error {
 		return err
 	}
 	r.addOutlets()
+	defer r.endPrograms()
 
 	// The work outlasts ctx, so that it can finish.
 	lasting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
@@ -96,7 +97,8 @@ func (r *run) now() int64 { return time.Now().UnixMicro() }
 func (r *run) share() int {
 	holders := 0
 	for _, n := range r.nodes {
-		if _, isKeyed := n.work.(*sharded); isKeyed || n.inputs == nil && n.traits.Updating {
+		_, isKeyed := n.work.(*sharded)
+		if _, isExec := n.work.(*executed); isKeyed || (isExec || n.inputs == nil) && n.traits.Updating {
 			holders++
 		}
 	}
@@ -173,7 +175,8 @@ func (r *run) start(ctx context.Context, group *errgroup.Group, last *saved) (*i
 			}
 			return n.work.process(ctx, n, b, after)
 		}
-		if _, isKeyed := n.work.(*sharded); isKeyed {
+		switch n.work.(type) {
+		case *sharded, *executed:
 			next = stage(ctx, group, next)
 		}
 	}

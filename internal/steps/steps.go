@@ -19,6 +19,7 @@ type Step struct {
 	Aggregate *Aggregate `json:"aggregate,omitempty"`
 	Join      *Join      `json:"join,omitempty"`
 	AsOfJoin  *AsOfJoin  `json:"asof_join,omitempty"`
+	Exec      *Exec      `json:"exec,omitempty"`
 	Transform string     `json:"transform,omitempty"` // the name of one that a Go program supplies
 }
 
@@ -39,6 +40,8 @@ func (s Step) Kind() string {
 		return "join"
 	case s.AsOfJoin != nil:
 		return "asof_join"
+	case s.Exec != nil:
+		return "exec"
 	default:
 		return "transform"
 	}
@@ -108,6 +111,17 @@ type AsOfJoin struct {
 	// These may change without harm to the rows that wait.
 	MaxWait      time.Duration `json:"-"`
 	OnIncomplete string        `json:"-"` // fail, latest or nulls
+}
+
+// Exec hands rows to another program. None of this bears on the state, and the command may hold a secret.
+type Exec struct {
+	Command []string      `json:"-"`
+	Folder  string        `json:"-"` // in which it runs
+	Env     []string      `json:"-"` // as NAME=value, beside those that it inherits
+	Timeout time.Duration `json:"-"` // for one batch
+
+	// Columns, unless nil, are those that it must return.
+	Columns []record.Column `json:"-"`
 }
 
 // Watermark says how far event time has come.

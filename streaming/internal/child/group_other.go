@@ -1,0 +1,12 @@
+//go:build !unix
+
+package child
+
+import (
+	"os"
+	"os/exec"
+)
+
+func setApart(*exec.Cmd) {}
+
+func killAll(p *os.Process) { _ = p.Kill() } // it may have ended
