@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/varve-cdc/varve/internal/monitor"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -25,6 +26,7 @@ type batch struct {
 	newGaps []record.Gap
 	copying bool
 
+	meter  monitor.Meter
 	id     string
 	target merge.Batch // nil until a plan needs it
 }
@@ -84,7 +86,7 @@ func (b *batch) startEdits(ctx context.Context, writer merge.Writer, t *table, l
 // skips what lies at or below its own checkpoint, and a feed's knows its events
 // again. So it does not matter that the replay may be cut into other batches. Only
 // when Commit has returned is the source told that it may forget anything.
-func (s *Stage) Commit(ctx context.Context) (*record.Checkpoint, error) {
+func (s *Stage) Commit(ctx context.Context) (_ *record.Checkpoint, err error) {
 	b := &s.batch
 	if b.end == nil || b.copying { // half a copy may be in a plan already
 		return nil, nil
@@ -92,9 +94,12 @@ func (s *Stage) Commit(ctx context.Context) (*record.Checkpoint, error) {
 	if err := b.begin(ctx, s.config.Writer); err != nil {
 		return nil, err
 	}
+	b.meter.Cut()
+	defer func() { b.meter.End(ctx, b.id, err) }()
 	if err := s.reconcile(ctx); err != nil {
 		return nil, err
 	}
+	b.meter.Planned()
 	progress := merge.Progress{Flow: s.config.Flow, Checkpoint: *b.end}
 	for _, t := range s.tables {
 		if t.copied || t.followed && (t.stored != nil || t.edits != nil) {

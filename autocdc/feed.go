@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/monitor"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/state"
 )
@@ -18,6 +19,7 @@ type feed struct {
 	events *state.Space // a series of entries for each key
 	order  string       // reader.describeOrder, once known
 	log    *slog.Logger
+	counts *monitor.Counts // of the batch under way
 
 	// As last reconciled.
 	marks   []mark // the truncates or exports so far, in order

@@ -48,6 +48,7 @@ func (s *Stage) reject(change *record.Change, problem error) error {
 		return fmt.Errorf("%s: %s\n  fix: %s; or set bad records aside with on_bad_record: quarantine", m.Place, reason, fix)
 	}
 	s.batch.touch(s.quarantine)
+	s.batch.meter.Bad++
 	row := record.NewRow(record.IntValue(int64(change.Position)), storable(m.Place.String()), storable(reason), m.Bytes, record.IntValue(time.Now().UnixMicro()))
 	return s.batch.pending.add(s.quarantine.number, nil, row)
 }

@@ -100,7 +100,7 @@ func (s *Stage) add(source record.Name, options Options) *table {
 	}
 	if options.Feed != nil {
 		t.followed = true
-		t.feed = &feed{events: s.config.Store.Space(space + "\x00events"), log: s.config.Logger.With("table", options.Into.String())}
+		t.feed = &feed{events: s.config.Store.Space(space + "\x00events"), log: s.config.Logger.With("table", options.Into.String()), counts: &s.batch.meter.Counts}
 	}
 	s.tables, s.byName[source] = append(s.tables, t), t
 	return t
@@ -139,6 +139,7 @@ func (s *Stage) tableFor(ctx context.Context, source record.Name) (*table, error
 
 // Write takes a chunk into the batch under way.
 func (s *Stage) Write(ctx context.Context, chunk *record.Chunk) error {
+	s.batch.meter.Take(chunk)
 	for _, gap := range chunk.Gaps {
 		t, err := s.tableFor(ctx, gap.Table)
 		if err != nil {

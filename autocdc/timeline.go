@@ -114,6 +114,8 @@ func (r *feedReconciler) finish() error {
 	if r.forgotten > 0 {
 		r.feed.log.Warn("dropping events that precede what late_events has let go of", "events", r.forgotten)
 	}
+	r.feed.counts.Ties += int64(r.ties)
+	r.feed.counts.Late += int64(r.forgotten)
 	r.feed.horizon = r.feed.settledHorizon
 	return r.feed.save(r.edits.events)
 }

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	defaultListen = "127.0.0.1:7420"
 	defaultMemory = 1 << 30
 	leastMemory   = 64 << 20
 )
@@ -133,8 +132,8 @@ func (l *loader) readAll(top topLevel) {
 	p.Name = cmp.Or(name, strings.TrimSuffix(filepath.Base(l.path), filepath.Ext(l.path)))
 	p.State = top.state.folder(".varve")
 	p.Checkpoints = top.checkpoints.checkpoints(p.State)
-	p.Listen = top.listen.address(defaultListen)
-	p.Memory = top.memory.budget()
+	p.Listen, p.HTTP = top.listen.listen()
+	p.Memory = top.memory.size(defaultMemory, leastMemory)
 	l.readSources(top.sources)
 	l.readTargets(top)
 	flows := l.withIncluded(top.flows, top.include).named()
@@ -162,18 +161,18 @@ func (v value) address(fallback string) string {
 	return text
 }
 
-func (v value) budget() int64 {
+func (v value) size(fallback int64, least uint64) int64 {
 	text, ok := v.text()
 	if !ok {
-		return defaultMemory
+		return fallback
 	}
 	// ParseBytes drops commas, and would read 1,5GiB as 15.
 	size, err := humanize.ParseBytes(text)
 	switch {
 	case err != nil || size > math.MaxInt64 || strings.Contains(text, ","):
 		v.refuse("is not a size", "write it as 512MiB or 1.5GiB")
-	case size < leastMemory:
-		v.refuse("is less than 64MiB", "give at least 64MiB, with the unit")
+	case size < least:
+		v.refuse(fmt.Sprintf("is less than %dMiB", least>>20), fmt.Sprintf("give at least %dMiB, with the unit", least>>20))
 	}
 	return int64(size)
 }

@@ -15,7 +15,8 @@ type Pipeline struct {
 	Name    string
 	State   string // the state folder
 	Listen  string // host:port
-	Memory  int64  // the memory budget, in bytes
+	HTTP    HTTP
+	Memory  int64 // the memory budget, in bytes
 	Sources map[string]Source
 	Targets map[string]Target
 
@@ -58,6 +59,7 @@ type PostgresSource struct {
 	CopyConnections   int    // default 4
 	ArraysAsLists     bool   // arrays: list; the default is text
 	NaNAsNull         bool   // decimal_nan: null; the default is fail
+	WarnRetained      int64  // bytes of log in the slot; zero is the default
 	ResyncWhenLost    bool   // on_lost_position: resync; the default is fail
 }
 

@@ -59,6 +59,7 @@ func (l *loader) readPostgres(s *section) *PostgresSource {
 		CopyConnections:   s.get("copy_connections").integer(4, 1, 64),
 		ArraysAsLists:     s.get("arrays").choice("text", "list") == "list",
 		NaNAsNull:         nan.given() && nan.node.kind == nullNode || nan.choice("fail", "null") == "null",
+		WarnRetained:      s.get("warn_retained").size(0, 1<<20),
 		ResyncWhenLost:    s.get("on_lost_position").choice("fail", "resync") == "resync",
 	}
 }

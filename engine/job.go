@@ -173,31 +173,36 @@ func (j *job) relays(s config.Stream) bool {
 
 // Graph describes a pipeline's flows, a line each, in the order in which they are fed.
 func Graph(p *config.Pipeline) (lines []string) {
+	for _, j := range jobsOf(p) {
+		lines = append(lines, j.lines()...)
+	}
+	return lines
+}
+
+func (j *job) lines() (lines []string) {
 	destination := func(target string, table record.Name) string {
 		return strings.Join(slices.DeleteFunc([]string{target, table.Namespace, table.Table}, func(part string) bool { return part == "" }), ".")
 	}
-	for _, j := range jobsOf(p) {
-		for _, f := range j.flows {
-			lines = append(lines, fmt.Sprintf("%s: %s -> auto_cdc -> %s", config.Declared(f.Name), f.Source, destination(f.Target, f.Into)))
+	for _, f := range j.flows {
+		lines = append(lines, fmt.Sprintf("%s: %s -> auto_cdc -> %s", config.Declared(f.Name), f.Source, destination(f.Target, f.Into)))
+	}
+	for _, s := range j.streams {
+		parts := []string{cmp.Or(s.Upstream, s.Input.Source)}
+		for _, step := range s.Steps {
+			parts = append(parts, j.describe(step))
 		}
-		for _, s := range j.streams {
-			parts := []string{cmp.Or(s.Upstream, s.Input.Source)}
-			for _, step := range s.Steps {
-				parts = append(parts, j.describe(step))
-			}
-			if s.AutoCDC != nil {
-				parts = append(parts, "auto_cdc")
-			}
-			var into []string
-			for _, d := range s.Into {
-				into = append(into, destination(d.Target, d.Table))
-			}
-			if into != nil {
-				parts = append(parts, strings.Join(into, ", "))
-			}
-			if len(parts) > 1 {
-				lines = append(lines, s.Name+": "+strings.Join(parts, " -> "))
-			}
+		if s.AutoCDC != nil {
+			parts = append(parts, "auto_cdc")
+		}
+		var into []string
+		for _, d := range s.Into {
+			into = append(into, destination(d.Target, d.Table))
+		}
+		if into != nil {
+			parts = append(parts, strings.Join(into, ", "))
+		}
+		if len(parts) > 1 {
+			lines = append(lines, s.Name+": "+strings.Join(parts, " -> "))
 		}
 	}
 	return lines

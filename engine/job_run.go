@@ -113,6 +113,7 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 	if g.Outputs, err = r.outputs(g); err != nil {
 		return err
 	}
+	watchOutputs(g.Outputs)
 	var read []*sessionSource
 	defer func() {
 		if slices.ContainsFunc(read, func(s *sessionSource) bool { return s.acked != nil }) {
@@ -128,7 +129,7 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 		r.closers = append(r.closers, func() { _ = session.Close() }) // an acknowledgement that is lost is only sent again
 		input.Tables, input.From = session.Tables(), func(from streaming.Committed) streaming.Source {
 			r.started = true
-			read = append(read, &sessionSource{session: session, start: r.start(input.Name, from)})
+			read = append(read, newSessionSource(ctx, input.Name, session, r.start(input.Name, from)))
 			return read[len(read)-1]
 		}
 	}

@@ -38,7 +38,7 @@ func (r *jobRun) publish(o *streaming.Output, s config.Stream, d config.Destinat
 }
 
 func (r *jobRun) deliver(ctx context.Context, from *streaming.Outbox, has *record.Checkpoint, to streaming.Sink) error {
-	return streaming.Flow{Source: from.From(streaming.Committed{Checkpoint: has}), Sink: to, BatchBytes: int(r.writerMemory() / batchShare)}.Run(ctx)
+	return streaming.Flow{Source: from.From(streaming.Committed{Checkpoint: has}), Sink: &meteredSink{Sink: to}, BatchBytes: int(r.writerMemory() / batchShare)}.Run(ctx)
 }
 
 // eagerSink commits by waiting.

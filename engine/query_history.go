@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"log/slog"
-	"slices"
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/merge"
@@ -32,14 +31,9 @@ func History(ctx context.Context, p *config.Pipeline, options HistoryOptions, ou
 }
 
 func (v *tableView) history(ctx context.Context, options HistoryOptions, sorter *state.Sorter, out RowWriter) error {
-	columns, places, err := v.pickColumns(options.Columns)
+	columns, places, err := v.pickWithBounds(options.Columns)
 	if err != nil {
 		return err
-	}
-	for i, bound := range v.allColumns()[len(v.Columns):] {
-		if place := len(v.Columns) + i; !slices.Contains(places, place) {
-			columns, places = append(columns, bound), append(places, place)
-		}
 	}
 	scan, err := v.prepareScan(merge.Filter{}, options.Where)
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 // tableView is one committed state of a table, with what is known of its completeness.
 type tableView struct {
 	merge.Stored
+	target   string
 	snapshot merge.Snapshot
 	through  record.Stamp
 	gaps     []record.Gap
@@ -31,7 +32,7 @@ func viewTable(ctx context.Context, p *config.Pipeline, text string, logger *slo
 	if err != nil {
 		return err
 	}
-	view := &tableView{logger: loggerOrSilence(logger), now: time.Now()}
+	view := &tableView{target: targetName, logger: loggerOrSilence(logger), now: time.Now()}
 	target, err := openTarget(p.Targets[targetName], view.logger)
 	if err != nil {
 		return err

@@ -42,6 +42,10 @@ type RunOptions struct {
 	// Console is where targets of that type print. The default is standard output.
 	Console io.Writer
 
+	// Serve, unless nil, has the run serve its console, API and metrics at the pipeline's
+	// listen address, and is told their URL.
+	Serve func(url string)
+
 	Logger *slog.Logger
 
 	// Progress, unless nil, is called often, from each flow's goroutine.
@@ -65,6 +69,11 @@ func Run(ctx context.Context, p *config.Pipeline, options RunOptions) error {
 		}
 	}
 	options.Logger = loggerOrSilence(options.Logger)
+	ctx, stop, err := watch(ctx, p, jobs, options)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	return supervise(ctx, jobs, options, p.Memory)
 }
 

@@ -88,6 +88,7 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 		return err
 	}
 	r.markForCopy(committed)
+	reportSuspended(ctx, r.suspended)
 	if err := r.admit(checkpoint, session.Tables(), committed); err != nil {
 		return err
 	}
@@ -107,7 +108,7 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	start := startFrom(checkpoint, committed, r.flow.Name, r.Progress)
 	start.Once, start.Resync, start.Compare, r.started = r.Once, r.asked != nil, stage.Compare, true
 	start.Newcomer = checkpoint == nil && !slices.Contains(r.FullRefresh, r.flow.Name)
-	source := &sessionSource{session: session, start: start}
+	source := newSessionSource(ctx, r.flow.Source, session, start)
 	err = streaming.Flow{Source: source, Sink: &markingSink{Stage: stage, store: r.store}, Trigger: r.flow.Trigger, BatchBytes: int(r.memory / batchShare)}.Run(ctx)
 	if source.acked != nil {
 		r.retries = 0
@@ -177,20 +178,4 @@ func (s *markingSink) Commit(ctx context.Context) (*record.Checkpoint, error) {
 		s.marked, err = true, s.store.SetSetting(historySetting, "yes")
 	}
 	return checkpoint, err
-}
-
-// sessionSource fits a capture session to the streaming runtime.
-type sessionSource struct {
-	session capture.Session
-	start   capture.Start
-	acked   *record.Checkpoint
-}
-
-func (s *sessionSource) Run(ctx context.Context, emit func(record.Chunk) error) error {
-	return s.session.Run(ctx, s.start, emit)
-}
-
-func (s *sessionSource) Ack(checkpoint record.Checkpoint) {
-	s.acked = &checkpoint
-	s.session.Ack(checkpoint)
 }

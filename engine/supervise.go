@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/monitor"
 	"github.com/varve-cdc/varve/merge"
 )
 
@@ -36,6 +37,7 @@ func (r *retrier) retry(ctx context.Context, once bool, logger *slog.Logger, att
 		if !fault.IsTransient(err) || !r.started || once && r.retries >= onceRetries {
 			return err
 		}
+		monitor.Of(ctx).Fail(monitor.Retrying, err)
 		wait := backOff(r.retries)
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		logger.Warn("starting again from the last commit", "in", wait.String(), "cause", cause)
@@ -93,6 +95,8 @@ func supervise(ctx context.Context, jobs []*job, options RunOptions, memory int6
 }
 
 func (s *supervisor) run(ctx context.Context, j *job) {
+	ctx, leave := monitor.Enter(ctx, j.names()...)
+	defer leave()
 	for _, other := range s.jobs {
 		if s.options.Once && j.reads(other) && !s.leadsTo(other, j, nil) {
 			<-s.done[other]
@@ -108,6 +112,7 @@ func (s *supervisor) run(ctx context.Context, j *job) {
 		if !s.note(j, err) || ctx.Err() != nil {
 			return
 		}
+		monitor.Of(ctx).Fail(monitor.Failed, err)
 		wait := backOff(retries + 2)
 		cause, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
 		if s.options.Logger.Error(cause, "again_in", wait.String(), "fix", fix); !pause(ctx, wait) {

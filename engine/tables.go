@@ -52,35 +52,44 @@ func writeRows(out RowWriter, columns []record.Column, rows []record.Row) error 
 	return nil
 }
 
-func describeTables(ctx context.Context, targetName string, target merge.Target) ([]record.Row, error) {
-	flows, err := target.Flows(ctx)
-	if err != nil {
-		return nil, err
-	}
-	names, err := target.Tables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var rows []record.Row
-	for _, name := range names {
-		snapshot, err := target.Open(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		stored, kind := snapshot.Stored(), "scd2"
-		if stored.Sequence == nil {
-			kind = "scd1"
-		}
+func describeTables(ctx context.Context, targetName string, target merge.Target) (rows []record.Row, err error) {
+	err = eachTable(ctx, target, func(stored merge.Stored, stamp record.Stamp) {
 		var through, location record.Value
-		if stamp := completeThrough(stored, flows); stamp != 0 {
+		if stamp != 0 {
 			through = record.IntValue(int64(stamp))
 		}
 		if stored.Location != "" {
 			location = record.StringValue(stored.Location)
 		}
-		rows = append(rows, record.NewRow(record.StringValue(name.String()), record.StringValue(targetName), record.StringValue(kind), through, location))
+		rows = append(rows, record.NewRow(record.StringValue(stored.Name.String()), record.StringValue(targetName), record.StringValue(kindOf(stored)), through, location))
+	})
+	return rows, err
+}
+
+func eachTable(ctx context.Context, target merge.Target, visit func(_ merge.Stored, completeThrough record.Stamp)) error {
+	flows, err := target.Flows(ctx)
+	if err != nil {
+		return err
 	}
-	return rows, nil
+	names, err := target.Tables(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		snapshot, err := target.Open(ctx, name)
+		if err != nil {
+			return err
+		}
+		visit(snapshot.Stored(), completeThrough(snapshot.Stored(), flows))
+	}
+	return nil
+}
+
+func kindOf(table merge.Stored) string {
+	if table.Sequence == nil {
+		return "scd1"
+	}
+	return "scd2"
 }
 
 // completeThrough needs flows that were read before the table was opened.

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -17,6 +16,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/version"
 )
 
 // The exit statuses.
@@ -54,13 +54,14 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	configPath     string
+	log            logFlags
 }
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "varve",
 		Short:         "Varve follows a database's log or a change feed, and keeps every version of every row",
-		Version:       version(),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -74,16 +75,10 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	group("Start:", a.demoCommand(), a.initCommand())
-	group("Capture:", a.checkCommand(), a.previewCommand(), a.runCommand(), a.verifyCommand(), a.resyncCommand(), a.dropCommand())
+	group("Capture:", a.checkCommand(), a.previewCommand(), a.runCommand(), a.statusCommand(), a.verifyCommand(), a.resyncCommand(), a.dropCommand())
 	group("Read:", a.queryCommand(), a.historyCommand(), a.diffCommand(), a.tablesCommand())
+	root.AddCommand(a.versionCommand())
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // execute runs a command line and returns its exit status.
@@ -113,7 +108,11 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintln(a.stderr, "error:", output.VisibleLines(err.Error()))
+	if a.log.isJSON() {
+		logFailure(a.stderr, err)
+	} else {
+		fmt.Fprintln(a.stderr, "error:", output.VisibleLines(err.Error()))
+	}
 	switch {
 	case errors.Is(err, errDifferent):
 		return exitDifferent

@@ -12,7 +12,6 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
-	"github.com/varve-cdc/varve/internal/progress"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -34,6 +33,7 @@ func (a *app) runCommand() *cobra.Command {
 	flags.BoolVar(&options.Once, "once", false, "process all that the sources hold now, commit, and exit")
 	flags.StringSliceVar(&options.Flows, "flow", nil, "run only this `FLOW`; may be repeated")
 	flags.StringSliceVar(&options.FullRefresh, "full-refresh", nil, "build this `FLOW`'s tables anew, and keep the old ones under other names; may be repeated")
+	a.log.addTo(command)
 	flags.StringVar(&profile, "cpuprofile", "", "write a CPU profile to `FILE`")
 	flags.Lookup("cpuprofile").Hidden = true
 	return command
@@ -45,9 +45,15 @@ func (a *app) run(ctx context.Context, options engine.RunOptions) error {
 		return err
 	}
 	limitMemory(pipeline)
-	display := progress.New(a.stderr)
+	display, err := a.log.display(a.stderr)
+	if err != nil {
+		return err
+	}
 	defer display.Close()
 	options.Logger, options.Progress = display.Logger(), showOn(display)
+	if !options.Once {
+		options.Serve = func(url string) { display.Logger().Info("serving the console", "url", url) }
+	}
 	forget := context.AfterFunc(ctx, func() { display.Logger().Info("finishing the batch; a second signal exits at once") })
 	defer forget()
 	return engine.Run(ctx, pipeline, options)

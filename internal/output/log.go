@@ -18,20 +18,21 @@ func NewLogger(to io.Writer) *slog.Logger {
 }
 
 // NewTimedLogger is NewLogger with the time, in UTC, in front of each line.
-func NewTimedLogger(to io.Writer) *slog.Logger {
-	return slog.New(&lineHandler{to: to, mutex: new(sync.Mutex), timeLayout: time.RFC3339 + " "})
+func NewTimedLogger(to io.Writer, least slog.Level) *slog.Logger {
+	return slog.New(&lineHandler{to: to, mutex: new(sync.Mutex), timeLayout: time.RFC3339 + " ", least: least})
 }
 
 type lineHandler struct {
 	to         io.Writer
 	mutex      *sync.Mutex
 	timeLayout string
+	least      slog.Level
 	group      string      // the prefix of keys from here on
 	attrs      []slog.Attr // flattened
 }
 
 func (h *lineHandler) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelInfo
+	return level >= h.least
 }
 
 func (h *lineHandler) WithAttrs(attrs []slog.Attr) slog.Handler {

@@ -32,12 +32,22 @@ type Display struct {
 }
 
 // New starts a display.
-func New(to io.Writer) *Display {
-	d := &Display{logger: output.NewTimedLogger(to), stop: make(chan struct{})}
+func New(to io.Writer) *Display { return NewAt(to, slog.LevelInfo) }
+
+// NewLines starts a display that has no bars.
+func NewLines(logger *slog.Logger) *Display {
+	d := &Display{logger: logger, stop: make(chan struct{})}
+	d.stopped.Go(func() { d.run(lineInterval) })
+	return d
+}
+
+// NewAt is New for a log that begins at another level.
+func NewAt(to io.Writer, least slog.Level) *Display {
+	d := &Display{logger: output.NewTimedLogger(to, least), stop: make(chan struct{})}
 	interval := lineInterval
 	if output.IsTerminal(to) && os.Getenv("TERM") != "dumb" {
 		d.bars, interval = newBars(to), barInterval
-		d.logger = output.NewTimedLogger(d.bars)
+		d.logger = output.NewTimedLogger(d.bars, least)
 	}
 	d.stopped.Go(func() { d.run(interval) })
 	return d

@@ -7,7 +7,13 @@ import (
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/google/uuid"
+
+	"github.com/varve-cdc/varve/internal/monitor"
 )
+
+// summaryCompaction is the key of a compaction's id in its snapshot's summary.
+const summaryCompaction = "varve.compaction"
 
 // errOvertaken is the error of a compaction whose input a batch has since written again.
 var errOvertaken = errors.New("a batch has replaced the files")
@@ -24,6 +30,8 @@ type compaction struct {
 	*editor
 	base   *inventory
 	merges []rewritten
+
+	began, written time.Time
 }
 
 // prepareCompaction returns nil where there is nothing to do.
@@ -43,8 +51,8 @@ func (t *target) prepareCompaction(ctx context.Context, at tableFiles) (*compact
 	}
 	memory := newBudget(t.sizes)
 	memory.addPlan()
-	c := &compaction{editor: t.newEditor(at.state, t.newFileSet(), memory), base: at.live}
-	c.compaction = true
+	c := &compaction{editor: t.newEditor(at.state, t.newFileSet(), memory), base: at.live, began: time.Now()}
+	c.compaction, c.operation = true, uuid.NewString()
 	err := c.write(ctx, chosen)
 	if err == nil {
 		err = c.files.sync()
@@ -55,7 +63,19 @@ func (t *target) prepareCompaction(ctx context.Context, at tableFiles) (*compact
 	}
 	c.budget = newBudget(t.sizes) // the chunks need not wait for the commit
 	c.budget.addPlan()
+	c.written = time.Now()
 	return c, nil
+}
+
+// record reports a compaction whose commit began at a time, and has now ended.
+func (c *compaction) record(ctx context.Context, committing time.Time, err error) {
+	o := monitor.Operation{ID: c.operation, Kind: monitor.KindCompaction, Table: c.table.stored.Name.String(), Started: c.began, Timings: monitor.Timings{
+		Work: c.written.Sub(c.began).Seconds(), Wait: committing.Sub(c.written).Seconds(), Commit: time.Since(committing).Seconds(),
+	}}
+	for _, file := range c.data {
+		o.Rows += file.Count()
+	}
+	monitor.Of(ctx).Record(o, err)
 }
 
 func (c *compaction) write(ctx context.Context, chosen choice) error {

@@ -17,8 +17,9 @@ type edit struct {
 	data, deletes []ice.DataFile
 	targets       map[string]targets // of the deletes, by key
 	removed       []*liveFile
-	overwrite     bool // the files take the place of all others
-	compaction    bool // the table's rows stay the same
+	overwrite     bool   // the files take the place of all others
+	compaction    bool   // the table's rows stay the same
+	operation     string // a compaction's id
 	properties    ice.Properties
 }
 

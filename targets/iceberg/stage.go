@@ -162,6 +162,7 @@ func (e edit) summary(properties ice.Properties, parent *table.Snapshot) *table.
 	switch {
 	case e.compaction:
 		summary.Operation = table.OpReplace
+		summary.Properties[summaryCompaction] = e.operation
 	case e.overwrite || len(e.deletes)+len(e.removed) > 0 && len(e.data) > 0:
 		summary.Operation = table.OpOverwrite
 	case len(e.deletes)+len(e.removed) > 0:

@@ -206,7 +206,7 @@ func (u *upkeep) report(ctx context.Context, name record.Name, err error) {
 // commit has the writer's turn. If an outcome is unknown, the writer goes on as if nothing
 // had happened. Should it be wrong, its next commit to that table is refused as stale.
 func (u *upkeep) commit(ctx context.Context, ready []*compaction) {
-	w, t := u.writer, u.writer.target
+	w, t, began := u.writer, u.writer.target, time.Now()
 	type outcome struct {
 		*compaction
 		change *change
@@ -238,6 +238,7 @@ func (u *upkeep) commit(ctx context.Context, ready []*compaction) {
 	}
 	for _, o := range outcomes {
 		name := o.table.stored.Name
+		o.record(ctx, began, o.err)
 		if u.report(ctx, name, o.err); o.err == nil {
 			w.advance(o.change.next, o.live)
 			t.log.Debug("compacted", "table", name.String(), "removed", len(o.removed), "added", len(o.data)+len(o.deletes))

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/monitor"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
@@ -58,7 +59,7 @@ func (t *target) Acquire(ctx context.Context, flow string) (merge.Writer, error)
 		return nil, classify(err)
 	}
 	if !t.manualUpkeep {
-		w.upkeep.start(t.life)
+		w.upkeep.start(monitor.Carry(ctx, t.life))
 		t.upkeeps.set(flow, w.upkeep)
 	}
 	return w, nil

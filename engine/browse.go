@@ -1,0 +1,184 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/engine/internal/web"
+	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/state"
+)
+
+// browser reads tables for the API, as the commands do: through connections of its own, and never the flows'.
+type browser struct{ pipeline *config.Pipeline }
+
+func (b browser) List(ctx context.Context) (tables []web.Listed, err error) {
+	err = eachTarget(b.pipeline, nil, func(targetName string, target merge.Target) error {
+		return eachTable(ctx, target, func(stored merge.Stored, through record.Stamp) {
+			tables = append(tables, listed(targetName, stored, through))
+		})
+	})
+	return tables, err
+}
+
+func listed(target string, stored merge.Stored, through record.Stamp) web.Listed {
+	return web.Listed{
+		ID: ident.Join(target, stored.Name.Namespace, stored.Name.Table), Name: stored.Name.String(), Target: target, Flow: config.Declared(stored.Flow),
+		Kind: kindOf(stored), CompleteThrough: timeOf(through), MetadataLocation: stored.Location,
+	}
+}
+
+func timeOf(stamp record.Stamp) *time.Time {
+	if stamp == 0 {
+		return nil
+	}
+	return new(stamp.Time())
+}
+
+func (b browser) Open(ctx context.Context, name string, logger *slog.Logger, read func(web.Table) error) error {
+	return viewTable(ctx, b.pipeline, name, logger, func(view *tableView) error { return read(browsed{view}) })
+}
+
+type browsed struct{ *tableView }
+
+func (v browsed) Describe() web.Description {
+	d := web.Description{Listed: listed(v.target, v.Stored, v.through), Columns: web.Columns(v.Columns), Keys: []string{}, Gaps: []web.Gap{}}
+	for _, place := range v.Keys {
+		d.Keys = append(d.Keys, v.Columns[place].Name)
+	}
+	if v.Sequence != nil {
+		d.Sequence = v.Sequence.String()
+	}
+	for _, gap := range v.gaps {
+		d.Gaps = append(d.Gaps, web.Gap{From: timeOf(gap.From), To: timeOf(gap.To), Reason: gap.Reason})
+	}
+	return d
+}
+
+func (v browsed) Rows(ctx context.Context, asOf string, s web.Selection, out web.Sink) error {
+	instant, err := v.asOf(asOf)
+	if err != nil {
+		return err
+	}
+	columns, places, err := v.pickColumns(s.Columns)
+	if err != nil {
+		return err
+	}
+	return v.read(ctx, validAt(instant), s, columns, places, out)
+}
+
+func (v browsed) History(ctx context.Context, s web.Selection, out web.Sink) error {
+	columns, places, err := v.pickWithBounds(s.Columns)
+	if err != nil {
+		return err
+	}
+	return v.read(ctx, merge.Filter{}, s, columns, places, out)
+}
+
+func (v browsed) read(ctx context.Context, filter merge.Filter, s web.Selection, columns []record.Column, places []int, out web.Sink) (err error) {
+	if filter.Ranges, err = v.keyRanges(s.Key); err != nil {
+		return err
+	}
+	scan, err := v.prepareScan(filter, s.Where)
+	if err != nil {
+		return err
+	}
+	if err := out.Begin(columns); err != nil {
+		return err
+	}
+	var order []byte
+	var row record.Row
+	var serial uint64
+	return scan.each(ctx, func(values []record.Value) error {
+		for i, text := range s.Key {
+			if !spells(text, v.Columns[v.Keys[i]].Type, values[v.Keys[i]]) {
+				return nil
+			}
+		}
+		order, row = appendKeyOrder(order[:0], v.Table, values), appendPicked(row[:0], values, places)
+		if v.Sequence != nil && !filter.Current { // so that a row keeps its place among the current ones as it changes
+			order = v.Sequence.AppendOrdered(order, values[len(v.Columns)])
+		}
+		if serial++; len(v.Keys) == 0 {
+			order = binary.BigEndian.AppendUint64(order, serial)
+		}
+		if serial%1024 == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return out.Row(order, row)
+	})
+}
+
+// spells reports whether text is a value as the API gives it.
+func spells(text string, t record.Type, v record.Value) bool {
+	return v != nil && (t.Format(v) == text || t.Kind == record.Array && string(output.AppendValue(nil, t, v)) == text)
+}
+
+// keyRanges lets the target skip what cannot hold a key.
+func (v browsed) keyRanges(key []string) (ranges []record.Range, err error) {
+	if len(key) > 0 && len(key) != len(v.Keys) {
+		return nil, fault.Usage("the key of %s has %d columns, and key is given %d times\n  fix: give it once for each of %s",
+			v.Name, len(v.Keys), len(key), strings.Join(v.Describe().Keys, ", "))
+	}
+	for i, text := range key {
+		column := v.Columns[v.Keys[i]]
+		if value, err := expr.ParseValue(text, column.Type); err == nil && spells(text, column.Type, value) {
+			ranges = append(ranges, record.Range{Column: column.Name, Min: value, Max: value})
+		}
+	}
+	return ranges, nil
+}
+
+func (v browsed) Diff(ctx context.Context, fromText, toText string, out web.Sink) error {
+	if fromText == "" {
+		return fault.Usage("diff needs from\n  fix: give the earlier instant, as in from=1h+ago")
+	}
+	from, to, err := v.diffSpan(DiffOptions{From: fromText, To: toText})
+	if err != nil {
+		return err
+	}
+	d := &differ{view: v.tableView, sorter: state.NewSorter()}
+	d.out = diffSink{out, d}
+	return cmp.Or(d.run(ctx, from, to), d.sorter.Close())
+}
+
+// diffSink orders a difference's rows by the key that the differ is at.
+type diffSink struct {
+	web.Sink
+	differ *differ
+}
+
+func (s diffSink) Row(row record.Row) error { return s.Sink.Row(s.differ.key, row) }
+
+func (v browsed) Bounds(ctx context.Context, yield func(record.Type, record.Value, record.Value) error) error {
+	if v.Sequence == nil {
+		return nil
+	}
+	return v.snapshot.Scan(ctx, merge.Filter{}, func(_ merge.RowID, version merge.Version) error {
+		return yield(*v.Sequence, version.Start, version.End)
+	})
+}
+
+// pickWithBounds is pickColumns, followed by the bounds unless they are named.
+func (v *tableView) pickWithBounds(names []string) (columns []record.Column, places []int, err error) {
+	if columns, places, err = v.pickColumns(names); err != nil {
+		return nil, nil, err
+	}
+	for i, bound := range v.allColumns()[len(v.Columns):] {
+		if place := len(v.Columns) + i; !slices.Contains(places, place) {
+			columns, places = append(columns, bound), append(places, place)
+		}
+	}
+	return columns, places, nil
+}

@@ -1,0 +1,116 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/varve-cdc/varve/config"
+)
+
+// A daemon's port may not be the one in the pipeline file, so it leaves its URL in a file
+// of the state folder. It keeps that locked, since after a crash the port may be anyone's.
+const addressFiles = "daemon-*.url"
+
+// Announce leaves the server's URL in a folder until forget is called, and clears those of daemons that have died.
+func (s *Server) Announce(folder string) (forget func(), err error) {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, err
+	}
+	_, dead := announced(folder)
+	for _, path := range dead {
+		_ = os.Remove(path) // another daemon may have done so
+	}
+	path := filepath.Join(folder, "daemon-"+rand.Text()[:8]+".url")
+	lock := flock.New(path)
+	forget = func() { _, _ = os.Remove(path), lock.Close() } // one that is left is dead
+	if err = lock.Lock(); err == nil {
+		err = os.WriteFile(path, []byte(s.URL), 0o600)
+	}
+	if err != nil {
+		forget()
+		return nil, err
+	}
+	return forget, nil
+}
+
+func announced(folder string) (urls, dead []string) {
+	entries, _ := os.ReadDir(folder) // then no daemon has run
+	for _, entry := range entries {
+		if ok, _ := filepath.Match(addressFiles, entry.Name()); !ok {
+			continue
+		}
+		path := filepath.Join(folder, entry.Name())
+		url, _ := os.ReadFile(path)
+		if len(url) == 0 { // it is about to be written
+			continue
+		}
+		lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+		if free, err := lock.TryRLock(); free {
+			dead = append(dead, path)
+		} else if err == nil {
+			urls = append(urls, string(url))
+		}
+		_ = lock.Close()
+	}
+	return urls, dead
+}
+
+// AskDaemons returns the answers of the daemons that use a state folder.
+func AskDaemons(ctx context.Context, folder string, h config.HTTP) (answers []Flows, err error) {
+	if _, err := os.ReadDir(folder); errors.Is(err, os.ErrPermission) {
+		return nil, fmt.Errorf("%w\n  fix: run the command as the user that runs the daemon", err)
+	}
+	urls, _ := announced(folder)
+	client := &http.Client{Timeout: 15 * time.Second, Transport: &http.Transport{TLSClientConfig: pinned(h.CertFile), DisableKeepAlives: true}}
+	for _, url := range urls {
+		answer, err := askDaemon(ctx, client, url, h.Token)
+		if err != nil {
+			return nil, fmt.Errorf("a daemon is running at %s, and did not give its status: %w\n  fix: use its pipeline file and its token, or look at its log", url, err)
+		}
+		answers = append(answers, answer)
+	}
+	return answers, nil
+}
+
+func askDaemon(ctx context.Context, client *http.Client, url, token string) (answer Flows, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/api/v1/flows", nil)
+	if err != nil {
+		return answer, err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := client.Do(request)
+	if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return answer, errors.New(response.Status)
+	}
+	return answer, json.NewDecoder(response.Body).Decode(&answer)
+}
+
+// pinned accepts the certificate in a file and no other. It need not be for the address at which this machine reaches the daemon.
+func pinned(certFile string) *tls.Config {
+	return &tls.Config{InsecureSkipVerify: true, VerifyPeerCertificate: func(chain [][]byte, _ [][]*x509.Certificate) error {
+		rest, err := os.ReadFile(certFile)
+		for block := new(pem.Block); err == nil && block != nil; {
+			if block, rest = pem.Decode(rest); block != nil && bytes.Equal(block.Bytes, chain[0]) {
+				return nil
+			}
+		}
+		return errors.Join(errors.New("its certificate is not that in cert_file"), err)
+	}}
+}

@@ -1,0 +1,117 @@
+package web
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/merge"
+)
+
+// contentPolicy lets the console load only its own files, and turn no text into markup.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// guard stands in front of every route. Probes need no token, and come under any name.
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentPolicy)
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "no-referrer")
+		h.Set("Cache-Control", "no-store")
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			h.Set("Allow", "GET, HEAD")
+			fail(w, refusal{http.StatusMethodNotAllowed, "the API only reads", "use GET"})
+		} else if err := s.admit(r); err != nil && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
+			fail(w, err)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (s *Server) admit(r *http.Request) error {
+	site := r.Header.Get("Sec-Fetch-Site")
+	switch {
+	case !s.answersTo(r.Host):
+		return refusal{http.StatusForbidden, "the daemon does not answer to this host name", "use localhost or an IP address, or add the name to hosts under listen"}
+	case (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document":
+		return refusal{http.StatusForbidden, "a page of another site may only link here", "open the address itself"}
+	case s.Token != "" && !s.hasToken(r):
+		return refusal{http.StatusUnauthorized, "the token is missing or wrong", "send Authorization: Bearer TOKEN; in a browser, give it as the password, with any user"}
+	default:
+		return nil
+	}
+}
+
+// answersTo refuses a name that a stranger's page could have pointed at this machine. An address cannot be one.
+func (s *Server) answersTo(host string) bool {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	_, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	own, _, _ := net.SplitHostPort(s.Address)
+	return err == nil || host != "" && slices.ContainsFunc(append([]string{"localhost", own}, s.Hosts...), func(name string) bool {
+		return strings.EqualFold(name, strings.TrimSuffix(host, "."))
+	})
+}
+
+func (s *Server) hasToken(r *http.Request) bool {
+	_, given, basic := r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "Bearer") {
+		given = strings.TrimSpace(token)
+	}
+	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(s.Token))
+	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
+}
+
+// refusal is an error with its status.
+type refusal struct {
+	status       int
+	message, fix string
+}
+
+func (r refusal) Error() string { return r.message + "\n  fix: " + r.fix }
+
+func fail(w http.ResponseWriter, err error) {
+	status := http.StatusInternalServerError
+	switch refused, ok := errors.AsType[refusal](err); {
+	case ok:
+		status = refused.status
+	case errors.Is(err, merge.ErrNoTable):
+		status = http.StatusNotFound
+	case fault.IsUsage(err):
+		status = http.StatusBadRequest
+	case fault.IsTransient(err) || errors.Is(err, context.Canceled):
+		status = http.StatusServiceUnavailable
+	}
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Basic realm="Varve", charset="UTF-8"`)
+	}
+	message, fix, _ := strings.Cut(inAPITerms(err.Error()), "\n  fix: ")
+	reply(w, status, map[string]string{"error": message, "fix": fix})
+}
+
+var flagName = regexp.MustCompile(`--(as-of|where|columns|from|to)\b`)
+
+// inAPITerms names parameters where a message, which the commands share, names their flags.
+func inAPITerms(message string) string {
+	return flagName.ReplaceAllStringFunc(message, func(flag string) string { return strings.ReplaceAll(flag[2:], "-", "_") })
+}
+
+func reply(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // the client has gone
+}

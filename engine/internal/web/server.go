@@ -1,0 +1,184 @@
+// Package web serves a daemon's console, API, metrics and health. It only reads.
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/monitor"
+	"github.com/varve-cdc/varve/internal/version"
+)
+
+//go:embed static
+var static embed.FS
+
+// mostReads is how many requests may read tables at once. The flows share the daemon's memory and cores with them.
+const mostReads = 4
+
+// Options say what is served, and where.
+type Options struct {
+	Pipeline string // its name
+	Address  string
+	config.HTTP
+
+	Board  *monitor.Board
+	Tables Tables
+	Logger *slog.Logger
+}
+
+// Server listens until it is closed.
+type Server struct {
+	Options
+	URL string // at which this machine reaches it
+
+	http    *http.Server
+	reads   chan struct{}
+	stop    context.CancelFunc
+	serving sync.WaitGroup
+}
+
+// Start listens at the address, or where that is taken on a free port of its host.
+func Start(ctx context.Context, o Options) (*Server, error) {
+	s := &Server{Options: o, reads: make(chan struct{}, mostReads)}
+	secured, err := s.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := s.listen(ctx)
+	if err != nil {
+		return nil, err
+	}
+	at, scheme := *listener.Addr().(*net.TCPAddr), "http://"
+	if secured != nil {
+		listener, scheme = tls.NewListener(listener, secured), "https://"
+	} else if !at.IP.IsLoopback() {
+		s.Logger.Warn("the token and the rows cross the network unencrypted", "fix", "add tls under listen, unless a proxy in front has it")
+	}
+	if at.IP.IsUnspecified() {
+		at.IP = net.IPv4(127, 0, 0, 1)
+	}
+	s.URL = scheme + at.String()
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.http = &http.Server{
+		Handler: s.guard(s.routes()), BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadTimeout: 10 * time.Second, WriteTimeout: s.Timeout + 10*time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelDebug),
+	}
+	s.serving.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.Logger.Error("the console has stopped, and the flows go on", "cause", err.Error())
+		}
+	})
+	s.serving.Go(func() { s.Board.Watch(ctx) })
+	return s, nil
+}
+
+func (s *Server) tlsConfig() (*tls.Config, error) {
+	if s.CertFile == "" {
+		return nil, nil
+	}
+	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { // each time, so that a renewed one needs no restart
+		pair, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
+		return &pair, err
+	}
+	if _, err := load(nil); err != nil {
+		return nil, fault.Usage("listen: cannot use cert_file and key_file: %w\n  fix: give a certificate and its key in PEM, the key without a passphrase", err)
+	}
+	return &tls.Config{GetCertificate: load, MinVersion: tls.VersionTLS12}, nil
+}
+
+func (s *Server) listen(ctx context.Context) (net.Listener, error) {
+	var plain net.ListenConfig
+	ctx = context.WithoutCancel(ctx) // a signal is no fault of the address
+	listener, err := plain.Listen(ctx, "tcp", s.Address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		if s.Chosen {
+			s.Logger.Warn("the port under listen is taken, so a free one is used", "listen", s.Address)
+		}
+		host, _, _ := net.SplitHostPort(s.Address)
+		listener, err = plain.Listen(ctx, "tcp", net.JoinHostPort(host, "0"))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w\n  fix: set `listen` to an address of this machine, with a port from 1024 up", err)
+	}
+	return listener, nil
+}
+
+// Close ends the requests under way, and waits for their reads.
+func (s *Server) Close() {
+	s.stop()
+	_ = s.http.Close() // nothing is written
+	s.serving.Wait()
+	for range mostReads {
+		s.reads <- struct{}{}
+	}
+}
+
+func (s *Server) routes() http.Handler {
+	files, _ := fs.Sub(static, "static") // it is embedded
+	mux := http.NewServeMux()
+	mux.Handle("/", http.FileServerFS(files))
+	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("/readyz", s.ready)
+	mux.Handle("/metrics", s.metrics())
+	mux.HandleFunc("/api/v1/openapi.yaml", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		http.ServeFileFS(w, r, files, "openapi.yaml")
+	})
+	for _, route := range s.api() {
+		mux.HandleFunc(route.path, route.serve)
+	}
+	mux.HandleFunc("/api/", func(w http.ResponseWriter, _ *http.Request) {
+		fail(w, refusal{http.StatusNotFound, "there is no such route", "see /api/v1/openapi.yaml; in a table's name, write / as %2F"})
+	})
+	return mux
+}
+
+// ready names the flows only to a client that may see them.
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	status, text := http.StatusOK, "ready\n"
+	var details string
+	for _, flow := range s.Board.Flows() {
+		if !flow.State.Ready() {
+			status, text = http.StatusServiceUnavailable, "not ready\n"
+			details += fmt.Sprintf("flow %s: %s\n", flow.Name, flow.State)
+		}
+	}
+	if s.admit(r) == nil {
+		text += details
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(status)
+	fmt.Fprint(w, text)
+}
+
+func (s *Server) metrics() http.Handler {
+	build := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "varve_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version.String(), "pipeline": s.Pipeline},
+	})
+	build.Set(1)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(build, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(s.Board.Collectors()...)
+	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.Board.Measure(r.Context())
+		handler.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,95 @@
+// What the views of a table share.
+
+import {apiURL, get, link, tablePath} from './api.js';
+import {count, failure, fill, h, heading, instant, notice, number, refill} from './dom.js';
+
+export const [start, end] = ['__START_AT', '__END_AT'];
+
+const pageSize = 50;
+const longestValue = 2000;
+
+export function tableHeading(table, current) {
+  const tab = (part, label) => h('a', {href: link(tablePath(table.id, part)), 'aria-current': part === current && 'page'}, label);
+  return [
+    heading(table.name,
+      h('span.badge', {}, table.sequence ? 'Type 2 history' : 'Type 1, current rows only'),
+      table.complete_through && h('span.faint', {}, `in ${table.target}, complete through ${instant(table.complete_through)} UTC`)),
+    h('div.tabs', {}, tab('', 'Rows'), table.sequence && tab('diff', 'Difference'), current === 'row' && h('span', {'aria-current': 'page'}, 'Timeline')),
+  ];
+}
+
+const alignment = column => /^(int|bigint|float|double|decimal)/.test(column.type) ? 'number' : '';
+
+export const columnHeads = (table, columns) => columns.map(column =>
+  h(`th.${alignment(column)}`, {scope: 'col'}, column.name, h('small', {}, column.type, table.keys.includes(column.name) && ' · key')));
+
+// value tells NULL from the text 'NULL', and from no text.
+export function value(text) {
+  if (text === null) return h('span.null', {}, 'NULL');
+  if (text === '') return h('span.null', {}, 'empty');
+  return h('bdi', {title: text.length > 40 && text.slice(0, longestValue)}, text.length > longestValue ? `${text.slice(0, longestValue)}…` : text);
+}
+
+// cell shows a value, and before it the one that it replaced, unless that is undefined.
+export function cell(column, shown, old) {
+  return old === undefined ? h(`td.${alignment(column)}`, {}, shown)
+    : h(`td.changed.${alignment(column)}`, {}, h('del', {}, value(old)), ' ', h('ins', {}, shown));
+}
+
+// keyed links a key's value to the timeline of its row.
+export function keyed(table, row, column) {
+  const shown = value(row[column.name]);
+  if (!table.sequence || !table.keys.includes(column.name)) return shown;
+  return h('a', {href: link(tablePath(table.id, 'row'), {key: table.keys.map(name => row[name])}), title: 'Open the timeline of this row'}, shown);
+}
+
+// results shows one page at a time of a route, and keeps the view's parameters in the address.
+// Its update takes the parameters that have changed.
+export function results({signal}, table, {view, route, parameters, noun, draw}) {
+  const element = h('div.results');
+  const earlier = []; // the places of the pages before this one
+  let loading;
+
+  async function load() {
+    loading?.abort();
+    loading = new AbortController();
+    const either = AbortSignal.any([signal, loading.signal]);
+    if (signal.aborted) return;
+    history.replaceState(null, '', link(tablePath(table.id, view), parameters));
+    element.ariaBusy = 'true';
+    try {
+      const page = await get(tablePath(table.id, route), {...parameters, values: 'text', limit: pageSize}, either);
+      refill(element, page.warnings.map(warning => notice('warning', warning)),
+        h('div.card', {}, page.rows.length ? draw(page) : h('p.empty', {}, `No ${noun}s.`), footer(page)));
+    } catch (error) {
+      if (either.aborted) return;
+      fill(element, failure(error));
+    }
+    element.ariaBusy = 'false';
+  }
+
+  function footer(page) {
+    const turn = after => {
+      parameters.after = after;
+      load();
+    };
+    const download = (format, label) => h('a', {href: apiURL(tablePath(table.id, route), {...parameters, after: '', format})}, label);
+    return h('footer.pager', {},
+      h('span', {role: 'status'}, page.rows.length < page.total && `${number(page.offset + 1)}–${number(page.offset + page.rows.length)} of `, count(page.total, noun)),
+      h('span.end', {}, download('csv', 'CSV'), download('arrow', 'Arrow')),
+      h('button.previous', {type: 'button', disabled: !parameters.after, onclick: () => turn(earlier.pop())}, earlier.length || !parameters.after ? 'Previous' : 'First'),
+      h('button.next', {type: 'button', disabled: !page.next, onclick: () => earlier.push(parameters.after) && turn(page.next)}, 'Next'));
+  }
+
+  load();
+  return {
+    element,
+    update(changed) {
+      Object.assign(parameters, changed, {after: ''});
+      earlier.length = 0;
+      load();
+    },
+  };
+}
+
+export const parametersOf = ({parameters}, ...names) => Object.fromEntries([...names, 'after'].map(name => [name, parameters.get(name)]));

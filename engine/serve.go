@@ -1,0 +1,30 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/engine/internal/web"
+)
+
+// watch returns a context whose work reports to a board for the jobs, and serves that if the options say so.
+func watch(ctx context.Context, p *config.Pipeline, jobs []*job, options RunOptions) (_ context.Context, stop func(), err error) {
+	board := newBoard(jobs, options.Sources, options.Logger)
+	if ctx = board.In(ctx); options.Serve == nil {
+		return ctx, func() {}, nil
+	}
+	server, err := web.Start(ctx, web.Options{Pipeline: p.Name, Address: p.Listen, HTTP: p.HTTP, Board: board, Tables: browser{p}, Logger: options.Logger})
+	if err != nil {
+		return nil, nil, err
+	}
+	forget, err := server.Announce(p.State)
+	if err != nil { // the flows will fail for the same reason, and say how to fix it
+		options.Logger.Debug("varve status will not find this daemon", "cause", err.Error())
+		forget = func() {}
+	}
+	options.Serve(server.URL)
+	return ctx, func() {
+		forget()
+		server.Close()
+	}, nil
+}

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/engine/internal/web"
+	"github.com/varve-cdc/varve/internal/monitor"
+	"github.com/varve-cdc/varve/record"
+)
+
+// FlowStatus is how a flow is doing.
+type FlowStatus = monitor.Status
+
+// Status asks the daemons that use the pipeline's state folder about their flows. Any other flow is
+// stopped, and has what its target and its source can tell. The logger, unless nil, is warned of a target that cannot be read.
+func Status(ctx context.Context, p *config.Pipeline, logger *slog.Logger) (flows []FlowStatus, err error) {
+	answers, err := web.AskDaemons(ctx, p.State, p.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	for _, answer := range answers {
+		flows = append(flows, answer.Flows...)
+	}
+	stopped := slices.DeleteFunc(jobsOf(p), func(j *job) bool {
+		return slices.ContainsFunc(flows, func(s FlowStatus) bool { return slices.Contains(j.names(), s.Name) })
+	})
+	board := newBoard(stopped, nil, loggerOrSilence(nil))
+	for _, j := range stopped {
+		for _, flow := range j.flows {
+			if err := recallFlow(board.In(ctx), p, flow); err != nil {
+				loggerOrSilence(logger).Warn("cannot tell how far the flow has come", "flow", flow.Name, "cause", err.Error())
+			}
+		}
+	}
+	board.Measure(ctx)
+	return append(flows, board.Flows()...), ctx.Err()
+}
+
+// recallFlow tells the board what a flow's target knows of it.
+func recallFlow(ctx context.Context, p *config.Pipeline, flow config.Flow) error {
+	ctx, leave := monitor.Enter(ctx, config.Declared(flow.Name))
+	defer leave()
+	target, err := openTarget(p.Targets[flow.Target], loggerOrSilence(nil))
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	all, err := target.Flows(ctx)
+	if err != nil {
+		return err
+	}
+	for _, progress := range all {
+		if progress.Flow == flow.Name {
+			monitor.Of(ctx).Input(flow.Source).Start(&progress.Checkpoint, nil)
+		}
+	}
+	gaps, err := suspensions(ctx, target)
+	reportSuspended(ctx, slices.DeleteFunc(gaps, func(gap record.Gap) bool { return !mayWrite(ctx, target, flow, gap.Table) }))
+	return err
+}
