@@ -33,6 +33,7 @@ func (a *app) demoCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&options.Folder, "dir", "varve-demo", "the `FOLDER` for the pipeline file and the warehouse")
 	command.Flags().BoolVar(&options.NoPostgres, "no-postgres", false, "generate the changes, and start no server")
+	command.Flags().BoolVar(&options.Serve, "serve", false, "keep the shop running, and serve the console until Ctrl-C")
 	return command
 }
 

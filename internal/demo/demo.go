@@ -31,6 +31,7 @@ const scenePause = 300 * time.Millisecond
 type Options struct {
 	Folder     string // gets the pipeline file and the warehouse
 	NoPostgres bool   // generate the changes, even where PostgreSQL is installed
+	Serve      bool   // keep the shop open, with the console, until the context ends
 	Out        io.Writer
 
 	// Program is what the user types to start Varve, and Command runs one of its
@@ -60,6 +61,9 @@ func Run(ctx context.Context, options Options) error {
 	}
 	if err := d.capture(ctx); err != nil {
 		return cmp.Or(ctx.Err(), err)
+	}
+	if d.Serve {
+		return nil
 	}
 	return d.ask(ctx)
 }
@@ -91,6 +95,9 @@ func (d *demo) capture(ctx context.Context) (err error) {
 		return err
 	}
 	d.say("Read %d transactions from the log, Ada's and those of other customers.", transactions)
+	if d.Serve {
+		return d.serve(ctx, s)
+	}
 	return nil
 }
 
@@ -114,7 +121,7 @@ func (d *demo) openDatabase(ctx context.Context, s *shop) (*postgresShop, error)
 		}
 	}
 	d.say("%s, so generated changes go through the same engine.", reason)
-	generated := &generatedShop{tables: s.tables()}
+	generated := &generatedShop{tables: s.tables(), grown: make(chan struct{}, 1)}
 	d.sources, d.commit = map[string]capture.Source{"db": generated}, generated.commit
 	return nil, nil
 }
@@ -191,6 +198,8 @@ func (d *demo) ask(ctx context.Context) error {
 	} {
 		fmt.Fprintln(d.Out, "  "+d.style(cyan, d.commandLine(args...)))
 	}
+	d.heading("\nTo watch the shop live, and move through its history in a browser:")
+	fmt.Fprintln(d.Out, "  "+d.style(cyan, d.Program+" demo --serve"))
 	d.heading("\nTo keep the history of your own database:")
 	fmt.Fprintln(d.Out, "  "+d.style(cyan, d.Program+" init postgres://USER@HOST/DATABASE"))
 	return nil

@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
@@ -13,14 +14,17 @@ import (
 // own capture.Source and Session. Its first transaction is the first copy.
 type generatedShop struct {
 	tables []*record.Schema
-	log    []record.Chunk
 	last   record.Checkpoint
+	grown  chan struct{}
+
+	mu  sync.Mutex
+	log []record.Chunk // not yet read
 }
 
 func (g *generatedShop) commit(ctx context.Context, tx transaction) error {
 	g.last = record.Checkpoint{Position: g.last.Position + 1, Stamp: max(record.StampOf(time.Now()), g.last.Stamp+1)}
 	chunk := record.Chunk{Changes: tx, End: new(g.last)}
-	if g.log == nil {
+	if g.last.Position == 1 {
 		chunk.Changes, chunk.Barrier = nil, true
 		for _, table := range g.tables {
 			chunk.Gaps = append(chunk.Gaps, record.Gap{Table: table.Name, To: g.last.Stamp, Reason: "before the first copy"})
@@ -35,7 +39,13 @@ func (g *generatedShop) commit(ctx context.Context, tx transaction) error {
 	for i := range chunk.Changes {
 		chunk.Changes[i].Position, chunk.Changes[i].Stamp = g.last.Position, g.last.Stamp
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.log = append(g.log, chunk)
+	select {
+	case g.grown <- struct{}{}:
+	default:
+	}
 	return ctx.Err()
 }
 
@@ -56,15 +66,25 @@ func (g *generatedShop) Tables() []*record.Schema                  { return g.ta
 func (g *generatedShop) Ack(record.Checkpoint)                     {}
 func (g *generatedShop) Close() error                              { return nil }
 
-// Run ends with the log, as a run with Start.Once does.
-func (g *generatedShop) Run(_ context.Context, start capture.Start, emit func(record.Chunk) error) error {
-	for _, chunk := range g.log {
-		if start.Checkpoint != nil && chunk.End.Position <= start.Checkpoint.Position {
-			continue
+// Run gives each transaction once, since the demo's runs end well or not at all.
+func (g *generatedShop) Run(ctx context.Context, start capture.Start, emit func(record.Chunk) error) error {
+	for {
+		g.mu.Lock()
+		chunks := g.log
+		g.log = nil
+		g.mu.Unlock()
+		for _, chunk := range chunks {
+			if err := emit(chunk); err != nil {
+				return err
+			}
 		}
-		if err := emit(chunk); err != nil {
-			return err
+		if start.Once {
+			return nil
+		}
+		select {
+		case <-g.grown:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	return nil
 }

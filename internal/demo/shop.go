@@ -2,6 +2,7 @@ package demo
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/varve-cdc/varve/record"
 )
@@ -115,6 +116,13 @@ func (s *shop) update(table *record.Schema, column int, v record.Value) record.C
 	values := s.rows[table][s.random.IntN(len(s.rows[table]))]
 	values[column] = v
 	return record.Change{Schema: table, Op: record.Update, Row: record.NewRow(values...)}
+}
+
+func (s *shop) remove(table *record.Schema) record.Change {
+	at := s.random.IntN(len(s.rows[table]))
+	row := record.NewRow(s.rows[table][at]...)
+	s.rows[table] = slices.Delete(s.rows[table], at, at+1)
+	return record.Change{Schema: table, Op: record.Delete, Row: row}
 }
 
 func (s *shop) city() record.Value {
