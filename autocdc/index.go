@@ -8,7 +8,6 @@ import (
 
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // A table's index holds the versions that a batch may have to change: each whole,
@@ -49,7 +48,7 @@ func (t *table) recoverIndex(ctx context.Context, snapshot merge.Snapshot, log *
 	}
 	log.Info("rebuilding the key index from the target", "table", stored.Name.String())
 	update := t.index.Update()
-	err := indexTable(ctx, snapshot, t.feed != nil && stored.Sequence != nil, update)
+	err := indexTable(ctx, snapshot, t.feed != nil && stored.Sequence != nil, update.Set)
 	if err == nil {
 		err = update.Stage(stored.Revision)
 	}
@@ -59,7 +58,7 @@ func (t *table) recoverIndex(ctx context.Context, snapshot merge.Snapshot, log *
 	return update.Apply()
 }
 
-func indexTable(ctx context.Context, snapshot merge.Snapshot, asSeries bool, update *state.Update) error {
+func indexTable(ctx context.Context, snapshot merge.Snapshot, asSeries bool, set func(key, value []byte) error) error {
 	stored := snapshot.Stored()
 	var key record.Row
 	var order, value []byte
@@ -73,6 +72,6 @@ func indexTable(ctx context.Context, snapshot merge.Snapshot, asSeries bool, upd
 			key = appendInverted(key, order)
 		}
 		value = appendStoredVersion(value[:0], storedVersion{Version: v, id: id})
-		return update.Set(key, value)
+		return set(key, value)
 	})
 }

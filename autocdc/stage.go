@@ -30,6 +30,9 @@ type Config struct {
 
 	Options Router
 
+	// Shared says that other writers have other keys in the same tables. Committed is then from SurveyShare.
+	Shared bool
+
 	// Quarantine, unless nil, is the table to which a feed's bad records go.
 	// Otherwise the first of them is an error.
 	Quarantine *record.Name
@@ -113,6 +116,9 @@ func (s *Stage) recover(ctx context.Context, t *table, snapshot merge.Snapshot) 
 			return err
 		}
 	}
+	if s.config.Shared && snapshot != nil {
+		return t.recoverShared(ctx, s.config.Store, snapshot)
+	}
 	return t.recoverIndex(ctx, snapshot, s.config.Logger)
 }
 
@@ -128,12 +134,16 @@ func (s *Stage) tableFor(ctx context.Context, source record.Name) (*table, error
 				other.note.source(), source, options.Into)
 		}
 	}
+	var others *form // what other writers have made of it
 	for _, snapshot := range s.config.Writer.Tables() {
-		if snapshot.Stored().Name == options.Into {
+		if stored := snapshot.Stored(); stored.Name == options.Into && s.config.Shared && stored.Revision == "" {
+			others = storedForm(stored.Table, nil)
+		} else if stored.Name == options.Into {
 			return nil, fault.Usage("%s would be written to %s, which holds the history of another table\n  fix: change `into`", source, options.Into)
 		}
 	}
 	t := s.add(source, options)
+	t.stored = others
 	return t, s.recover(ctx, t, nil)
 }
 
@@ -172,6 +182,9 @@ func (s *Stage) take(ctx context.Context, change *record.Change) (err error) {
 		if t.latest == nil || t.latest.source != change.Schema {
 			if err := t.bind(change.Schema); err != nil {
 				return t.unbound(change, err)
+			}
+			if err := t.checkSharedColumns(); err != nil && s.config.Shared {
+				return err
 			}
 		}
 		s.recent = t

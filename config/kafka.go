@@ -24,6 +24,7 @@ type KafkaSource struct {
 	StartAt          time.Time     // zero for earliest and latest
 	MetadataInterval time.Duration // default 30s
 	Placeholder      string        // Debezium's for an unavailable value; empty for its default
+	ScaleOut         *ScaleOut     // nil where one daemon reads every partition
 }
 
 // KafkaCluster says how to reach a cluster.
@@ -72,6 +73,7 @@ func (l *loader) readKafka(s *section) *KafkaSource {
 		k.Group = l.ownName()
 	}
 	k.readStart(s.get("start"))
+	k.ScaleOut = l.readScaleOut(s.get("scale_out"))
 	k.Placeholder, _ = s.get("unavailable_value_placeholder").text()
 	if strings.HasSuffix(k.Format, "avro") && k.SchemaRegistry == nil {
 		l.report(s.line, s.key+" has the format "+k.Format+" and no schema_registry", "add it, as in schema_registry: http://registry.example.com:8081")

@@ -194,7 +194,7 @@ func formOf(s config.Stream, traits streaming.Traits) (streaming.Form, error) {
 func (r *jobRun) keep(p *config.Pipeline, flow config.Flow, tables func() []*record.Schema) func(context.Context, *streaming.Outbox) error {
 	return func(ctx context.Context, from *streaming.Outbox) error {
 		writer := runner{pipeline: p, flow: flow, memory: r.writerMemory(), RunOptions: RunOptions{
-			Once: r.Once, Logger: r.Logger.With("flow", flow.Name), Sources: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables()}},
+			Once: r.Once, share: r.share, Logger: r.Logger.With("flow", flow.Name), Sources: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables()}},
 		}}
 		if r.refreshes(flow.Name) {
 			writer.FullRefresh = []string{flow.Name}

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/state"
 	"github.com/varve-cdc/varve/streaming"
@@ -28,8 +30,15 @@ type jobRun struct {
 	retrier
 }
 
-// run runs a job, by itself where it is one flow.
 func (j *job) run(ctx context.Context, options RunOptions, memory int64) error {
+	if name, source := j.scaleOut(); source != nil && options.Sources[name] == nil {
+		return inJob(j, j.runScaled(ctx, options, memory))
+	}
+	return j.runHere(ctx, options, memory)
+}
+
+// runHere runs a job or a share of one, by itself where it is one flow.
+func (j *job) runHere(ctx context.Context, options RunOptions, memory int64) error {
 	if j.alone() {
 		r := runner{RunOptions: options, pipeline: j.pipeline, flow: j.flows[0], memory: memory}
 		r.Logger = options.Logger.With("flow", r.flow.Name)
@@ -60,12 +69,14 @@ func (r *jobRun) run(ctx context.Context) (err error) {
 			err := r.attempt(ctx, sources)
 			if errors.Is(err, streaming.ErrStateLost) {
 				return fault.StateLost(err)
+			} else if errors.Is(err, state.ErrSuperseded) {
+				return fmt.Errorf("%w: %w\n  fix: run one daemon for each flow", merge.ErrFenced, err)
 			}
 			return err
 		})
 	}
 	jobs := map[string]func(context.Context) error{resyncJob: func(ctx context.Context) error { return r.resync(ctx, attempt) }}
-	return r.retry(ctx, r.Once, r.log, func(ctx context.Context) error { return r.serve(ctx, r.folder, attempt, jobs) })
+	return r.retry(ctx, r.RunOptions, r.log, func(ctx context.Context) error { return r.serve(ctx, r.folder, attempt, jobs) })
 }
 
 // takeState opens the job's state. A folder that is missing is restored at once, since
@@ -108,7 +119,7 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 	g := r.graph(r.Transforms, r.store, r.Logger)
 	r.fresh = !r.started
 	g.Store, g.Memory, g.Once, g.Final = r.store, r.memory, r.Once, r.final
-	g.Durable = r.graphCopier()
+	g.Durable, g.FirstPosition = r.graphCopier(), r.share.FirstPosition()
 	defer r.close(g)
 	if g.Outputs, err = r.outputs(g); err != nil {
 		return err
@@ -137,6 +148,9 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 		return err
 	}
 	if _, err := g.Columns(ctx); err != nil {
+		return err
+	}
+	if err := r.claimCheckpoints(ctx); err != nil {
 		return err
 	}
 	return g.Run(ctx)

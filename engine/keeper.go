@@ -37,10 +37,14 @@ type mending struct {
 // copyTo has the state of a flow copied to the pipeline's checkpoints, if it has any.
 func (k *keeper) copyTo(p *config.Pipeline, flow string) (err error) {
 	if c := p.Checkpoints; c != nil {
-		escape := func(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
-		k.checkpoints, err = state.OpenCheckpoints(c.Location, c.Properties, path.Join(escape(p.Name), escape(flow)))
+		k.checkpoints, err = state.OpenCheckpoints(c.Location, c.Properties, checkpointsFolder(p, flow))
 	}
 	return err
+}
+
+func checkpointsFolder(p *config.Pipeline, flow string) string {
+	escape := func(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
+	return path.Join(escape(p.Name), escape(flow))
 }
 
 // checkCheckpoints looks at where a feed's flow would copy its state, and changes nothing.
@@ -161,6 +165,14 @@ func (k *keeper) aroundCommit(ctx context.Context, commit func() error) (err err
 		k.mending = mending{}
 	}
 	return err
+}
+
+// claimCheckpoints is called before a graph fences its targets.
+func (k *keeper) claimCheckpoints(ctx context.Context) error {
+	if k.checkpoints == nil {
+		return nil
+	}
+	return k.checkpoints.Claim(ctx)
 }
 
 // graphCopier returns a graph's Durable for one attempt.

@@ -18,7 +18,7 @@ func openKafka(c *config.KafkaSource, flow config.Flow, uses format.Uses, logger
 		Brokers: c.Brokers, Topics: c.Topics, Pattern: c.TopicPattern, Exclude: c.ExcludeTopics, Group: c.Group,
 		StartAtLatest: c.StartAtLatest, StartAt: c.StartAt, MetadataInterval: c.MetadataInterval,
 		Format: c.Format, Table: plainTable(flow), Reading: reading(c.Feed, uses, logger), Placeholder: c.Placeholder,
-		Logger: logger,
+		Joins: c.ScaleOut != nil, Logger: logger,
 	}
 	if o.TLS, err = loadTLS(c.TLS); err != nil {
 		return nil, err

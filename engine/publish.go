@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/shuffle"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming"
 	"github.com/varve-cdc/varve/targets/console"
@@ -71,7 +72,10 @@ func (r *jobRun) publishToKafka(o *streaming.Output, s config.Stream, d config.D
 		return topic
 	}
 	if c.Delivery == "exactly-once" || c.Delivery == "" && !realTime {
-		options.Transaction = c.Name + "_" + o.Name
+		options.Transaction = r.share.Name(c.Name + "_" + o.Name)
+	}
+	if d.Target == shuffleTarget {
+		options.Shuffle = &shuffle.Encoder{From: r.share, By: r.routes[topic]}
 	}
 	target, err := kafka.New(options)
 	if err != nil {
@@ -102,6 +106,6 @@ func kafkaOptions(c *config.KafkaTarget) (o kafka.Options, err error) {
 	return o, err
 }
 
-func topicName(name string) string {
-	return regexp.MustCompile(`[^A-Za-z0-9._-]`).ReplaceAllString(name, "_")
-}
+var notInTopicName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+
+func topicName(name string) string { return notInTopicName.ReplaceAllString(name, "_") }

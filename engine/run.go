@@ -12,6 +12,7 @@ import (
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/streaming"
 )
 
@@ -50,6 +51,9 @@ type RunOptions struct {
 
 	// Progress, unless nil, is called often, from each flow's goroutine.
 	Progress func(flow string, p Progress)
+
+	share  share.Share         // of a job that scales out
+	routes map[string][]string // of its division
 }
 
 // Run runs a pipeline's flows until ctx ends, when it commits what has arrived and
@@ -83,6 +87,9 @@ func pickJobs(p *config.Pipeline, names []string) ([]*job, error) {
 	var all []string
 	for _, j := range jobs {
 		if err := j.checkSuspension(); err != nil {
+			return nil, err
+		}
+		if _, err := j.divide(); err != nil {
 			return nil, err
 		}
 		all = append(all, j.names()...)

@@ -57,7 +57,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, r.target.Close()) }()
 
-	return r.retry(ctx, r.Once, r.Logger, r.attend)
+	return r.retry(ctx, r.RunOptions, r.Logger, r.attend)
 }
 
 // attempt runs the flow from what the target has committed. A start after a lost
@@ -79,11 +79,15 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	writer, err := r.target.Acquire(ctx, r.flow.Name)
+	writer, err := r.target.Acquire(ctx, r.share.Name(r.flow.Name))
 	if err != nil {
 		return err
 	}
-	checkpoint, committed, err := autocdc.Survey(writer.Progress(), writer.Tables(), router(r.pipeline, r.following()))
+	survey := autocdc.Survey
+	if !r.share.Whole() {
+		survey = autocdc.SurveyShare
+	}
+	checkpoint, committed, err := survey(writer.Progress(), writer.Tables(), router(r.pipeline, r.following()))
 	if err != nil {
 		return err
 	}
@@ -95,7 +99,7 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	stage, err := autocdc.Open(ctx, autocdc.Config{
 		Flow: r.flow.Name, Writer: writer, Store: r.store, Logger: r.Logger,
 		Tables: session.Tables(), Committed: committed, Options: router(r.pipeline, r.flow), Quarantine: quarantine(r.pipeline, r.flow),
-		Suspended: r.suspended, Around: r.aroundCommit,
+		Suspended: r.suspended, Around: r.aroundCommit, Shared: !r.share.Whole(),
 	})
 	if err != nil {
 		return err

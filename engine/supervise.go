@@ -18,6 +18,8 @@ const (
 	firstBackOff   = 250 * time.Millisecond
 	longestBackOff = 30 * time.Second
 
+	standbyPoll = time.Second
+
 	// onceRetries bounds the retries in a row of a run that is meant to end.
 	onceRetries = 6
 )
@@ -28,18 +30,30 @@ type retrier struct {
 	retries int  // since the last commit
 }
 
-func (r *retrier) retry(ctx context.Context, once bool, logger *slog.Logger, attempt func(context.Context) error) error {
-	for ; ; r.retries++ {
+func (r *retrier) retry(ctx context.Context, options RunOptions, logger *slog.Logger, attempt func(context.Context) error) error {
+	for standing := false; ; r.retries++ {
 		err := attempt(ctx)
 		if err == nil || ctx.Err() != nil && (errors.Is(err, context.Canceled) || fault.IsTransient(err)) {
 			return nil
 		}
-		if !fault.IsTransient(err) || !r.started || once && r.retries >= onceRetries {
+		cause, _, _ := strings.Cut(err.Error(), "\n")
+		// A full refresh that waited would take effect at some later failover.
+		if fault.IsClaimed(err) && !options.Once && (r.started || len(options.FullRefresh) == 0) {
+			if monitor.Of(ctx).Waiting(); !standing {
+				logger.Info("waiting as a standby, to take over when the other daemon ends", "cause", cause)
+			}
+			if r.retries, standing = 0, true; !pause(ctx, standbyPoll) {
+				return nil
+			}
+			continue
+		}
+		// A share starts again as a whole. A writer that took its table back by itself could have changes that another owner has superseded.
+		if !fault.IsTransient(err) || !r.started && !standing || options.Once && r.retries >= onceRetries || !options.share.Whole() {
 			return err
 		}
+		standing = standing && !r.started
 		monitor.Of(ctx).Fail(monitor.Retrying, err)
 		wait := backOff(r.retries)
-		cause, _, _ := strings.Cut(err.Error(), "\n")
 		logger.Warn("starting again from the last commit", "in", wait.String(), "cause", cause)
 		if !pause(ctx, wait) {
 			return nil

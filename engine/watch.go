@@ -37,6 +37,9 @@ func newBoard(jobs []*job, standIns map[string]capture.Source, logger *slog.Logg
 					plan.Folders = append(plan.Folders, stateFolder(j.pipeline, f))
 				}
 			}
+			if _, scaled := j.scaleOut(); i == 0 && scaled != nil {
+				plan.Folders = []string{sharesFolder(j.pipeline)}
+			}
 			board.Add(plan)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -29,16 +30,19 @@ import (
 //     show that, they are deleted only while no later run has laid its claim.
 //  4. Each run names what it stores after itself. It builds on the pieces of the newest copy, and
 //     on no others: the run before it may be paused, and about to delete those.
+//  5. A store that is ahead of its targets lays its claim before it fences them, and stops when
+//     it finds a later one. Or the newest copy could be of a run whose changes no target will take.
 type Checkpoints struct {
 	objects objectstore.Store
 	folder  string
 
-	run    string
-	copies int
-	pieces map[string]string     // by digest, the names of those that may be used again
-	tables map[string]copiedFile // Pebble's, as last copied
-	stored map[string]bool       // every object that this run knows of
-	needed map[string]bool       // by its last copy
+	run     string
+	claimed bool // and not yet started
+	copies  int
+	pieces  map[string]string     // by digest, the names of those that may be used again
+	tables  map[string]copiedFile // Pebble's, as last copied
+	stored  map[string]bool       // every object that this run knows of
+	needed  map[string]bool       // by its last copy
 }
 
 const (
@@ -101,8 +105,13 @@ func (c *Checkpoints) read(ctx context.Context, name string) (m manifest, err er
 // Start begins a run, with a copy of the store. The flow has just become the target's
 // writer, and brought its state up to the target.
 func (c *Checkpoints) Start(ctx context.Context, s *Store) error {
-	if err := c.claim(ctx); err != nil {
-		return explainCopy("copying a checkpoint", err)
+	prepare := c.Claim
+	if c.claimed {
+		prepare = c.checkClaim
+	}
+	err := prepare(ctx)
+	if c.claimed = false; err != nil {
+		return err
 	}
 	found, err := c.objects.List(ctx, c.folder)
 	if err != nil {
@@ -132,16 +141,27 @@ func (c *Checkpoints) Start(ctx context.Context, s *Store) error {
 	return c.save(ctx, s)
 }
 
-// claim names the run, after all others.
-func (c *Checkpoints) claim(ctx context.Context) error {
+// Claim names the next run, after all others. Start does so where it has not been called.
+func (c *Checkpoints) Claim(ctx context.Context) error {
 	last, err := c.lastClaim(ctx)
 	if err != nil {
-		return err
+		return explainCopy("listing the checkpoints", err)
 	}
 	var runs int
 	_, _ = fmt.Sscanf(last, "%d-", &runs) // there may be none
-	c.run, c.copies = fmt.Sprintf("%010d-%s", runs+1, strings.ToLower(rand.Text()[:8])), 0
-	return c.objects.Put(ctx, path.Join(c.folder, claimsFolder, c.run), strings.NewReader(c.run))
+	c.run, c.copies, c.claimed = fmt.Sprintf("%010d-%s", runs+1, strings.ToLower(rand.Text()[:8])), 0, true
+	return explainCopy("copying a checkpoint", c.objects.Put(ctx, path.Join(c.folder, claimsFolder, c.run), strings.NewReader(c.run)))
+}
+
+// ErrSuperseded is the error of a run that finds the claim of a later one.
+var ErrSuperseded = errors.New("a later run has claimed the checkpoints")
+
+func (c *Checkpoints) checkClaim(ctx context.Context) error {
+	last, err := c.lastClaim(ctx)
+	if err == nil && last > c.run {
+		return ErrSuperseded
+	}
+	return explainCopy("listing the checkpoints", err)
 }
 
 func (c *Checkpoints) lastClaim(ctx context.Context) (string, error) {
@@ -185,11 +205,11 @@ func (c *Checkpoints) Replace(ctx context.Context, s *Store) error {
 	if err := c.save(ctx, s); err != nil {
 		return err
 	}
-	last, err := c.lastClaim(ctx)
-	if last == c.run {
+	err := c.checkClaim(ctx)
+	if err == nil {
 		c.prune(ctx)
 	}
-	return explainCopy("listing the checkpoints", err)
+	return err
 }
 
 // prune leaves what it cannot delete for the next commit. Manifests go before pieces.

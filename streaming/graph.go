@@ -40,6 +40,9 @@ type Graph struct {
 	// an epoch that no output has been given yet. That is the moment for a copy of it.
 	Durable func(context.Context) error
 
+	// FirstPosition is where the outputs begin to count. Rows that have no key are known by that count.
+	FirstPosition record.Position
+
 	// Trigger is how long a change may wait for others to share its commit. Zero is real time.
 	Trigger time.Duration
 

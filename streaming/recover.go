@@ -86,6 +86,9 @@ func (o *outlet) recover(ctx context.Context, last *saved) (err error) {
 	if o.saved, known = last.Outputs[o.Name]; o.Form == Messages && !known {
 		o.saved.End.Stamp = record.Stamp(o.run.began)
 	}
+	if !known {
+		o.saved.End.Position = o.run.FirstPosition
+	}
 	if o.epoch = last.Epoch + 1; o.outbox == nil {
 		return nil
 	}

@@ -41,7 +41,13 @@ func (r *reader) partitions() (all []record.Partition) {
 			if p.within == "" {
 				p.within = within(topic, number)
 			}
-			all = append(all, record.Partition{Name: p.within, Behind: behind})
+			names := []string{p.within}
+			if r.moved != nil {
+				names = r.moved.Origins
+			}
+			for _, name := range names {
+				all = append(all, record.Partition{Name: name, Behind: behind})
+			}
 		}
 	})
 	return all

@@ -28,10 +28,15 @@ func (s *Source) Check(ctx context.Context, tables capture.Selection) (capture.R
 	report.Findings = s.options.checkTopics(l)
 	if members, err := session.cluster.groupMembers(ctx); err != nil {
 		report.Findings = append(report.Findings, finding(capture.Warning, err))
-	} else if members > 0 {
+	} else if members > 0 && !s.options.Joins {
 		report.Findings = append(report.Findings, capture.Finding{Severity: capture.Warning,
 			Message: fmt.Sprintf("other consumers are in the group %s, so it cannot show this flow's offsets", s.options.Group),
 			Fix:     "set group to a name that nothing else uses"})
+	}
+	if s.options.Joins && len(report.Findings) == 0 {
+		if _, _, err := session.cluster.anchor(ctx); err != nil {
+			report.Findings = append(report.Findings, finding(capture.Problem, err))
+		}
 	}
 	if session.registry != nil {
 		if err := session.registry.Ping(ctx); err != nil {

@@ -152,7 +152,7 @@ func (r *reader) poll(ctx context.Context) (idle bool, err error) {
 		return false, err
 	}
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-		if topic := r.at.Topics[p.Topic]; topic != nil && p.Partition >= 0 && int(p.Partition) < len(topic.Partitions) {
+		if topic := r.at.Topics[p.Topic]; topic != nil && p.Partition >= 0 && int(p.Partition) < len(topic.Partitions) && topic.Partitions[p.Partition] != nil {
 			topic.Partitions[p.Partition].stable = p.LastStableOffset
 		}
 	})
@@ -205,7 +205,7 @@ func messageOf(m *kgo.Record, topic *topicPosition, p *partitionPosition) envelo
 
 func (r *reader) sample(ctx context.Context, m *kgo.Record) error {
 	message, p := r.message(m)
-	if p.sampled >= sampleRecords || m.Attrs.IsControl() || m.Offset >= p.end {
+	if p.sampled >= sampleRecords || m.Attrs.IsControl() || m.Offset >= p.end || r.moved != nil {
 		return nil
 	}
 	p.sampled++
@@ -223,7 +223,7 @@ func (r *reader) take(ctx context.Context, m *kgo.Record) (err error) {
 	}
 	r.changes = r.changes[:0]
 	if !m.Attrs.IsControl() {
-		if r.changes, err = r.decoder.DecodeMessage(ctx, r.changes, message); err != nil {
+		if r.changes, err = r.decode(ctx, m, message); err != nil {
 			return err
 		}
 	}
@@ -238,6 +238,20 @@ func (r *reader) take(ctx context.Context, m *kgo.Record) (err error) {
 		return r.flush()
 	}
 	return nil
+}
+
+func (r *reader) decode(ctx context.Context, m *kgo.Record, message envelope.Message) ([]record.Change, error) {
+	if r.moved != nil {
+		change, err := r.moved.Decode(m.Value, message.Place)
+		return append(r.changes, change), err
+	}
+	changes, err := r.decoder.DecodeMessage(ctx, r.changes, message)
+	if err == nil && r.at.Share {
+		if problem := r.options.crossing(m, changes); problem != nil {
+			changes = append(changes[:0], format.Reject(message.Input, problem))
+		}
+	}
+	return changes, err
 }
 
 // crossGaps moves partitions past the offsets before their ends that hold no message,

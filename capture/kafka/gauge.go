@@ -25,7 +25,15 @@ func (s *session) Backlog(ctx context.Context, committed *record.Checkpoint) (b 
 	if committed == nil {
 		return b, nil
 	}
-	l, behind, err := s.stretches(ctx, committed.Resume)
+	resumes := []string{committed.Resume}
+	if !s.options.share.Whole() { // it answers for all the daemon's shares, and its own may have left
+		resumes, s = s.options.membership.all(), &session{options: s.options}
+		if s.cluster, err = connect(s.options); err != nil {
+			return b, err
+		}
+		defer s.cluster.Close()
+	}
+	l, behind, err := s.stretches(ctx, resumes)
 	if err != nil {
 		return b, err
 	}
@@ -52,21 +60,21 @@ func (s *session) Backlog(ctx context.Context, committed *record.Checkpoint) (b 
 }
 
 // stretches returns those that are not empty, the longest first.
-func (s *session) stretches(ctx context.Context, resume string) (l *layout, behind []stretch, err error) {
-	at, err := parsePosition(resume)
-	if err != nil {
-		return nil, nil, err
-	}
+func (s *session) stretches(ctx context.Context, resumes []string) (l *layout, behind []stretch, err error) {
 	if l, err = s.cluster.survey(ctx); err != nil {
 		return nil, nil, err
 	}
 	ends, err := s.cluster.listOffsets(ctx, l, logEnd)
-	for name, topic := range at.Topics {
-		for i, p := range topic.Partitions {
-			if i < len(ends[name]) && p.Next < ends[name][i] {
-				behind = append(behind, stretch{name, int32(i), p.Next, ends[name][i]})
-			}
+	for _, resume := range resumes {
+		at, err := parsePosition(resume)
+		if err != nil {
+			return nil, nil, err
 		}
+		at.each(s.options, func(name string, i int32, p *partitionPosition) {
+			if int(i) < len(ends[name]) && p.Next < ends[name][i] {
+				behind = append(behind, stretch{name, i, p.Next, ends[name][i]})
+			}
+		})
 	}
 	slices.SortFunc(behind, func(a, b stretch) int { return cmp.Compare(b.to-b.from, a.to-a.from) })
 	return l, behind, err

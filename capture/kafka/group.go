@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -79,6 +80,9 @@ func (m *mirror) commit(resume string) error {
 	}
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group = m.cluster.options.Group
+	if member := m.cluster.options.membership.client.Load(); member != nil {
+		request.MemberID, request.Generation = member.GroupMetadata()
+	}
 	for name, topic := range at.Topics {
 		if !m.cluster.options.selects(name) {
 			continue
@@ -87,7 +91,9 @@ func (m *mirror) commit(resume string) error {
 		id, _ := base64.RawURLEncoding.DecodeString(topic.ID) // newer brokers go by it, and older ones gave none
 		copy(t.TopicID[:], id)
 		for number, partition := range topic.Partitions {
-			t.Partitions = append(t.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: int32(number), Offset: partition.Next, LeaderEpoch: partition.Epoch})
+			if partition != nil {
+				t.Partitions = append(t.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: int32(number), Offset: partition.Next, LeaderEpoch: partition.Epoch})
+			}
 		}
 		request.Topics = append(request.Topics, t)
 	}
@@ -100,7 +106,8 @@ func (m *mirror) commit(resume string) error {
 	}
 	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+			rebalancing := at.Share && slices.Contains([]int16{kerr.RebalanceInProgress.Code, kerr.IllegalGeneration.Code, kerr.UnknownMemberID.Code}, p.ErrorCode)
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil && !rebalancing {
 				return m.cluster.failure("commit offsets to the group "+request.Group, err)
 			}
 		}
@@ -108,7 +115,7 @@ func (m *mirror) commit(resume string) error {
 	return nil
 }
 
-// groupMembers counts the consumers that have joined the group. Varve never joins it.
+// groupMembers counts the consumers that have joined the group.
 func (c *cluster) groupMembers(ctx context.Context) (int, error) {
 	request := kmsg.NewPtrDescribeGroupsRequest()
 	request.Groups = []string{c.options.Group}

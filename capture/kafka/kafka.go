@@ -1,8 +1,8 @@
 // Package kafka follows Kafka topics as a feed.
 //
-// It reads committed messages from every partition itself, and joins no consumer group.
+// It reads committed messages from every partition itself, or from one where it is a share's.
 // The flow's checkpoint holds the offsets, so they are committed together with the rows.
-// The group only gets a copy of them.
+// The consumer group only gets a copy of them, and divides the shares among the daemons.
 package kafka
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/format/envelope"
+	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -36,6 +37,9 @@ type Options struct {
 
 	// Group is the consumer group that gets a copy of the committed offsets.
 	Group string
+
+	// Joins says that the group is to have members, which are daemons that call Join.
+	Joins bool
 
 	// A new flow starts at the earliest messages, unless one of these is set.
 	StartAtLatest bool
@@ -54,6 +58,12 @@ type Options struct {
 	Logger *slog.Logger // may be nil
 
 	pattern *regexp.Regexp
+
+	membership *membership
+	share      share.Share
+	keyed      bool // the share counts on having all the messages of its keys
+	shuffled   bool // the topic is a repartition topic
+	setsAside  bool // its rows may be bad records
 }
 
 // Reading says how fields become columns. The zero value infers everything.
@@ -86,6 +96,7 @@ func New(o Options) (*Source, error) {
 		}
 	}
 	o.MetadataInterval = cmp.Or(o.MetadataInterval, 30*time.Second)
+	o.membership = &membership{resumes: map[int]string{}}
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return &Source{options: o}, nil
 }
@@ -95,6 +106,11 @@ func (s *Source) Open(ctx context.Context, tables capture.Selection) (capture.Se
 	session, err := s.connect(tables)
 	if err != nil {
 		return nil, err
+	}
+	if s.options.shuffled {
+		if err := session.cluster.createShuffled(ctx); err != nil {
+			return nil, errors.Join(err, session.Close())
+		}
 	}
 	l, err := session.cluster.survey(ctx)
 	if err == nil {
@@ -150,10 +166,18 @@ func (s *session) decoder(origins map[record.Name]string) (*envelope.Decoder, er
 
 func (s *session) Tables() []*record.Schema { return s.tables }
 
-func (s *session) Ack(checkpoint record.Checkpoint) { s.mirror.offer(checkpoint) }
+func (s *session) Ack(checkpoint record.Checkpoint) {
+	if !s.options.shuffled {
+		s.options.membership.note(s.options.share, checkpoint.Resume)
+		s.mirror.offer(checkpoint)
+	}
+}
 
 func (s *session) Close() error {
 	s.mirror.close()
+	if !s.options.shuffled {
+		s.options.membership.note(s.options.share, "")
+	}
 	s.cluster.Close()
 	if s.registry != nil {
 		s.registry.Close()

@@ -16,6 +16,7 @@ const positionVersion = 1
 type position struct {
 	Version int                       `json:"kafka"`
 	Cluster string                    `json:"cluster,omitempty"`
+	Share   bool                      `json:"share,omitempty"` // the partitions of other shares are nil
 	Topics  map[string]*topicPosition `json:"topics"`
 }
 
@@ -43,7 +44,7 @@ func parsePosition(resume string) (*position, error) {
 	unreadable := json.Unmarshal([]byte(resume), &p) != nil || p.Version != positionVersion || p.Topics == nil
 	for _, topic := range p.Topics {
 		for i := 0; topic != nil && i < len(topic.Partitions); i++ {
-			unreadable = unreadable || topic.Partitions[i] == nil || topic.Partitions[i].Next < 0
+			unreadable = unreadable || topic.Partitions[i] == nil && !p.Share || topic.Partitions[i] != nil && topic.Partitions[i].Next < 0
 		}
 		unreadable = unreadable || topic == nil
 	}
@@ -51,6 +52,17 @@ func parsePosition(resume string) (*position, error) {
 		return nil, errors.New("the flow's checkpoint is of another kind of source, or of a newer version\n  fix: rebuild the flow with run --full-refresh, or give it another name")
 	}
 	return &p, nil
+}
+
+// each visits the selected partitions.
+func (p *position) each(o *Options, visit func(topic string, number int32, p *partitionPosition)) {
+	for name, topic := range p.Topics {
+		for i := 0; i < len(topic.Partitions) && o.selects(name); i++ {
+			if topic.Partitions[i] != nil {
+				visit(name, int32(i), topic.Partitions[i])
+			}
+		}
+	}
 }
 
 func (p *position) String() string {
@@ -71,6 +83,11 @@ func (p *position) match(l *layout, o *Options) error {
 	}
 	if l.id != "" {
 		p.Cluster = l.id
+	}
+	if p.Share = !o.share.Whole(); p.Share {
+		if err := l.checkShares(o.share.Of); err != nil {
+			return err
+		}
 	}
 	for name, topic := range p.Topics {
 		switch now := l.topics[name]; {

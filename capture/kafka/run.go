@@ -1,12 +1,14 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/capture/internal/feed"
 	"github.com/varve-cdc/varve/internal/format/envelope"
+	"github.com/varve-cdc/varve/internal/shuffle"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -15,6 +17,7 @@ type reader struct {
 	*session
 	start   capture.Start
 	decoder *envelope.Decoder
+	moved   *shuffle.Decoder // in its place, for a repartition topic
 	writer  *feed.Writer
 	layout  *layout
 	at      *position
@@ -36,10 +39,16 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 		chunk.Partitions = r.partitions()
 		return emit(chunk)
 	})
+	if r.writer.SkipTo(s.options.share.FirstPosition()); s.options.shuffled {
+		r.moved = shuffle.NewDecoder(s.options.Topics[0], s.options.share, s.options.setsAside)
+	}
 	if r.decoder, err = s.decoder(feed.Origins(start)); err != nil {
 		return err
 	}
 	if start.Checkpoint != nil {
+		if !s.options.shuffled {
+			s.options.membership.note(s.options.share, start.Checkpoint.Resume)
+		}
 		if r.at, err = parsePosition(start.Checkpoint.Resume); err != nil {
 			return err
 		}
@@ -91,7 +100,7 @@ func (r *reader) replay(ctx context.Context) (err error) {
 	ends := offsets{}
 	for name, topic := range ahead.Topics {
 		for _, partition := range topic.Partitions {
-			ends[name] = append(ends[name], partition.Next)
+			ends[name] = append(ends[name], cmp.Or(partition, new(partitionPosition)).Next)
 		}
 	}
 	r.replaying = last.Position
@@ -105,11 +114,7 @@ func (r *reader) replay(ctx context.Context) (err error) {
 
 // each visits the selected partitions that the flow knows.
 func (r *reader) each(visit func(topic string, number int32, p *partitionPosition)) {
-	for name, topic := range r.at.Topics {
-		for i := 0; i < len(topic.Partitions) && r.options.selects(name); i++ {
-			visit(name, int32(i), topic.Partitions[i])
-		}
-	}
+	r.at.each(r.options, visit)
 }
 
 // discover checks what the flow knows against the cluster, and adds what is new. Where
@@ -142,14 +147,20 @@ func (r *reader) discover(ctx context.Context) (err error) {
 			r.at.Topics[name] = topic
 		}
 		for i := len(topic.Partitions); i < len(now.leaders); i++ {
-			if first := firsts[name][i]; known && first > 0 {
+			if r.at.Share && i != r.options.share.Number {
+				topic.Partitions = append(topic.Partitions, nil)
+				continue
+			}
+			if first := firsts[name][i]; r.moved != nil && first > 0 || known && first > 0 {
 				return gone(within(name, int32(i)), 0, first)
 			} else if first > 0 && !isNew {
 				r.options.Logger.Warn("the first messages of a new topic are gone already", "topic", name, "partition", i, "first_offset", first)
 			}
 			topic.Partitions = append(topic.Partitions, &partitionPosition{Next: firsts[name][i], Epoch: -1})
 		}
-		r.options.Logger.Info("following a topic", "topic", name, "partitions", len(now.leaders))
+		if !r.at.Share {
+			r.options.Logger.Info("following a topic", "topic", name, "partitions", len(now.leaders))
+		}
 	}
 	return r.writer.Barrier(r.at.String())
 }

@@ -154,9 +154,9 @@ func (s *source) claim(ctx context.Context, conn *wire.Conn) error {
 	case row[1] == "" || row[1] == fmt.Sprint(s.lastClaim.Load()):
 		return fault.Transient(fmt.Errorf("an earlier connection of this daemon still holds the lock %q", s.Name))
 	default:
-		return fmt.Errorf("another daemon follows %s as %q, on connection %s"+
+		return fault.Claimed(fmt.Errorf("another daemon follows %s as %q, on connection %s"+
 			"\n  fix: stop it, or give this source another `lock`; if its machine died, the server frees the name within %d seconds",
-			s.address, s.Name, row[1], claimSeconds)
+			s.address, s.Name, row[1], claimSeconds))
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *source) claim(ctx context.Context, conn *pgx.Conn) (*slot, error) {
 	if err != nil {
 		return nil, err
 	} else if !locked {
-		return nil, inUse("another varve")
+		return nil, fault.Claimed(inUse("another varve"))
 	}
 	var found *slot
 	free, err := within(ctx, slotPatience, func() (_ bool, err error) {

@@ -29,6 +29,16 @@ func IsTransient(err error) bool {
 	return errors.As(err, &t) && t.Transient()
 }
 
+type claimed struct{ error }
+
+func (c claimed) Unwrap() error { return c.error }
+
+// Claimed marks the error of a source that another daemon follows. A daemon waits for it as a standby.
+func Claimed(err error) error { return claimed{err} }
+
+// IsClaimed reports whether another daemon has the source.
+func IsClaimed(err error) bool { return errors.As(err, new(claimed)) }
+
 type usage struct{ error }
 
 func (u usage) Unwrap() error { return u.error }

@@ -62,6 +62,7 @@ func (b *batch) startPlan(ctx context.Context, def merge.Table, note string) (*p
 	if base, err = t.arrange(base); err != nil {
 		return nil, err
 	}
+	base = b.writer.own(base)
 	live, err := b.writer.liveFiles(base)
 	if err != nil {
 		return nil, err
@@ -75,6 +76,9 @@ func (b *batch) startPlan(ctx context.Context, def merge.Table, note string) (*p
 
 // base returns the table that a plan builds on.
 func (b *batch) base(ctx context.Context, def merge.Table) (*tableState, error) {
+	if !b.writer.share.Whole() {
+		return b.writer.sharedBase(ctx, def)
+	}
 	layout, _ := b.writer.target.layoutFor(def.Name)
 	state, define := b.writer.tables[def.Name], (*tableState).evolve
 	var err error
@@ -134,16 +138,7 @@ func (b *batch) Commit(ctx context.Context, progress merge.Progress, gaps []reco
 	}
 	w := b.writer
 	defer w.turn.give()
-	tables, err := b.stageTables(progress.Checkpoint)
-	switch {
-	case err != nil:
-		b.files.discard()
-		err = w.explainMissing(ctx, err)
-	case w.target.catalog.traits().atomic:
-		err = b.commitTogether(ctx, tables, progress, gaps)
-	default:
-		err = b.commitInOrder(ctx, tables, progress, gaps)
-	}
+	tables, err := b.commit(ctx, progress, gaps)
 	if w.err = w.resolve(ctx, b.id, err); w.err != nil {
 		w.upkeep.cancel()
 		return w.err
@@ -157,6 +152,23 @@ func (b *batch) Commit(ctx context.Context, progress merge.Progress, gaps []reco
 	}
 	w.upkeep.wake()
 	return nil
+}
+
+// commit returns the changes that the writer has yet to follow.
+func (b *batch) commit(ctx context.Context, progress merge.Progress, gaps []record.Gap) ([]*change, error) {
+	w := b.writer
+	if !w.share.Whole() {
+		return nil, b.commitShare(ctx, progress, gaps)
+	}
+	switch tables, err := b.stageTables(progress.Checkpoint); {
+	case err != nil:
+		b.files.discard()
+		return nil, w.explainMissing(ctx, err)
+	case w.target.catalog.traits().atomic:
+		return tables, b.commitTogether(ctx, tables, progress, gaps)
+	default:
+		return tables, b.commitInOrder(ctx, tables, progress, gaps)
+	}
 }
 
 func (b *batch) commitTogether(ctx context.Context, tables []*change, progress merge.Progress, gaps []record.Gap) error {

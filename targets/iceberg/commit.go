@@ -29,6 +29,8 @@ import (
 // checks its epoch, and only then commits rows: a later Acquire finds the blank table,
 // and an earlier one fails the check. The gaps are read before that check for the same reason.
 //
+// A flow that runs in shares departs from 2, as share.go explains.
+//
 // Flows share the bookkeeping tables, so a commit that loses a race for those alone
 // builds them again and retries. Locking the catalog while building them would be
 // simpler, but a paused daemon could then hold up all others.
@@ -133,19 +135,26 @@ func staleTable(err error) (namespace string, ok bool) {
 // publishWithBookkeeping commits the bookkeeping that stage builds from the latest
 // version, together with tables, whose files are synced. Those need an atomic catalog.
 func (t *target) publishWithBookkeeping(ctx context.Context, tables []*change, stage func(*fileSet) ([]*change, error)) error {
-	if err := t.turn.take(ctx); err != nil {
-		return err
-	}
-	defer t.turn.give()
-	for began, pause := time.Now(), 10*time.Millisecond; ; pause = min(pause+pause/2, time.Second) {
+	return t.contend(ctx, bookkeepingNamespace, func() error {
 		files := t.newFileSet()
 		books, err := stage(files)
 		if err != nil {
 			files.discard()
 			return err
 		}
-		err = t.publish(ctx, files, slices.Concat(tables, books)...)
-		if namespace, _ := staleTable(err); namespace != bookkeepingNamespace || time.Since(began) > contentionLimit {
+		return t.publish(ctx, files, slices.Concat(tables, books)...)
+	})
+}
+
+// contend tries a commit again for as long as it loses a race for a table in a namespace.
+func (t *target) contend(ctx context.Context, namespace string, try func() error) error {
+	if err := t.turn.take(ctx); err != nil {
+		return err
+	}
+	defer t.turn.give()
+	for began, pause := time.Now(), 10*time.Millisecond; ; pause = min(pause+pause/2, time.Second) {
+		err := try()
+		if lost, _ := staleTable(err); lost != namespace || time.Since(began) > contentionLimit {
 			return err
 		}
 		select {

@@ -105,12 +105,12 @@ func (c *compaction) write(ctx context.Context, chosen choice) error {
 	return nil
 }
 
-// stage builds the commit on the table as it is now. Rows that batches have deleted
+// catchUp fits the edit to the table as it is now. Rows that batches have deleted
 // meanwhile are in the new files still, so the same commit deletes them there.
-func (c *compaction) stage(ctx context.Context, now tableFiles) (*change, *inventory, error) {
+func (c *compaction) catchUp(ctx context.Context, now tableFiles) error {
 	present, known := setOf(now.live.data, now.live.deletes), setOf(c.base.deletes)
 	if now.state.meta.Version() != c.table.meta.Version() || slices.ContainsFunc(c.removed, func(f *liveFile) bool { return !present[f] }) {
-		return nil, nil, errOvertaken
+		return errOvertaken
 	}
 	c.table = now.state
 	var inputs []*liveFile
@@ -119,7 +119,7 @@ func (c *compaction) stage(ctx context.Context, now tableFiles) (*change, *inven
 	}
 	late, err := c.table.readDeletes(ctx, slices.DeleteFunc(slices.Clone(now.live.deletes), func(d *liveFile) bool { return known[d] }), inputs)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	again := deletions{}
 	for _, merged := range c.merges {
@@ -129,7 +129,7 @@ func (c *compaction) stage(ctx context.Context, now tableFiles) (*change, *inven
 			}
 			numbers, err := c.numbers.of(c.table.store, f)
 			if err != nil {
-				return nil, nil, err
+				return err
 			}
 			if positions := positionsOf(merged.output, merged.numbers, numbersAt(numbers, late[f])); !positions.IsEmpty() {
 				again.of(merged.output).Or(positions)
@@ -137,9 +137,14 @@ func (c *compaction) stage(ctx context.Context, now tableFiles) (*change, *inven
 		}
 	}
 	if err := c.hide(ctx, new(inventory), again); err != nil {
-		return nil, nil, err
+		return err
 	}
-	if err := c.dropDangling(now.live); err != nil {
+	return c.dropDangling(now.live)
+}
+
+// stage builds the commit on the table as it is now.
+func (c *compaction) stage(ctx context.Context, now tableFiles) (*change, *inventory, error) {
+	if err := c.catchUp(ctx, now); err != nil {
 		return nil, nil, err
 	}
 	next, live, err := c.commitOn(now.live)

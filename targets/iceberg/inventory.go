@@ -24,6 +24,7 @@ type liveFile struct {
 	partition  partition
 	kind       string
 	written    time.Time // zero for another engine's
+	common     bool      // other shares may have rows or deletes in it
 
 	span // of a data file
 
@@ -81,8 +82,10 @@ type inventory struct {
 func (s *tableState) readInventory(want func(ice.DataFile) bool) (*inventory, error) {
 	inv := new(inventory)
 	err := s.eachFile(func(entry ice.ManifestEntry) error {
+		own, others := s.whose(entry.DataFile().FilePath())
 		f, err := newLiveFile(entry.DataFile(), entry.SequenceNum())
-		if err == nil && (f.content != ice.EntryContentData || want == nil || want(entry.DataFile())) {
+		if err == nil && !others && (f.content != ice.EntryContentData || want == nil || want(entry.DataFile())) {
+			f.common = !own
 			inv.add(f)
 		}
 		return err
@@ -166,7 +169,7 @@ func (inv *inventory) dangling() []*liveFile {
 	for _, f := range inv.data {
 		live[fileID(f.location)] = true
 	}
-	return slices.DeleteFunc(slices.Clone(inv.deletes), func(f *liveFile) bool { return f.mayConcern(live) })
+	return slices.DeleteFunc(slices.Clone(inv.deletes), func(f *liveFile) bool { return f.common || f.mayConcern(live) })
 }
 
 // mayConcern reports whether a delete file may have rows for any of the data files with these ids.

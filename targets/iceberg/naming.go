@@ -18,7 +18,7 @@ import (
 // Varve's data and delete files are named varve-TABLE-UUID-KIND[-NUMBER…].EXTENSION.
 //
 // TABLE begins the table's UUID: a catalog may give two tables one folder, and upkeep must
-// keep to its own. UUID is of version 7, so a name sorts after earlier ones, which keeps
+// keep to its own. A share adds "s" and its number. UUID is of version 7, so a name sorts after earlier ones, which keeps
 // the bounds on the paths in a delete file narrow. The numbers are hexadecimal.
 const ownPrefix = "varve-"
 
@@ -85,7 +85,7 @@ func (s *tableState) folder(name string) string {
 
 func (s *tableState) newLocation(kind, extension string, numbers ...uint64) string {
 	id := uuid.Must(uuid.NewV7())
-	location := fmt.Sprintf("%s/%s%s-%x-%s", s.folder(dataFolder), ownPrefix, s.tag(), id[:], kind)
+	location := fmt.Sprintf("%s/%s%s-%x-%s", s.folder(dataFolder), ownPrefix, s.dataTag(), id[:], kind)
 	for _, n := range numbers {
 		location += "-" + strconv.FormatUint(n, 16)
 	}

@@ -64,6 +64,9 @@ func (p *plan) startSeries(part partition, key []byte) *seriesPair {
 		if part.spec != 0 || key != nil {
 			number = fileID(fmt.Sprint(kind, " ", part.spec, " ", string(key)))
 		}
+		if !p.table.share.Whole() {
+			number = fileID(fmt.Sprint(number, " ", p.table.share))
+		}
 		w.next = merge.RowID{File: number, Offset: p.live.nextNumber(number)}
 		w.name = func(first merge.RowID) string {
 			return p.table.newLocation(kind, "parquet", first.File, first.Offset)

@@ -64,11 +64,14 @@ func (p policy) chooseOnce(inv *inventory, format int) (c choice) {
 	}
 	for rest := inv.data; len(rest) > 0; {
 		series := inv.series(rest[0].series)
+		if rest = rest[len(series):]; series[0].common {
+			continue
+		}
 		weights := make([]weight, len(series))
 		for i, f := range series {
 			weights[i] = p.weigh(f, dead[fileID(f.location)], oldDead[fileID(f.location)])
 		}
-		c.data, rest = append(c.data, p.runs(weights)...), rest[len(series):]
+		c.data = append(c.data, p.runs(weights)...)
 	}
 	if format == 2 && !p.copyOnWrite {
 		c.deletes = p.deleteRuns(inv, setOf(c.data...))
@@ -98,7 +101,7 @@ func (p *policy) deleteRuns(inv *inventory, leaving map[*liveFile]bool) (runs []
 					dangling -= rows
 				}
 			}
-			if dangling < d.rows {
+			if dangling < d.rows && !d.common {
 				weights = append(weights, p.weigh(d, dangling, dangling))
 			}
 		}

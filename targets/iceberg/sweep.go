@@ -13,6 +13,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/varve-cdc/varve/internal/objectstore"
+	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -50,7 +51,7 @@ func (u *upkeep) sweep(ctx context.Context) {
 	u.mu.Unlock()
 	for some := range slices.Chunk(due, t.compactors()) {
 		_, _ = inParallel(some, func(v visit) (none struct{}, _ error) {
-			s := sweeper{target: t, cutoff: now.Add(-t.grace), fenced: u.began}
+			s := sweeper{target: t, cutoff: now.Add(-t.grace), fenced: u.began, share: u.writer.share}
 			if v.orphans {
 				s.orphaned = now.Add(-max(orphanAge, 2*t.grace))
 			}
@@ -80,8 +81,9 @@ func (u *upkeep) sweep(ctx context.Context) {
 type sweeper struct {
 	*target
 	cutoff   time.Time
-	orphaned time.Time // zero where orphans are not looked for
-	fenced   time.Time // a file that was begun since may yet be committed, however long its writer was paused
+	orphaned time.Time   // zero where orphans are not looked for
+	fenced   time.Time   // a file that was begun since may yet be committed, however long its writer was paused
+	share    share.Share // whose orphans it knows to be that
 
 	table   *tableState
 	lists   map[string]bool // the names of needed manifest lists
@@ -96,6 +98,9 @@ func (s *sweeper) run(ctx context.Context, name record.Name) error {
 	}
 	if s.table, err = s.load(name, v); s.table == nil || !s.table.meta.Properties().GetBool("gc.enabled", true) {
 		return err
+	}
+	if name.Namespace != bookkeepingNamespace {
+		s.table.share = s.share
 	}
 	listed, err := s.store.list(s.table.folder(metadataFolder))
 	if err != nil {
@@ -221,7 +226,7 @@ func (s *sweeper) deadData(removals []string, began time.Time) ([]string, error)
 			return nil, err
 		}
 		for _, o := range listed {
-			if name := parseName(o.Name); name.table == s.table.tag() && o.Modified.Before(before) && name.written.Before(fenced) {
+			if name := parseName(o.Name); name.table == s.table.dataTag() && o.Modified.Before(before) && name.written.Before(fenced) {
 				suspects[path.Base(o.Name)] = o.Name
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/datafile"
@@ -52,6 +53,7 @@ type tableState struct {
 	stored merge.Stored // its Location is "" before the first commit
 	schema datafile.Schema
 	epoch  int64
+	share  share.Share // that reads and writes it
 
 	// fingerprint is the sum of the hashes of all data and delete files. It shows
 	// whether another engine changed them, however much history has expired.
@@ -140,7 +142,7 @@ func (s *tableState) noticeOutsideChange() error {
 	})
 	if fingerprint != s.fingerprint {
 		s.fingerprint = fingerprint
-		s.stored.Revision = fmt.Sprintf("outside:%016x", fingerprint) // no batch id has a colon
+		s.stored.Revision = fmt.Sprintf("%s%016x", outsideRevision, fingerprint) // no batch id has a colon
 	}
 	return err
 }

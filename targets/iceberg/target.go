@@ -195,6 +195,7 @@ func (t *target) Flows(ctx context.Context) ([]merge.Progress, error) {
 			flows = append(flows, r.progress)
 		}
 	}
+	flows = tabledef.WithWholeFlows(flows)
 	slices.SortFunc(flows, func(a, b merge.Progress) int { return strings.Compare(a.Flow, b.Flow) })
 	return flows, nil
 }

@@ -207,6 +207,14 @@ func (u *upkeep) report(ctx context.Context, name record.Name, err error) {
 // had happened. Should it be wrong, its next commit to that table is refused as stale.
 func (u *upkeep) commit(ctx context.Context, ready []*compaction) {
 	w, t, began := u.writer, u.writer.target, time.Now()
+	if !w.share.Whole() {
+		for _, c := range ready {
+			err := w.commitSharedCompaction(ctx, c)
+			c.record(ctx, began, err)
+			u.report(ctx, c.table.stored.Name, err)
+		}
+		return
+	}
 	type outcome struct {
 		*compaction
 		change *change

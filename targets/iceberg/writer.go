@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/monitor"
+	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
@@ -21,7 +22,9 @@ const fencingTries = 5
 // writer is a flow's hold on the warehouse, for one epoch.
 type writer struct {
 	target   *target
-	flow     string
+	flow     string // as in the progress table
+	owner    string // as in the other tables
+	share    share.Share
 	epoch    int64
 	progress *merge.Progress
 	found    []merge.Snapshot
@@ -42,6 +45,7 @@ func (t *target) Acquire(ctx context.Context, flow string) (merge.Writer, error)
 		earlier.stop()
 	}
 	w := &writer{target: t, flow: flow, turn: make(turn, 1), tables: map[record.Name]*tableState{}, live: map[record.Name]*inventory{}}
+	w.owner, w.share = share.Parse(flow)
 	w.upkeep = newUpkeep(w)
 	// The progress goes first. That stops an earlier writer, which could otherwise
 	// outrun the fencing of many tables for ever.
@@ -97,7 +101,7 @@ func (w *writer) findTables(ctx context.Context) ([]*tableState, error) {
 			return nil, nil
 		}
 		meta, err := t.ownMetadata(name, versions[name])
-		if meta == nil || meta.Properties()[propFlow] != w.flow {
+		if meta == nil || meta.Properties()[propFlow] != w.owner {
 			return nil, err
 		}
 		return newTableState(t.store, name, versions[name].location, meta)
@@ -153,6 +157,11 @@ func (w *writer) fenceTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := each(tables, w.checkShares); err != nil {
+		return err
+	} else if !w.share.Whole() {
+		return w.joinTables(ctx, tables)
+	}
 	if highest := highestEpoch(tables); highest > w.epoch || highest == w.epoch && !w.fencing {
 		// That is a successor's work, or else the progress table was dropped or rolled back.
 		if _, err := w.readProgress(ctx); err != nil {
@@ -192,6 +201,7 @@ func highestEpoch(tables []*tableState) (epoch int64) {
 
 // advance follows a commit to a table. Live may be nil.
 func (w *writer) advance(state *tableState, live *inventory) {
+	state = w.own(state)
 	w.tables[state.stored.Name], w.live[state.stored.Name] = state, live
 	w.upkeep.note(state.stored.Name, tableFiles{state, live})
 }

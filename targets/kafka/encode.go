@@ -42,6 +42,12 @@ func (e *encoder) encode(chunk *record.Chunk) ([]*kgo.Record, error) {
 	}
 	for i := range chunk.Changes {
 		c := &chunk.Changes[i]
+		if e.Shuffle != nil {
+			if err := e.Shuffle.Encode(c, e.addShuffled); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		if c.Op == record.Reject {
 			e.reject(c.Message)
 			continue
@@ -54,6 +60,10 @@ func (e *encoder) encode(chunk *record.Chunk) ([]*kgo.Record, error) {
 		}
 	}
 	return e.messages, nil
+}
+
+func (e *encoder) addShuffled(partition int32, value []byte) {
+	e.messages = append(e.messages, &kgo.Record{Topic: e.Topic(record.Name{}), Partition: partition, Value: value})
 }
 
 func (e *encoder) reject(m *record.Message) {

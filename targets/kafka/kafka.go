@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/varve-cdc/varve/internal/broker"
+	"github.com/varve-cdc/varve/internal/shuffle"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -43,6 +44,9 @@ type Options struct {
 	// Transaction, unless empty, is the id of the transactions in which messages are written, and
 	// of the consumer group that holds the checkpoint of the last one.
 	Transaction string
+
+	// Shuffle, unless nil, writes a repartition topic in place of JSON.
+	Shuffle *shuffle.Encoder
 }
 
 // Target is a producer. One goroutine writes to it.
@@ -64,6 +68,9 @@ func New(o Options) (*Target, error) {
 	options := []kgo.Opt{kgo.RetryTimeout(retryTimeout), kgo.ProducerLinger(0), kgo.MetadataMinAge(100 * time.Millisecond), kgo.MaxBufferedBytes(32 << 20)}
 	if o.Transaction != "" {
 		options = append(options, kgo.TransactionalID(o.Transaction), kgo.TransactionTimeout(transactionTimeout))
+	}
+	if o.Shuffle != nil {
+		options = append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	}
 	client, err := broker.NewClient(o.Brokers, o.TLS, o.SASL, options...)
 	return &Target{options: o, client: client, encoder: encoder{Options: o}, topics: map[string][16]byte{}, flight: new(sync.WaitGroup)}, err

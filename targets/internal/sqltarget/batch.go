@@ -54,8 +54,13 @@ func (b *batch) startPlan(ctx context.Context, def merge.Table, note string) (*p
 	if err := checkDefinition(d, def); err != nil {
 		return nil, fault.OfTargetTable(def.Name, err)
 	}
-	p := newPlan(b.spool, w.tables[def.Name], &entry{Stored: merge.Stored{Table: def, Flow: w.flow(), Note: note, Revision: b.id}})
 	var err error
+	if !w.share.Whole() {
+		if def, err = w.fitShare(ctx, def); err != nil {
+			return nil, err
+		}
+	}
+	p := newPlan(b.spool, w.tables[def.Name], &entry{Stored: merge.Stored{Table: def, Flow: w.owner, Note: note, Revision: b.id}})
 	if p.stored == nil {
 		p.next.mark = "varve_" + strings.ToLower(rand.Text()[:12]) + "_key"
 		err = w.target.reading(ctx, func(conn *sql.Conn) error { return b.admit(ctx, conn, p) })
@@ -82,7 +87,7 @@ func (b *batch) admit(ctx context.Context, conn *sql.Conn, p *plan) (err error) 
 	if at := slices.IndexFunc(b.entries, func(e *entry) bool { return e.Name == p.next.Name }); at >= 0 {
 		p.next.view = b.entries[at].view // it may have outlived a table that was dropped
 	}
-	own, err := t.claimable(ctx, conn, w.flow(), p.next.Name, b.entries)
+	own, err := t.claimable(ctx, conn, w.owner, p.next.Name, b.entries)
 	if !own && err == nil {
 		return nil
 	}
@@ -125,7 +130,7 @@ func (b *batch) Commit(ctx context.Context, progress merge.Progress, gaps []reco
 		missing.findExample(ctx, w.target)
 		w.err = fault.OfTargetTable(missing.plan.next.Name, fmt.Errorf("table %s: %w", missing.plan.next.Name, missing))
 	}
-	if w.err != nil {
+	if w.err = b.inRace(ctx, w.err); w.err != nil {
 		return w.err
 	}
 	w.record = next
@@ -167,9 +172,12 @@ func (b *batch) commit(ctx context.Context, conn *sql.Conn, next flowRecord, gap
 				return err
 			}
 		}
+		if err := each(func(p *plan) error { return p.apply(ctx, conn) }); err != nil {
+			return err
+		}
 		return each(func(p *plan) error {
-			if err := p.apply(ctx, conn); err != nil {
-				return err
+			if !b.writer.share.Whole() {
+				return b.writer.enterShare(ctx, conn, p)
 			}
 			return t.books.tables.upsert(ctx, conn, p.next.row())
 		})

@@ -132,8 +132,9 @@ func gapRow(g record.Gap) record.Row { return tabledef.GapRow(g).AppendInt(int64
 // entry is a row of the list of tables.
 type entry struct {
 	merge.Stored
-	mark string
-	view string // its name in the database, or ""
+	shares sharing
+	mark   string
+	view   string // its name in the database, or ""
 }
 
 func (e *entry) layout(d Dialect) *Table { return newTable(d, e.Table, e.mark, e.view) }
@@ -145,6 +146,7 @@ type definition struct {
 	Sequence string          `json:"sequence,omitempty"`
 	Mark     string          `json:"mark"`
 	View     string          `json:"view,omitempty"`
+	Shares   sharing         `json:"shares,omitzero"`
 }
 
 type definedColumn struct {
@@ -157,7 +159,7 @@ func nameRow(name record.Name) record.Row {
 }
 
 func (e *entry) row() record.Row {
-	d := definition{Keys: e.Keys, Mark: e.mark, View: e.view}
+	d := definition{Keys: e.Keys, Mark: e.mark, View: e.view, Shares: e.shares}
 	for _, c := range e.Columns {
 		d.Columns = append(d.Columns, definedColumn{c.Name, c.Type.String()})
 	}
@@ -175,7 +177,7 @@ func entryOf(v []record.Value) (*entry, error) {
 	if err := json.Unmarshal(v[3], &d); err != nil {
 		return nil, err
 	}
-	e := &entry{mark: d.Mark, view: d.View, Stored: merge.Stored{
+	e := &entry{mark: d.Mark, view: d.View, shares: d.Shares, Stored: merge.Stored{
 		Table: merge.Table{Name: record.Name{Namespace: string(v[0]), Table: string(v[1])}, Keys: d.Keys},
 		Flow:  string(v[2]), Checkpoint: checkpointOf(v[4:]), Note: string(v[7]), Revision: string(v[8]),
 	}}

@@ -197,6 +197,7 @@ func (t *Target) Flows(ctx context.Context) (flows []merge.Progress, err error) 
 		}
 		return err
 	})
+	flows = tabledef.WithWholeFlows(flows)
 	slices.SortFunc(flows, func(a, b merge.Progress) int { return strings.Compare(a.Flow, b.Flow) })
 	return flows, err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
@@ -16,6 +17,8 @@ import (
 // writer is a flow's hold on the database, for one epoch.
 type writer struct {
 	target   *Target
+	owner    string // the flow, as its tables name it
+	share    share.Share
 	progress *merge.Progress
 	found    []merge.Snapshot
 
@@ -33,6 +36,10 @@ func (t *Target) Acquire(ctx context.Context, flow string) (merge.Writer, error)
 	}
 	w := &writer{target: t, tables: map[record.Name]*entry{}}
 	w.record.progress.Flow = flow
+	w.owner, w.share = share.Parse(flow)
+	if _, commitsDDL := t.dialect.(Locker); commitsDDL && !w.share.Whole() {
+		return nil, errNotShared
+	}
 	err := t.connected(ctx, Write, func(conn *sql.Conn) error {
 		for _, book := range t.books.all() {
 			if err := t.createBook(ctx, conn, book); err != nil {
@@ -88,7 +95,7 @@ func (w *writer) takeOver(ctx context.Context, conn *sql.Conn) error {
 		if err := w.raiseEpoch(ctx, conn); err != nil {
 			return err
 		}
-		like := nameRow(record.Name{}).Append(record.StringValue(w.flow()))
+		like := nameRow(record.Name{}).Append(record.StringValue(w.owner))
 		entries, err = t.books.entries(ctx, conn, like, t.books.tables.column("flow"))
 		return err
 	})
@@ -107,6 +114,9 @@ func (w *writer) takeOver(ctx context.Context, conn *sql.Conn) error {
 		case !o.bears(e.mark):
 			return fmt.Errorf("table %s is not the one that Varve made, or has lost its key index %s\n  fix: restore that; or rename the table, and its history begins again", e.Name, e.mark)
 		default:
+			if e, err = w.view(e); err != nil {
+				return err
+			}
 			w.tables[e.Name], w.found = e, append(w.found, &snapshot{target: t, entry: e})
 		}
 	}

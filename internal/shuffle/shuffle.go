@@ -1,0 +1,148 @@
+// Package shuffle is the format of a repartition topic, through which the shares of a flow
+// hand each other the rows that have one key.
+//
+// A message's value is a row of: the format's version, the share that wrote it, the operation,
+// the schema in JSON, the row, and the old row. That of a bad record has its place, its
+// problem and its bytes in place of the last three.
+package shuffle
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/share"
+	"github.com/varve-cdc/varve/record"
+)
+
+const version = 1
+
+// Encoder sends each row to the partition for its values in some columns. Which that is must never change.
+type Encoder struct {
+	From share.Share
+	By   []string // nil for all the columns
+
+	schema *record.Schema
+	text   []byte
+	places []int
+	key    record.Row
+}
+
+// Encode calls send with the messages for a change.
+func (e *Encoder) Encode(c *record.Change, send func(partition int32, value []byte)) error {
+	message := func(op record.Op, fields ...record.Value) []byte {
+		return append(record.Row{}.AppendInt(version).AppendInt(int64(e.From.Number)).AppendInt(int64(op)), record.NewRow(fields...)...)
+	}
+	if c.Op == record.Reject {
+		place, _ := json.Marshal(c.Message.Place) // strings and a number cannot fail
+		send(int32(e.From.Number), message(c.Op, place, record.StringValue(c.Message.Problem.Error()), c.Message.Bytes))
+		return nil
+	}
+	if err := e.adopt(c.Schema); err != nil {
+		return err
+	}
+	op, old, to := c.Op, c.Old, e.partition(c.Row)
+	if old != nil && e.partition(old) != to {
+		send(e.partition(old), message(record.Delete, e.text, record.Value(old)))
+		op, old = record.Insert, nil
+	}
+	send(to, message(op, e.text, record.Value(c.Row), record.Value(old)))
+	return nil
+}
+
+func (e *Encoder) adopt(schema *record.Schema) error {
+	if schema == e.schema {
+		return nil
+	}
+	e.places = e.places[:0]
+	for _, name := range e.By {
+		at := record.ColumnIndex(schema.Columns, name)
+		if at < 0 {
+			at = slices.IndexFunc(schema.Columns, func(c record.Column) bool { return strings.EqualFold(c.Name, name) })
+		}
+		if at < 0 {
+			return fmt.Errorf("the rows have no column %q, by which they are divided\n  fix: correct the name, or declare the column", name)
+		}
+		e.places = append(e.places, at)
+	}
+	e.schema = schema
+	e.text, _ = json.Marshal(record.Schema{Name: schema.Name, Columns: schema.Columns, Keys: schema.Keys}) // numbers and strings cannot fail
+	return nil
+}
+
+// partition passes over NULLs, so that a new column moves no row.
+func (e *Encoder) partition(row record.Row) int32 {
+	e.key = e.key[:0]
+	for _, at := range e.places {
+		e.key = append(e.key, row.At(at)...)
+	}
+	for v := record.Value(nil); e.By == nil && len(row) > 0; e.key = append(e.key, v...) {
+		v, row = row.Next()
+	}
+	return int32(xxh3.Hash(e.key) % uint64(e.From.Of))
+}
+
+// Decoder reads one partition of a topic.
+type Decoder struct {
+	// Origins name the shares that write to it. A watermark takes each for a partition, since only within one do rows keep their order.
+	Origins []string
+
+	readable bool
+	text     []byte
+	schema   *record.Schema
+	schemas  map[string]*record.Schema
+}
+
+// NewDecoder returns a decoder. Where rows may be set aside, it gives each its JSON to be kept.
+func NewDecoder(topic string, to share.Share, setsAside bool) *Decoder {
+	d := &Decoder{readable: setsAside, schemas: map[string]*record.Schema{}}
+	for from := range to.Of {
+		d.Origins = append(d.Origins, fmt.Sprintf("topic %s, partition %d (from partition %d)", topic, to.Number, from))
+	}
+	return d
+}
+
+// Decode returns the change in a message, whose memory it shares.
+func (d *Decoder) Decode(value []byte, place record.Place) (_ record.Change, err error) {
+	defer func() {
+		if recover() != nil || err != nil { // a row's lengths are not checked as it is read
+			err = fmt.Errorf("%s: the message is not one that this Varve wrote\n  fix: let nothing else write to the topic, and run one version of Varve", place)
+		}
+	}()
+	var v [6]record.Value
+	if record.Row(value).Split(v[:]); v[0].Int() != version {
+		return record.Change{}, errors.ErrUnsupported
+	}
+	place.Within = d.Origins[v[1].Int()]
+	c := record.Change{Op: record.Op(v[2].Int()), Message: &record.Message{Place: place}}
+	if c.Op == record.Reject {
+		c.Message.Problem, c.Message.Bytes = errors.New(string(v[4])), v[5]
+		return c, json.Unmarshal(v[3], &c.Message.Place)
+	}
+	if !bytes.Equal(v[3], d.text) {
+		if d.text, d.schema = bytes.Clone(v[3]), d.schemas[string(v[3])]; d.schema == nil {
+			err = json.Unmarshal(d.text, &d.schema)
+			d.schemas[string(d.text)] = d.schema
+		}
+	}
+	if c.Schema, c.Row, c.Old = d.schema, record.Row(v[4]), record.Row(v[5]); d.readable {
+		c.Message.Bytes = asJSON(c.Schema.Columns, c.Row)
+	}
+	return c, err
+}
+
+func asJSON(columns []record.Column, row record.Row) []byte {
+	text := []byte{'{'}
+	for _, column := range columns {
+		var v record.Value
+		v, row = row.Next()
+		text = append(output.AppendValue(append(output.AppendString(text, column.Name), ':'), column.Type, v), ',')
+	}
+	return append(bytes.TrimSuffix(text, []byte{','}), '}')
+}
