@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/varve-cdc/varve/internal/monitor"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/state"
 	"github.com/varve-cdc/varve/streaming/internal/keyed"
@@ -235,8 +236,10 @@ func (r *run) emit(ctx context.Context, b *batch, written chan<- *epoch) error {
 func (r *run) writeCheckpoints(ctx context.Context, written <-chan *epoch, acknowledged chan<- *epoch) error {
 	defer close(acknowledged)
 	counts, reported := make([][2]int64, len(r.nodes)), time.Now()
+	told := make([]monitor.Counts, len(r.nodes))
 	for {
 		e, err := receive(ctx, written)
+		r.tally(ctx, told)
 		if e == nil {
 			r.report(counts)
 			return err

@@ -152,6 +152,9 @@ func (p *Pipeline) Start(t testing.TB, args ...string) *Process {
 // Log returns the standard error so far.
 func (p *Process) Log() string { return p.stderr.String() }
 
+// Output returns the standard output so far.
+func (p *Process) Output() string { return p.stdout.String() }
+
 // Exited reports whether the process has ended.
 func (p *Process) Exited() bool {
 	select {

@@ -89,6 +89,10 @@ func arrowType(t record.Type) arrow.DataType {
 		return &arrow.TimestampType{Unit: arrow.Microsecond}
 	case record.TimestampTZ:
 		return &arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: "UTC"}
+	case record.TimestampNS:
+		return &arrow.TimestampType{Unit: arrow.Nanosecond}
+	case record.TimestampTZNS:
+		return &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: "UTC"}
 	case record.Array:
 		return arrow.ListOf(arrowType(*t.Element))
 	default:

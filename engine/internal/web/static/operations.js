@@ -6,7 +6,7 @@ const phases = ['wait', 'work', 'commit'];
 
 export async function showOperations({element, parameters, signal}) {
   const [kind, flow] = [parameters.get('kind') ?? '', parameters.get('flow')];
-  const [list, live] = [h('div'), h('input', {type: 'checkbox', checked: true})];
+  const [list, live] = [h('div.results'), h('input', {type: 'checkbox', checked: true})];
   fill(element,
     heading('Operations', flow && h('span.faint', {}, `of the flow ${flow}`), h('label.end', {}, live, ' Live')),
     h('div.tabs', {}, Object.entries(kinds).map(([value, label]) =>
@@ -26,7 +26,7 @@ export async function showOperations({element, parameters, signal}) {
 function grid(operations) {
   const longest = Math.max(...operations.map(o => o.seconds));
   const legend = phases.map(phase => h(`span.legend.${phase}`, {}, phase));
-  return h('div.card.scroll', {tabindex: 0}, h('table.grid', {},
+  return h('div.card', {}, h('div.scroll', {tabindex: 0}, h('table.grid', {},
     h('thead', {}, h('tr', {},
       ['Started (UTC)', 'Kind', 'Flow', 'Table'].map(name => h('th', {}, name)),
       ['Rows', 'Time'].map(name => h('th.number', {}, name)), h('th', {}, legend), h('th', {}, 'Id'))),
@@ -35,5 +35,5 @@ function grid(operations) {
       h('td.number', {}, number(o.rows)), h('td.number', {}, duration(o.seconds)),
       h('td', {title: o.error}, o.error ?? h('div.phases', {}, phases.map(phase =>
         h(`span.${phase}`, {title: `${phase}: ${duration(o.timings[phase])}`, style: {width: `${100 * o.timings[phase] / longest}%`}})))),
-      h('td.id', {}, o.id))))));
+      h('td.id', {title: o.id}, o.id)))))));
 }

@@ -38,7 +38,7 @@ export function slider(table, label, name, initial, stopsSoon, picked) {
     stops = found;
     // The first step is mostly a copy of the whole table, which would flatten the rest.
     const most = Math.max(1, ...stops.slice(1).map(stop => stop.changes));
-    fill(bars, [...stops, {changes: 0}].map(stop => h('span', {style: {height: `${100 * Math.min(stop.changes / most, 1)}%`}})));
+    fill(bars, [...stops, {changes: 0}].map(stop => h('span', {style: {height: `${100 * Math.sqrt(Math.min(stop.changes / most, 1))}%`}})));
     fill(first, instant(stops[0]?.at ?? ''));
     Object.assign(range, {max: stops.length, disabled: stops.length === 0});
     follow();

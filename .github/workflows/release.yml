@@ -1,0 +1,17 @@
+name: Release
+on:
+  push: {tags: ["v*"]}
+permissions: {contents: write}
+
+jobs:
+  release:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
+      - uses: actions/setup-go@v5
+        with: {go-version-file: go.mod}
+      - uses: goreleaser/goreleaser-action@v6
+        with: {version: "~> v2", args: release --clean}
+        env: {GITHUB_TOKEN: "${{ secrets.GITHUB_TOKEN }}"}

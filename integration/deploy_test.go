@@ -1,0 +1,173 @@
+package integration
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/testenv"
+)
+
+// deployTool runs a program at the top of the repository. None of them needs a container engine or a cluster.
+func deployTool(t *testing.T, name string, args ...string) (string, error) {
+	t.Helper()
+	command := exec.Command(testenv.Program(t, "deploy-tools", name), args...)
+	command.Dir, command.Env = "..", []string{"HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}
+	printed, err := command.CombinedOutput()
+	return string(printed), err
+}
+
+func mustDeployTool(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	printed, err := deployTool(t, name, args...)
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", name, args, err, printed)
+	}
+	return printed
+}
+
+type composeService struct {
+	Image       string
+	Environment map[string]string
+	Healthcheck *struct{}
+	Ports       []struct {
+		HostIP string `json:"host_ip"`
+	}
+	Volumes []struct{ Type, Source string }
+}
+
+func composeServices(t *testing.T, args ...string) map[string]composeService {
+	t.Helper()
+	var stack struct{ Services map[string]composeService }
+	guaranteeCheck(t, json.Unmarshal([]byte(mustDeployTool(t, "docker-compose", append(args, "config", "--format", "json")...)), &stack))
+	return stack.Services
+}
+
+func TestComposeTakesTheStack(t *testing.T) {
+	t.Parallel()
+	small, full := composeServices(t), composeServices(t, "--profile", "full")
+	if len(small) != 3 || len(full) != 10 {
+		t.Errorf("the profiles have %d and %d services", len(small), len(full))
+	}
+	for name, service := range full {
+		if !strings.HasPrefix(name, "varve") && !regexp.MustCompile(`:\d`).MatchString(service.Image) || !strings.HasPrefix(name, "load") && service.Healthcheck == nil {
+			t.Errorf("%s has no version or no health check", name)
+		}
+		for _, port := range service.Ports {
+			if port.HostIP != "127.0.0.1" {
+				t.Errorf("%s has a port on %q", name, port.HostIP)
+			}
+		}
+		for _, volume := range service.Volumes {
+			if _, err := os.Stat(volume.Source); volume.Type == "bind" && err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+}
+
+func stackFile(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("../deploy/stack", name))
+	guaranteeCheck(t, err)
+	return string(text)
+}
+
+// The pipeline files, the tables and the load are the stack's own. Of the variables that Compose sets, each address is replaced.
+func TestTheStacksPipelinesRunOnNativeServers(t *testing.T) {
+	t.Parallel()
+	load := func(kind string) string {
+		printed, err := exec.Command("sh", "../deploy/stack/load.sh", kind, "20").Output()
+		guaranteeCheck(t, err)
+		return string(printed)
+	}
+	postgres, mysql, kafka, store := testenv.Postgres(t).NewDatabase(t), testenv.MySQL(t, testenv.MySQL8), testenv.FakeKafka(t), testenv.SeaweedFS(t)
+	mysql.NewDatabase(t).Exec(t, "CREATE DATABASE shop")
+	postgres.Exec(t, stackFile(t, "shop.sql"))
+	mysql.Database("shop").Exec(t, stackFile(t, "shop.sql"))
+	kafka.CreateTopic(t, "stock", 3)
+	native := map[string]string{
+		"VARVE_LISTEN": "127.0.0.1:0", "VARVE_DATA": ".", "POSTGRES_URL": postgres.URL, "MYSQL_URL": mysql.URL("shop"), "KAFKA_BROKERS": kafka.Brokers[0],
+		"S3_ENDPOINT": store.Endpoint, "S3_SECRET": store.Secret, "CATALOG_URI": store.CatalogURL, "TABLE_BUCKET": store.NewCatalog(t), "VARVE_TOKEN": apiToken,
+	}
+	services := composeServices(t, "--profile", "full")
+	start := func(service, file string) (*testenv.Pipeline, *served) {
+		p := testenv.NewPipeline(t, stackFile(t, file))
+		for name := range services[service].Environment {
+			p.Env = append(p.Env, name+"="+native[name])
+		}
+		s := serve(t, p)
+		s.token = apiToken
+		s.Await(t, service+" to be ready", s.isReady)
+		return p, s
+	}
+	small, smallDaemon := start("varve", "varve.yaml")
+	lake, lakeDaemon := start("varve-lake", "lake.yaml")
+	for statement := range strings.Lines(load("sql")) {
+		postgres.Exec(t, statement)
+		mysql.Database("shop").Exec(t, statement)
+	}
+	kafka.Send(t, "stock", 0, strings.Split(strings.TrimSpace(load("events")), "\n")...)
+
+	// Of 20 orders, 15 are shipped and 5 of those delivered.
+	for table, s := range map[string]*served{"public.orders": smallDaemon, "postgres.orders": lakeDaemon, "mysql.orders": lakeDaemon, "kafka.stock": lakeDaemon} {
+		want := `"total":40,`
+		if table == "kafka.stock" {
+			want = `"total":20,`
+		}
+		s.Await(t, table+" to have "+want, func() bool {
+			return strings.Contains(s.request(http.MethodGet, "/api/v1/tables/"+table+"/history?limit=1").body, want)
+		})
+	}
+	small.Run(t, "verify")
+	lake.Run(t, "verify")
+}
+
+func TestHelmRendersAPipelineThatLoads(t *testing.T) {
+	chart := []string{"deploy/helm/varve", "-f", "deploy/helm/example-values.yaml"}
+	mustDeployTool(t, "helm", append([]string{"lint", "--strict"}, chart...)...)
+	render := func(values string) (string, error) {
+		return deployTool(t, "helm", append([]string{"template", "shop", "--set", values}, chart...)...)
+	}
+	rendered, err := render("tlsSecretName=certificate,serviceMonitor=true,pipeline.listen.max_rows=5000000,pipeline.listen.hosts={varve.test}")
+	if err != nil {
+		t.Fatalf("%v\n%s", err, rendered)
+	}
+	objects := map[string]string{}
+	var pipeline string
+	for text := range strings.SplitSeq(strings.TrimPrefix(rendered, "---\n"), "\n---\n") {
+		var object struct {
+			Kind string
+			Data map[string]string
+		}
+		guaranteeCheck(t, yaml.Unmarshal([]byte(text), &object))
+		objects[object.Kind], pipeline = text, pipeline+object.Data["varve.yaml"]
+	}
+	pgContains(t, objects["StatefulSet"], "replicas: 2", "runAsNonRoot: true", "path: /readyz, port: http, scheme: HTTPS", "secretName: \"certificate\"")
+	pgContains(t, objects["ServiceMonitor"], "VARVE_TOKEN")
+	t.Setenv("VARVE_TOKEN", apiToken)
+	t.Setenv("DATABASE_URL", "postgres://varve@127.0.0.1/shop")
+	t.Setenv("CATALOG_URL", "postgres://varve@127.0.0.1/catalog")
+	p, err := config.Parse("/etc/varve/varve.yaml", pipeline)
+	guaranteeCheck(t, err)
+	if h := p.HTTP; p.Listen != "0.0.0.0:7420" || p.State != "/var/lib/varve/state" || h.Token != apiToken || h.CertFile == "" || h.MaxRows != 5_000_000 || len(h.Hosts) != 5 {
+		t.Errorf("the chart made:\n%s", pipeline)
+	}
+	if printed, err := render("pipeline.targets.local.type=sqlite"); err == nil || !strings.Contains(printed, "replicas cannot share it") {
+		t.Errorf("replicas with a target each: %v\n%s", err, printed)
+	}
+}
+
+func TestTheWorkflowsAndTheReleaseFileAreValid(t *testing.T) {
+	t.Parallel()
+	mustDeployTool(t, "actionlint", "-shellcheck=", "-pyflakes=", ".github/workflows/ci.yml", ".github/workflows/release.yml")
+	mustDeployTool(t, "goreleaser", "check")
+}
