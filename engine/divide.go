@@ -206,8 +206,11 @@ func (d *division) cut(s *config.Stream, rows *spread, by []string) {
 		}
 	}
 	s.Input = config.Flow{Name: s.Name, Source: name, From: s.Writer(config.Destination{}).From, Trigger: s.Input.Trigger, Quarantine: s.Input.Quarantine}
-	if s.Upstream, s.Steps, s.Watermark = "", nil, rows.watermark; s.Watermark == nil {
+	if s.Upstream, s.Steps, s.Watermark = "", nil, nil; rows.watermark == nil {
 		s.LateInto = nil
+	} else {
+		s.Watermark = new(*rows.watermark)
+		s.Watermark.Carried = true
 	}
 	rows.by, rows.ownKey, rows.round = by, false, c.round
 }

@@ -75,7 +75,7 @@ func (r *jobRun) publishToKafka(o *streaming.Output, s config.Stream, d config.D
 		options.Transaction = r.share.Name(c.Name + "_" + o.Name)
 	}
 	if d.Target == shuffleTarget {
-		options.Shuffle = &shuffle.Encoder{From: r.share, By: r.routes[topic]}
+		o.Marks, options.Shuffle = true, &shuffle.Encoder{From: r.share, By: r.routes[topic]}
 	}
 	target, err := kafka.New(options)
 	if err != nil {

@@ -47,6 +47,7 @@ func sourceConforms(t *testing.T, newDatabase func(*testing.T) sourceDatabase) {
 		{"ResyncStoresOnlyDifferences", conformsInResync},
 		{"TheLogGoesOnDuringAResync", conformsDuringResync},
 		{"ABadTableIsSuspendedUntilItsResync", conformsInSuspension},
+		{"AStandbyTakesOver", conformsAsStandby},
 		{"ALostStateFolderIsRebuilt", conformsInLostState},
 		{"BothTriggersGiveOneHistoryAcrossRestarts", conformsInTriggers},
 		{"UpdatesWithinASecondKeepTheirOrder", conformsInBursts},

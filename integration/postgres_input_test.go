@@ -67,7 +67,8 @@ func TestPostgresBadInputGivesOneMessageAndLosesNothing(t *testing.T) {
 		"a second daemon": func(t *testing.T, f *pgFlow) {
 			first := f.start()
 			refuses(f, 1, pgOptions{}, "already running")
-			refuses(f, 1, pgOptions{top: "state: other"}, "in use by another varve")
+			f.configure(pgOptions{top: "state: other"})
+			pgOneMessage(t, f.Try(t, "run", "--once"), 1, "in use by another varve")
 			f.commit(first, "UPDATE t SET v = v")
 			first.Stop(t)
 			if strings.Contains(first.Log(), "starting again") {

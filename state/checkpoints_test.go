@@ -106,7 +106,10 @@ func TestADaemonThatWasReplacedDeletesNoCopy(t *testing.T) {
 	old := startDaemon(t, remote, "")
 	old.commit(t, "1", batch(1, 3000), nil)
 	startDaemon(t, remote, "1") // whose copy is made of the old one's pieces
-	must(t, errors.Join(old.Clear(), old.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false), old.copies.Replace(t.Context(), old.Store)))
+	must(t, errors.Join(old.Clear(), old.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false)))
+	if err := old.copies.Replace(t.Context(), old.Store); !errors.Is(err, ErrSuperseded) {
+		t.Fatalf("the old daemon goes on: %v", err)
+	}
 	if !maps.Equal(contents(t, startDaemon(t, remote, "1").Space("t")), batch(1, 3000)) {
 		t.Fatal("the contents are not those of the last commit")
 	}

@@ -172,6 +172,10 @@ type Output struct {
 	Form    Form
 	Rejects bool // it takes the stream's bad records
 
+	// Marks ends an epoch in which the stream's watermark has moved with a Describe that has no
+	// schema, and that watermark as its message's time. It is for a stream whose watermark is Carried.
+	Marks bool
+
 	// Either Consume takes an outbox until that ends, or Eager is set.
 	Consume func(ctx context.Context, from *Outbox) error
 	Eager   Eager

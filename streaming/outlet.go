@@ -28,7 +28,8 @@ type outlet struct {
 	has   Committed // by the target, at the start
 	saved savedOutput
 	epoch uint64
-	used  bool // in this epoch
+	used  bool  // in this epoch
+	mark  int64 // the last that it told, if not zero
 
 	copying bool // a copy has begun, perhaps before the stream had a shape
 
@@ -52,6 +53,9 @@ func (o *outlet) take(ctx context.Context, b *batch) error {
 	if err != nil || b.epoch == nil {
 		return err
 	}
+	if err := o.tellMark(ctx, b); err != nil {
+		return err
+	}
 	if o.Eager != nil {
 		b.epoch.sent = append(b.epoch.sent, o.Eager.Sent())
 	} else if err := o.close(ctx, b); err != nil {
@@ -61,6 +65,18 @@ func (o *outlet) take(ctx context.Context, b *batch) error {
 	b.epoch.saved.Outputs[o.Name] = o.saved
 	o.epoch, o.used = o.epoch+1, false
 	return nil
+}
+
+func (o *outlet) tellMark(ctx context.Context, b *batch) error {
+	if !o.Marks {
+		return nil
+	}
+	mark := b.slots[o.node.number].mark
+	if mark == o.mark || mark == op.Dawn {
+		return nil
+	}
+	o.mark = mark
+	return o.write(ctx, &record.Chunk{Changes: []record.Change{{Op: record.Describe, Message: &record.Message{Time: record.Stamp(mark)}}}})
 }
 
 // close has the target commit an epoch. A table commits one that is empty too, so that its complete_through moves on.

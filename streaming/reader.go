@@ -130,6 +130,9 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 			in.batch.asides = append(in.batch.asides, aside{stream: n.stream.Name, bad: change.Message})
 			continue
 		}
+		if change.Schema == nil { // a mark
+			continue
+		}
 		if change.Schema != r.schema {
 			if !r.selects(change.Schema.Name) {
 				continue

@@ -126,7 +126,7 @@ func (w *watermark) process(_ context.Context, n *node, b *batch, next func(*bat
 	least := w.review(b.now)
 	for i, p := range own {
 		it := &out.items[i]
-		if it.Mark = n.mark; it.Time > p.latest && !it.Retract {
+		if it.Mark = n.mark; it.Time > p.latest && !it.Retract && !w.Carried {
 			was := p.latest
 			if p.latest = it.Time; len(w.partitions) == 1 {
 				least = p.latest
@@ -134,6 +134,12 @@ func (w *watermark) process(_ context.Context, n *node, b *batch, next func(*bat
 				least = w.review(b.now)
 			}
 			n.mark = max(n.mark, least-w.Delay.Microseconds())
+		}
+	}
+	for i := 0; listed && w.Carried && b.chunk != nil && i < len(b.chunk.Changes); i++ {
+		if c := &b.chunk.Changes[i]; c.Op == record.Describe {
+			p := w.named(c.Message.Place.Within)
+			p.latest, p.heard = max(p.latest, int64(c.Message.Time)+w.Delay.Microseconds()), b.now
 		}
 	}
 	for i := 0; listed && b.chunk != nil && i < len(b.partitions); i++ {

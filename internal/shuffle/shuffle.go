@@ -3,7 +3,8 @@
 //
 // A message's value is a row of: the format's version, the share that wrote it, the operation,
 // the schema in JSON, the row, and the old row. That of a bad record has its place, its
-// problem and its bytes in place of the last three.
+// problem and its bytes in place of the last three. A Describe goes to every partition, and has
+// only the watermark of the share that wrote it.
 package shuffle
 
 import (
@@ -38,6 +39,12 @@ type Encoder struct {
 func (e *Encoder) Encode(c *record.Change, send func(partition int32, value []byte)) error {
 	message := func(op record.Op, fields ...record.Value) []byte {
 		return append(record.Row{}.AppendInt(version).AppendInt(int64(e.From.Number)).AppendInt(int64(op)), record.NewRow(fields...)...)
+	}
+	if c.Op == record.Describe {
+		for to := range e.From.Of {
+			send(int32(to), message(c.Op, record.IntValue(int64(c.Message.Time))))
+		}
+		return nil
 	}
 	if c.Op == record.Reject {
 		place, _ := json.Marshal(c.Message.Place) // strings and a number cannot fail
@@ -90,7 +97,7 @@ func (e *Encoder) partition(row record.Row) int32 {
 
 // Decoder reads one partition of a topic.
 type Decoder struct {
-	// Origins name the shares that write to it. A watermark takes each for a partition, since only within one do rows keep their order.
+	// Origins name the shares that write to it. A watermark takes each for a partition.
 	Origins []string
 
 	readable bool
@@ -121,7 +128,11 @@ func (d *Decoder) Decode(value []byte, place record.Place) (_ record.Change, err
 	}
 	place.Within = d.Origins[v[1].Int()]
 	c := record.Change{Op: record.Op(v[2].Int()), Message: &record.Message{Place: place}}
-	if c.Op == record.Reject {
+	switch c.Op {
+	case record.Describe:
+		c.Message.Time = record.Stamp(v[3].Int())
+		return c, nil
+	case record.Reject:
 		c.Message.Problem, c.Message.Bytes = errors.New(string(v[4])), v[5]
 		return c, json.Unmarshal(v[3], &c.Message.Place)
 	}

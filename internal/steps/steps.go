@@ -134,6 +134,10 @@ type Watermark struct {
 
 	// FollowsClock moves the watermark on with the clock once every partition is idle.
 	FollowsClock bool
+
+	// Carried says that the partitions are earlier steps, which tell their own watermarks. The
+	// rows' times say nothing then, since those steps may have changed their order.
+	Carried bool
 }
 
 // The output modes.
