@@ -114,7 +114,7 @@ func (s *Stage) Commit(ctx context.Context) (_ *record.Checkpoint, err error) {
 			return nil, err
 		}
 	}
-	b.target, b.gaps, b.end, b.settled = nil, nil, nil, 0
+	b.target, b.gaps, b.end, b.settled, s.progress = nil, nil, nil, 0, &progress
 	return &progress.Checkpoint, b.pending.clear()
 }
 

@@ -1,6 +1,7 @@
 package autocdc
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ type definition struct {
 	keys     []int // places in the source's columns
 	sequence record.Type
 	reader   *reader
+	ignored  []string // new columns that are kept out
 }
 
 // table returns the target table. Where the target has it already, the result is the
@@ -35,6 +37,9 @@ func (d *definition) table(stored *form) (form, error) {
 			next.Sequence = stored.Sequence
 		}
 	}
+	if err := cmp.Or(d.screenColumns(stored), d.checkRetain()); err != nil {
+		return form{}, err
+	}
 	var fed []int
 	for i, column := range d.source.Columns {
 		if !d.stores(i) {
@@ -45,7 +50,11 @@ func (d *definition) table(stored *form) (form, error) {
 		}
 		fed = append(fed, next.admit(column, d.source.Field(i)))
 	}
-	next.freeNames(fed)
+	own, err := d.admitMetadata(&next, fed)
+	if err != nil {
+		return form{}, err
+	}
+	next.freeNames(append(fed, own...))
 	for _, key := range d.keys {
 		next.Keys = append(next.Keys, slices.Index(next.fields, d.source.Field(key)))
 	}
@@ -61,7 +70,8 @@ func (d *definition) table(stored *form) (form, error) {
 }
 
 func (d *definition) stores(i int) bool {
-	return d.Stored.PicksField(d.source.Columns[i].Name, d.source.Field(i)) || slices.Contains(d.keys, i)
+	name, field := d.source.Columns[i].Name, d.source.Field(i)
+	return d.Stored.PicksField(name, field) && !d.forgotten.HasColumn(name, field) && !slices.Contains(d.ignored, name) || slices.Contains(d.keys, i)
 }
 
 // checkColumn refuses a source column that cannot be stored. Its errors go on from the column's name.

@@ -32,6 +32,7 @@ const (
 const (
 	inheritsNulls = 1 << iota // ignore_null_updates
 	isTombstone               // in a batch only
+	isFloor                   // retain has let go of all before it
 )
 
 // sequence is the entry's place in time.
@@ -55,7 +56,7 @@ func (e *entry) standsAlone() bool { return e.flags&inheritsNulls == 0 && len(e.
 
 // repeats reports whether two entries say the same.
 func (e *entry) repeats(other *entry) bool {
-	return sameRow(e.row, other.row) && e.flags == other.flags && slices.Equal(e.unchanged, other.unchanged)
+	return sameRow(e.row, other.row) && (e.flags^other.flags)&^isFloor == 0 && slices.Equal(e.unchanged, other.unchanged)
 }
 
 // inherit works out the entry's row from that of the one before it.

@@ -145,7 +145,7 @@ func (t *table) unbound(change *record.Change, cause error) error {
 	// it has no event for the mark to touch, so the mark need not wait for a commit.
 	t.feed.addMark(mark{entry: entry{
 		order: append(appendLogBase(nil, change.Message.Order), rankTruncate),
-		event: event{at: record.IntValue(int64(change.Message.Time))},
+		event: event{at: record.IntValue(int64(change.Message.Time)), cause: causeOf(opTruncate)},
 	}})
 	update := t.feed.events.Update()
 	if err := errors.Join(t.feed.save(update), update.Stage("")); err != nil {

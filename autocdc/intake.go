@@ -33,7 +33,8 @@ func (s *Stage) takeFed(t *table, change *record.Change) error {
 		return nil
 	}
 	if len(s.oldKey) > 0 && !bytes.Equal(s.oldKey, s.key) {
-		if err := s.pendEntry(t, s.oldKey, &entry{order: e.order, position: e.position, event: event{at: e.at}}); err != nil {
+		e.cause = s.causeOf(t, change, opKeyChange)
+		if err := s.pendEntry(t, s.oldKey, &entry{order: e.order, position: e.position, event: event{at: e.at, cause: e.cause}}); err != nil {
 			return err
 		}
 	}
@@ -41,6 +42,9 @@ func (s *Stage) takeFed(t *table, change *record.Change) error {
 }
 
 func (s *Stage) pendEntry(t *table, key []byte, e *entry) error {
+	if t.options.forgotten != nil && s.forgets(t, key) {
+		return nil
+	}
 	s.value = appendWaiting(s.value[:0], e)
 	return s.batch.pending.add(t.number, key, s.value)
 }
@@ -50,7 +54,7 @@ func (s *Stage) beginExport(t *table, change *record.Change) error {
 		return fmt.Errorf("the source sent an export of %s with no sequence, or with no barrier before it", change.Schema.Name)
 	}
 	at := slices.Clone(change.Row.At(0))
-	t.feed.export = entry{order: append(t.latest.reader.sequence.AppendOrdered(nil, at), rankEvent), event: event{at: at}}
+	t.feed.export = entry{order: append(t.latest.reader.sequence.AppendOrdered(nil, at), rankEvent), event: event{at: at, cause: slices.Clone(s.causeOf(t, change, opDelete))}}
 	t.truncates = append(t.truncates, truncate{s.batch.pending.nextOrdinal(), appendWaiting(nil, &t.feed.export)})
 	s.batch.touch(t)
 	return nil
@@ -73,6 +77,9 @@ func (s *Stage) readEntry(t *table, change *record.Change) (e entry, op record.O
 	}
 	if err := s.placeEntry(&e, t, change, op); err != nil {
 		return e, op, err
+	}
+	if l.meta != nil {
+		e.cause = s.causeOf(t, change, t.opOf(op))
 	}
 	if e.flags&isTombstone == 0 {
 		if err := t.feed.watch(e.at, l.reader); err != nil {

@@ -22,6 +22,11 @@ type layout struct {
 	untracked []bool
 	dropped   record.Value // for each target column, 1 if a database's table has lost it; or nil
 
+	meta        *metadata    // nil unless some is asked for
+	frozen      record.Value // like dropped, for the columns that a version keeps as it began
+	keepsLatest bool         // those include a source's, so the index must have the key's latest row too
+	ignored     []string
+
 	values []record.Value // scratch, as long as the source row
 }
 
@@ -31,13 +36,16 @@ func newLayout(source *record.Schema, options Options, stored *form) (*layout, e
 		if err := d.resolveFeed(stored); err != nil {
 			return nil, err
 		}
+		if err := d.checkUnmasked(); err != nil {
+			return nil, err
+		}
 	}
 	table, err := d.table(stored)
 	if err != nil {
 		return nil, err
 	}
 	l := &layout{
-		source: source, table: table, reader: d.reader,
+		source: source, table: table, reader: d.reader, meta: newMetadata(table, options), ignored: d.ignored,
 		identical: len(table.Columns) == len(source.Columns),
 		untracked: make([]bool, len(table.Columns)),
 		values:    make([]record.Value, len(source.Columns)),
@@ -52,10 +60,14 @@ func newLayout(source *record.Schema, options Options, stored *form) (*layout, e
 		l.identical = l.identical && from == i
 		// A column that is no longer stored turns NULL. It counts as tracked, so
 		// that this starts a version and the older ones keep their values.
-		l.untracked[i] = from >= 0 && !d.Tracked.PicksField(column.Name, field)
+		isMeta := field.Generation == metaGeneration
+		l.untracked[i] = from >= 0 && !d.Tracked.PicksField(column.Name, field) || isMeta
+		if typeTwo := table.Sequence != nil; isMeta && l.meta != nil || typeTwo && l.untracked[i] && (isMeta || options.KeepsFirst) {
+			l.frozen, l.keepsLatest = marked(l.frozen, i), l.keepsLatest || !isMeta && options.Feed == nil
+		}
 		excluded := field != record.Field{} && (source.FieldIndex(field) >= 0 || !d.Stored.PicksField(column.Name, field))
-		if from < 0 && !excluded && options.Feed == nil && table.Sequence != nil {
-			l.dropped = append(append(l.dropped, make([]byte, i-len(l.dropped))...), 1)
+		if from < 0 && !excluded && !isMeta && options.Feed == nil && table.Sequence != nil {
+			l.dropped = marked(l.dropped, i)
 		}
 	}
 	if !slices.Contains(l.untracked, true) {
@@ -65,6 +77,19 @@ func newLayout(source *record.Schema, options Options, stored *form) (*layout, e
 		l.keys = append(l.keys, l.from[key])
 	}
 	return l, nil
+}
+
+// marked returns marks with one for a column that comes after theirs.
+func marked(marks record.Value, column int) record.Value {
+	return append(append(marks, make([]byte, column-len(marks))...), 1)
+}
+
+// withFrozen returns a row, which may be nil, with the frozen columns of another.
+func (l *layout) withFrozen(row, begun record.Row) record.Row {
+	if l.frozen == nil || row == nil {
+		return row
+	}
+	return appendWithDropped(nil, row, begun, l.frozen)
 }
 
 // appendKey appends the key of a source row.

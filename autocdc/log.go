@@ -35,12 +35,12 @@ func (s *Stage) takeLogged(ctx context.Context, t *table, change *record.Change)
 		return s.endResync(at)
 	case record.BeginCopy:
 		s.countAsCopied(t, change.Stamp)
-		if t.stored == nil {
+		if t.stored == nil && !change.Schema.Unchecked { // or only sorting shows a key that comes twice
 			return s.batch.startEdits(ctx, s.config.Writer, t, t.latest)
 		}
 		fallthrough // a later copy is a truncate and inserts, which net to the real differences
 	case record.Truncate:
-		t.resyncing, t.truncates = false, append(t.truncates, truncate{s.batch.pending.nextOrdinal(), appendEvent(nil, event{at: at})})
+		t.resyncing, t.truncates = false, append(t.truncates, truncate{s.batch.pending.nextOrdinal(), appendEvent(nil, event{at: at, cause: s.causeOf(t, change, t.opOf(change.Op))})})
 		return nil
 	default:
 		return s.takeRow(t, change, at)
@@ -61,7 +61,10 @@ func (s *Stage) takeRow(t *table, change *record.Change, at record.Value) (err e
 	if s.key, err = t.latest.appendKey(s.key[:0], change.Row); err != nil {
 		return t.blame(fmt.Errorf("a change of %s: %w", change.Schema.Name, err))
 	}
-	e := event{at: at}
+	e := event{at: at, adds: change.Schema.Unchecked && (change.Op == record.Insert || change.Op == record.Copy)}
+	if t.latest.meta != nil {
+		e.cause = s.causeOf(t, change, t.opOf(change.Op))
+	}
 	if change.Op != record.Delete {
 		s.row = t.latest.appendRow(s.row[:0], change.Row)
 		e.row, e.unchanged, e.dropped = s.row, t.latest.targetColumns(change.Unchanged), t.latest.dropped
@@ -69,6 +72,9 @@ func (s *Stage) takeRow(t *table, change *record.Change, at record.Value) (err e
 	if t.edits != nil {
 		if change.Op != record.Copy {
 			return fmt.Errorf("the source sent a change of %s with no barrier after its first copy", change.Schema.Name)
+		}
+		if t.options.forgotten != nil && s.forgets(t, s.key) {
+			return nil
 		}
 		// A first copy meets no stored version and no key twice, so it need not wait.
 		t.edits.rule.begin(storedVersion{})
@@ -90,12 +96,16 @@ func (s *Stage) takeRow(t *table, change *record.Change, at record.Value) (err e
 		}
 	}
 	if !bytes.Equal(from, s.key) {
+		e.cause, e.adds = s.causeOf(t, change, opKeyChange), change.Schema.Unchecked
 		return s.changeKey(t, e)
 	}
 	return s.pend(t, s.key, e)
 }
 
 func (s *Stage) pend(t *table, key []byte, e event) error {
+	if t.options.forgotten != nil && s.forgets(t, key) {
+		return nil
+	}
 	s.value = appendEvent(s.value[:0], e)
 	return s.batch.pending.add(t.number, key, s.value)
 }
@@ -112,7 +122,7 @@ func (s *Stage) changeKey(t *table, e event) error {
 			e.row, e.unchanged = appendFilled(nil, e.row, previous, e.unchanged), nil
 		}
 	}
-	if err := s.pend(t, s.oldKey, event{at: e.at}); err != nil {
+	if err := s.pend(t, s.oldKey, event{at: e.at, cause: e.cause}); err != nil {
 		return err
 	}
 	return s.pend(t, s.key, e)
@@ -126,7 +136,8 @@ func (s *Stage) latestRow(t *table, key []byte) (record.Row, error) {
 		return nil, err
 	}
 	value, err := cursor.Get(key)
-	row := slices.Clone(parseStoredVersion(value).Row)
+	stored := parseStoredVersion(value)
+	row := slices.Clone(stored.latest())
 	if err := errors.Join(err, cursor.Close()); err != nil {
 		return nil, err
 	}
@@ -165,7 +176,7 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 		return err
 	}
 	err := r.edits.rule.apply(parseEvent(value))
-	if r.inGap && errors.Is(err, errNoPrevious) {
+	if r.inGap && (errors.Is(err, errNoPrevious) || errors.Is(err, errSharedKey) && !r.copied) {
 		return nil // the copy that ends the gap will bring the row
 	}
 	return r.describe(key, err)

@@ -3,6 +3,7 @@ package autocdc
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/varve-cdc/varve/record"
 )
@@ -21,8 +22,24 @@ type Options struct {
 	// Tracked picks the columns whose change starts a new version.
 	Tracked Columns
 
+	// KeepsFirst makes a version keep the untracked values with which it began, and not show the last.
+	KeepsFirst bool
+
+	// Metadata asks for columns about each version: start_op, end_op, transaction, position and recorded_at.
+	Metadata []string
+
+	Masks       Masks
+	OnNewColumn Policy
+
+	// Retain, unless zero, is how long after its end Stage.Expire drops a version.
+	Retain time.Duration
+
 	// Feed is nil where the table is a database's.
 	Feed *Feed
+
+	// Set by the stage.
+	forgotten    *Forgotten
+	storedBefore Columns
 }
 
 // Feed says how to read events that may come in any order, and more than once.

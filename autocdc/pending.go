@@ -73,9 +73,24 @@ func (p *pending) clear() error {
 	return p.sorter.Close()
 }
 
-// appendEvent appends the sequence, the dropped and the unchanged columns, and the row if there is one.
+// These are added to an event's number of unchanged columns.
+const (
+	hasCause = 1 << (16 + iota) // which follows that
+	addsKey
+)
+
+// appendEvent appends the sequence, the dropped and the unchanged columns, and the cause and the row if it has them.
 func appendEvent(dst record.Row, e event) []byte {
-	dst = binary.AppendUvarint(dst.Append(e.at).Append(e.dropped), uint64(len(e.unchanged)))
+	dst = dst.Append(e.at).Append(e.dropped)
+	count := uint64(len(e.unchanged))
+	if e.adds {
+		count |= addsKey
+	}
+	if len(e.cause) == 0 {
+		dst = binary.AppendUvarint(dst, count)
+	} else {
+		dst = record.Row(binary.AppendUvarint(dst, count|hasCause)).Append(record.Value(e.cause))
+	}
 	for _, column := range e.unchanged {
 		dst = binary.AppendUvarint(dst, uint64(column))
 	}
@@ -86,8 +101,13 @@ func parseEvent(value record.Row) (e event) {
 	e.at, value = value.Next()
 	e.dropped, value = value.Next()
 	count, n := binary.Uvarint(value)
-	value = value[n:]
-	for range count {
+	if value = value[n:]; count&hasCause != 0 {
+		var why record.Value
+		why, value = value.Next()
+		e.cause = cause(why)
+	}
+	e.adds = count&addsKey != 0
+	for range count % hasCause {
 		column, n := binary.Uvarint(value)
 		e.unchanged, value = append(e.unchanged, int(column)), value[n:]
 	}

@@ -122,7 +122,7 @@ func (r *feedReconciler) placeExported() {
 	}
 	r.fresh = append(r.fresh, e)
 	if next := r.nextMark(e.order, ^uint64(0)); next != nil && !bytes.Equal(r.events.atOrBefore(next.order).order, next.order) {
-		was.order, was.at = next.order, next.at
+		was.order, was.at, was.cause = next.order, next.at, next.cause
 		r.fresh = append(r.fresh, was)
 	}
 }
@@ -149,7 +149,7 @@ func (r *feedReconciler) news(entries []entry) []entry {
 			winner = entries[0]
 		}
 		switch {
-		case stored.order != nil && winner.repeats(&stored):
+		case stored.order != nil && winner.repeats(&stored), r.belowFloor(order, &stored):
 		case r.ordering == byEnvelope && r.behindHorizon(order):
 			r.forgotten++
 		default:

@@ -34,10 +34,18 @@ func (s *Stage) addQuarantine(name record.Name) error {
 	}})
 }
 
+// IsQuarantine reports whether a table holds bad records.
+func IsQuarantine(stored merge.Stored) bool {
+	n, err := parseNote(stored)
+	return err == nil && n.Quarantine
+}
+
 // reject sets a bad record aside, or returns the error that it is.
 func (s *Stage) reject(change *record.Change, problem error) error {
-	m := change.Message
-	reason, fix, hasFix := strings.Cut(problem.Error(), "\n  fix: ")
+	m := new(*change.Message)
+	m.Problem = problem
+	m = s.conceal(m)
+	reason, fix, hasFix := strings.Cut(m.Problem.Error(), "\n  fix: ")
 	if !hasFix {
 		fix = "correct the record"
 	}

@@ -120,7 +120,8 @@ func (c comparison) differences(ctx context.Context, rows *state.Sorter, wrong f
 		}
 		right := false
 		if bytes.Equal(key, copied) {
-			right = sameRow(parseStoredVersion(value).Row, row)
+			stored := parseStoredVersion(value).Row
+			right = sameRow(stored, c.layout.withFrozen(row, stored))
 			key, value, err = c.index.Next()
 		}
 		if right {
@@ -199,7 +200,7 @@ func (s *Stage) endResync(at record.Value) error {
 		if !f.wrong || !t.resyncing {
 			return nil
 		}
-		return s.pend(t, key, event{at: at, row: f.row, dropped: t.latest.dropped})
+		return s.pend(t, key, event{at: at, row: f.row, dropped: t.latest.dropped, cause: causeOf(opResync)})
 	}
 	err := r.notes.each(func(number int, next []byte, ordinal uint64, note []byte) (err error) {
 		if t != s.tables[number] || !bytes.Equal(key, next) {

@@ -15,6 +15,8 @@ type event struct {
 	row       record.Row   // nil for a delete
 	unchanged []int        // columns of row that keep the key's previous value
 	dropped   record.Value // marks the columns that the source's table no longer had
+	cause     cause
+	adds      bool // a key that no index of the source checks, and that must not be alive
 }
 
 // storedVersion is a version and the place where the target has it. The zero value is no version.
@@ -23,8 +25,20 @@ type storedVersion struct {
 	id merge.RowID
 }
 
+// latest returns the key's last row. An open version has no end, so in its place
+// the index keeps that row wherever the version may not show it.
+func (v *storedVersion) latest() record.Row {
+	if v.End != nil {
+		return record.Row(v.End)
+	}
+	return v.Row
+}
+
 // errNoPrevious says that an event needs values from a row that is not there.
 var errNoPrevious = errors.New("an update leaves out values that did not change, and the target has no earlier version to take them from")
+
+// errSharedKey says that the columns which the user chose are no key.
+var errSharedKey = errors.New("two rows of the source have it")
 
 // rule is the Auto CDC rule for one key at a time. Given the version that the key
 // starts with and then its events in order, it writes the edits that follow to a
@@ -48,16 +62,19 @@ type rule struct {
 	latest    record.Row   // after the last event; nil if the key is deleted
 	at        record.Value // of the last event
 	dropped   record.Value // likewise
+	cause     cause        // of the last sequence
 	unsettled bool
 
-	rows  [4]record.Row // the memory of open.Row, latest, the next latest, and latest with its dropped columns
-	start record.Value  // that of open.Start
+	rows   [4]record.Row // the memory of open.Row, latest, the next latest, and latest with its dropped columns
+	start  record.Value  // that of open.Start
+	marked record.Row    // that of a row with its metadata or its frozen columns
 }
 
 // begin starts on a key, with an open version that stays valid until finish returns.
 func (r *rule) begin(stored storedVersion) {
+	r.latest, stored.End = stored.latest(), nil
 	r.stored, r.open, r.kept = stored, stored, stored.Row != nil
-	r.latest, r.unsettled = stored.Row, false
+	r.cause, r.unsettled = r.cause[:0], false
 }
 
 // apply takes the key's next event, which need not outlive the call.
@@ -65,10 +82,16 @@ func (r *rule) apply(e event) error {
 	if len(e.unchanged) > 0 && r.latest == nil {
 		return errNoPrevious
 	}
+	if e.adds && r.latest != nil {
+		return errSharedKey
+	}
 	if r.unsettled && r.typeTwo() && !bytes.Equal(e.at, r.at) {
 		if err := r.settle(); err != nil {
 			return err
 		}
+	}
+	if r.layout.meta != nil {
+		r.noteCause(e)
 	}
 	r.at, r.dropped, r.unsettled = append(r.at[:0], e.at...), append(r.dropped[:0], e.dropped...), true
 	if e.row == nil {
@@ -92,13 +115,17 @@ func (r *rule) settle() error {
 		if err := r.close(); err != nil {
 			return err
 		}
-		r.open, r.kept = storedVersion{}, false
+		if r.open, r.kept = (storedVersion{}), false; shown != nil && r.layout.meta != nil {
+			shown = r.begun(alive)
+		}
 		if r.typeTwo() {
 			r.start = append(r.start[:0], r.at...)
 			r.open.Start = present(r.start)
 		}
+	} else if r.layout.frozen != nil {
+		shown = r.absorbed(shown)
 	}
-	if shown != nil {
+	if r.cause = r.cause[:0]; shown != nil {
 		r.rows[0] = append(r.rows[0][:0], shown...)
 		r.open.Row = r.rows[0]
 	}
@@ -116,6 +143,8 @@ func (r *rule) close() error {
 		return r.plan.Remove(r.open.id, r.open.Version)
 	case sequence.Compare(closed.End, closed.Start) <= 0:
 		return fmt.Errorf("a change at %s follows a version that starts at %s", sequence.Format(closed.End), sequence.Format(closed.Start))
+	case r.layout.meta != nil:
+		closed.Row = r.ended()
 	}
 	_, err := r.write(closed)
 	return err

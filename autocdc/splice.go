@@ -22,9 +22,11 @@ type splice struct {
 	active   bool
 	old      storedVersion // the first stored version that the stretch has not passed
 	rejoined record.Value  // unless nil, where the stretch ended
+	joint    entry         // the last one there
 	right    storedVersion // the stored version that was valid there
 
 	order, value []byte
+	row          record.Row
 }
 
 func newSplice(e *edits, events *series, index *state.Cursor) *splice {
@@ -36,7 +38,7 @@ func newSplice(e *edits, events *series, index *state.Cursor) *splice {
 func (s *splice) resume(before *entry) error {
 	if at := s.rejoined; s.active && before.row != nil && s.covers(s.right, before.sequence()) {
 		s.rejoined = nil // the two stretches share a version, which can be edited only once
-		return s.rule.apply(event{at: at, row: before.shown()})
+		return s.rule.apply(event{at: at, row: s.rule.layout.withFrozen(before.shown(), s.joint.shown()), cause: s.joint.cause})
 	}
 	if err := s.end(); err != nil {
 		return err
@@ -54,22 +56,31 @@ func (s *splice) resume(before *entry) error {
 		}
 	}
 	s.versions.open(s.events.key)
-	start := alive.sequence()
-	if s.old = s.validAt(start); s.old.Row != nil {
-		start = s.old.Start
+	first := event{at: alive.sequence(), row: before.shown(), cause: before.cause}
+	if s.old = s.validAt(first.at); s.old.Row != nil {
+		first = s.rule.layout.reopened(s.old.Version, first.row)
 	} else {
-		s.old = s.after(start)
+		s.old = s.after(first.at)
 	}
 	if before.row == nil {
 		return nil
 	}
-	return s.rule.apply(event{at: start, row: before.shown()})
+	return s.rule.apply(first)
 }
 
-func (s *splice) step(e *entry) error { return s.rule.apply(event{at: e.sequence(), row: e.shown()}) }
+func (s *splice) step(e *entry) error {
+	return s.rule.apply(event{at: e.sequence(), row: e.shown(), cause: e.cause})
+}
 
-func (s *splice) rejoin(at record.Value) {
-	s.rejoined, s.right = at, s.validAt(at)
+func (s *splice) rejoin(e *entry) {
+	s.rejoined, s.right, s.joint = e.sequence(), s.validAt(e.sequence()), *e
+	for s.rule.layout.frozen != nil {
+		next := parseKept(s.events.after(s.joint.order))
+		if next.order == nil || !next.sequence().Equal(s.rejoined) {
+			break
+		}
+		s.joint = next
+	}
 }
 
 func (s *splice) end() error {
@@ -78,11 +89,12 @@ func (s *splice) end() error {
 	}
 	s.active = false
 	if s.rejoined != nil {
-		if err := s.rule.apply(event{at: s.rejoined, row: s.right.Row}); err != nil {
+		l := s.rule.layout
+		if err := s.rule.apply(event{at: s.rejoined, row: l.withFrozen(s.right.Row, s.joint.shown()), cause: s.joint.cause}); err != nil {
 			return err
 		}
 		if s.right.End != nil {
-			if err := s.rule.apply(event{at: s.right.End}); err != nil {
+			if err := s.rule.apply(event{at: s.right.End, cause: l.endOf(s.right.Row)}); err != nil {
 				return err
 			}
 		}
@@ -102,6 +114,10 @@ func (s *splice) Insert(v merge.Version) (id merge.RowID, err error) {
 		if err := s.removeOld(); err != nil {
 			return id, err
 		}
+	}
+	if meta := s.rule.layout.meta; meta != nil && s.old.Row != nil && s.old.Start.Equal(v.Start) {
+		s.row = meta.appendWith(s.row[:0], v.Row, metaRecordedAt, meta.get(s.old.Row, metaRecordedAt))
+		v.Row = s.row
 	}
 	if old := s.old; old.Row == nil || !old.Start.Equal(v.Start) {
 		id, err = s.Plan.Insert(v)
@@ -153,18 +169,18 @@ type current struct {
 	events *series
 	index  *state.Cursor
 
-	last    record.Row
+	last    event
 	changed bool
 }
 
 func (*current) resume(*entry) error { return nil }
 
 func (c *current) step(e *entry) error {
-	c.last, c.changed = e.shown(), true
+	c.last, c.changed = event{row: e.shown(), cause: e.cause}, true
 	return nil
 }
 
-func (c *current) rejoin(record.Value) { c.changed = false }
+func (c *current) rejoin(*entry) { c.changed = false }
 
 func (c *current) end() error {
 	if !c.changed {
@@ -176,7 +192,7 @@ func (c *current) end() error {
 		return err
 	}
 	c.edits.rule.begin(parseStoredVersion(stored))
-	if err := c.edits.rule.apply(event{row: c.last}); err != nil {
+	if err := c.edits.rule.apply(c.last); err != nil {
 		return err
 	}
 	return c.edits.finishKey(c.events.key)

@@ -37,6 +37,15 @@ type Config struct {
 	// Otherwise the first of them is an error.
 	Quarantine *record.Name
 
+	// Redact, unless nil, takes out of a bad record and its problem what may be neither stored nor printed.
+	Redact func(*record.Message) *record.Message
+
+	// Forgotten is what is kept out of tables, by the target's names for them.
+	Forgotten map[record.Name]*Forgotten
+
+	// Admit, unless nil, may refuse a source table that is not among Committed.
+	Admit func(source record.Name) error
+
 	// Suspended are open gaps, under the target's names, that the source does not know of.
 	// The first commit records them, and a copy of a table ends its own.
 	Suspended []record.Gap
@@ -55,17 +64,18 @@ type Stage struct {
 
 	quarantine *table // nil where bad records are errors
 
-	batch  batch
-	resync resync
+	batch    batch
+	resync   resync
+	progress *merge.Progress // as last committed
 
 	// Scratch.
 	key, oldKey, row, order, value []byte
-	at                             record.Row
+	at, cause                      record.Row
 }
 
 // Open brings the flow's state up to what it has committed.
 func Open(ctx context.Context, config Config) (*Stage, error) {
-	s := &Stage{config: config, byName: map[record.Name]*table{}}
+	s := &Stage{config: config, progress: config.Writer.Progress(), byName: map[record.Name]*table{}}
 	s.batch.pending.sorter, s.resync.notes.sorter = config.Store.NewSorter(), config.Store.NewSorter()
 	s.batch.gaps = slices.Clone(config.Suspended)
 	if config.Around == nil {
@@ -93,8 +103,14 @@ func Open(ctx context.Context, config Config) (*Stage, error) {
 	return s, nil
 }
 
+// spaceOf names the state of a table's index. With eventsEnding it names that of a feed's events.
+func spaceOf(table record.Name) string { return table.Namespace + "\x00" + table.Table }
+
+const eventsEnding = "\x00events"
+
 func (s *Stage) add(source record.Name, options Options) *table {
-	space := options.Into.Namespace + "\x00" + options.Into.Table
+	space := spaceOf(options.Into)
+	options.forgotten = s.config.Forgotten[options.Into]
 	t := &table{
 		number:  len(s.tables),
 		options: options,
@@ -103,7 +119,7 @@ func (s *Stage) add(source record.Name, options Options) *table {
 	}
 	if options.Feed != nil {
 		t.followed = true
-		t.feed = &feed{events: s.config.Store.Space(space + "\x00events"), log: s.config.Logger.With("table", options.Into.String()), counts: &s.batch.meter.Counts}
+		t.feed = &feed{events: s.config.Store.Space(space + eventsEnding), log: s.config.Logger.With("table", options.Into.String()), counts: &s.batch.meter.Counts}
 	}
 	s.tables, s.byName[source] = append(s.tables, t), t
 	return t
@@ -126,6 +142,11 @@ func (s *Stage) recover(ctx context.Context, t *table, snapshot merge.Snapshot) 
 func (s *Stage) tableFor(ctx context.Context, source record.Name) (*table, error) {
 	if t := s.byName[source]; t != nil {
 		return t, nil
+	}
+	if s.config.Admit != nil {
+		if err := s.config.Admit(source); err != nil {
+			return nil, err
+		}
 	}
 	options, _ := s.config.Options(source)
 	for _, other := range s.tables {

@@ -54,6 +54,9 @@ func Survey(progress *merge.Progress, tables []merge.Snapshot, route Router) (*r
 		if changed := whatChanged(stored, n, options); changed != "" {
 			return nil, nil, fault.Usage("%s %s"+startAfresh, stored.Name, changed)
 		}
+		if err := checkMasks(stored, n.Masks, options); err != nil {
+			return nil, nil, err
+		}
 		c := Committed{Source: n.source(), Snapshot: snapshot, Origin: n.Origin, Checkpoint: stored.Checkpoint, note: n}
 		// A table that is ahead of the progress committed just before a crash.
 		ahead := progress == nil || stored.Checkpoint.Stamp >= progress.Checkpoint.Stamp && stored.Checkpoint.Position >= progress.Checkpoint.Position
@@ -66,8 +69,10 @@ func Survey(progress *merge.Progress, tables []merge.Snapshot, route Router) (*r
 			c.followed = true
 		case !c.followed:
 			c.Stale = "the flow did not follow the table"
-		case !n.Stored.equal(options.Stored):
+		case !n.Stored.equal(options.Stored) || n.admitsIgnored(options):
 			c.Stale = "the choice of columns changed"
+		case !n.Masks.equal(options.Masks):
+			c.Stale = "the masks changed"
 		}
 		committed = append(committed, c)
 		start = &stored.Checkpoint // where the very first batch got no further than its tables
@@ -113,6 +118,9 @@ type note struct {
 	Origin    string  `json:"origin"`
 	Stored    Columns `json:"columns"`          // as they were picked at the last copy
 	Behind    bool    `json:"behind,omitempty"` // the flow missed changes, and has not copied it since
+
+	Masks   Masks    `json:"masks,omitzero"`
+	Ignored []string `json:"ignored,omitempty"` // by on_new_column
 
 	// Fields has, by a column's name, the source's column that feeds it, unless that is the first of the name.
 	Fields map[string]record.Field `json:"fields,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/fault"
@@ -27,8 +28,9 @@ type table struct {
 	checkpoint record.Checkpoint
 	followed   bool // the flow has missed none of its changes
 
-	inGap     bool
-	resyncing bool // and no truncate has put it right
+	inGap          bool
+	dropsForgotten bool // and has said so
+	resyncing      bool // and no truncate has put it right
 
 	// latest is the layout of the newest change, and settled that of the newest
 	// whole transaction. Only the latter may be committed.
@@ -93,6 +95,7 @@ func (t *table) bind(schema *record.Schema) error {
 	if t.latest != nil {
 		base = &t.latest.table
 	}
+	t.options.storedBefore = t.note.Stored
 	l, err := newLayout(schema, t.options, base)
 	if err == nil && t.feed != nil {
 		err = t.feed.admit(l.reader, t.options.Into)
@@ -110,7 +113,7 @@ func (t *table) bind(schema *record.Schema) error {
 // It is no error, since a later record may bring the column.
 func (t *table) warnOfUnknownColumns(schema *record.Schema) {
 	d := definition{Options: t.options, source: schema}
-	for _, name := range slices.Concat(d.Stored.Only, d.Stored.Except, d.Tracked.Only, d.Tracked.Except) {
+	for _, name := range slices.Concat(d.Stored.Only, d.Stored.Except, d.Tracked.Only, d.Tracked.Except, slices.Sorted(maps.Keys(d.Masks.Columns))) {
 		if d.find(name) < 0 {
 			t.feed.log.Warn("the options name a column that the records so far do not have", "column", name, "fix", "correct it, unless later records bring it")
 		}
@@ -124,8 +127,11 @@ func (t *table) blame(err error) error { return fault.OfTargetTable(t.options.In
 func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l *layout) error {
 	e := &edits{index: t.index.Update(), note: t.note}
 	e.note.Origin, e.note.Fields, e.note.Behind = l.source.Origin, l.table.noted(), !t.followed && !t.copied
-	if t.copied {
+	if e.note.Ignored = l.ignored; t.copied {
 		e.note.Stored = t.options.Stored
+	}
+	if t.copied || t.feed != nil {
+		e.note.Masks = t.options.Masks
 	}
 	if t.feed != nil {
 		e.events, e.note.Feed = t.feed.events.Update(), &feedNote{Batch: id, SequenceBy: t.options.Feed.SequenceBy, Order: t.feed.order}
@@ -145,6 +151,9 @@ func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l 
 // finishKey ends the rule's work on a key, and keeps an index of open versions in step.
 func (e *edits) finishKey(key []byte) error {
 	open, changed, err := e.rule.finish()
+	if r := &e.rule; r.layout.keepsLatest && r.unsettled && open.Row != nil {
+		open.End, changed = record.Value(r.latest), true
+	}
 	switch {
 	case err != nil || !changed || e.rule.layout.source.Appends:
 		return err
@@ -163,6 +172,10 @@ func (t *table) describe(key []byte, err error) error {
 	}
 	if errors.Is(err, errNoPrevious) {
 		return t.blame(fmt.Errorf("%s, key %s: %w\n  fix: if rows were deleted from the target by hand, `varve resync %[1]s` brings the current ones back",
+			t.options.Into, t.latest.table.FormatKey(key), err))
+	}
+	if errors.Is(err, errSharedKey) {
+		return t.blame(fmt.Errorf("%s, key %s: %w\n  fix: delete one of them, and run `varve resync %[1]s`; or choose other `keys`, and run once with --full-refresh",
 			t.options.Into, t.latest.table.FormatKey(key), err))
 	}
 	return fmt.Errorf("writing %s: %w", t.options.Into, err)

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"slices"
-
-	"github.com/varve-cdc/varve/record"
 )
 
 // feedReconciler weaves a batch's entries into each key's kept ones, and hands the
@@ -36,8 +34,8 @@ type history interface {
 	// resume starts a stretch after an entry whose sequence has no later entry, or none.
 	resume(before *entry) error
 	step(e *entry) error
-	// rejoin ends a stretch at a sequence from which all is as it was.
-	rejoin(at record.Value)
+	// rejoin ends a stretch at an entry from whose sequence on all is as it was.
+	rejoin(e *entry)
 	// end finishes the key.
 	end() error
 	close() error
@@ -165,7 +163,7 @@ func (r *feedReconciler) weave(fresh []entry) ([]entry, error) {
 		r.derive(&e, &previous)
 		if !isFresh && bytes.Equal(e.sequence(), kept.sequence()) && sameRow(e.shown(), kept.shown()) {
 			if len(fresh) == 0 || r.ordering == byEnvelope || !bytes.Equal(fresh[0].at, e.at) {
-				r.history.rejoin(e.sequence())
+				r.history.rejoin(&e)
 				return fresh, nil
 			}
 			previous = parseKept(r.events.before(fresh[0].order)) // only the last of one sequence counts

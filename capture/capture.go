@@ -81,6 +81,9 @@ type Selection struct {
 	// Keys returns the key columns that the user chose for a table, or nil.
 	Keys func(record.Name) []string
 
+	// Keyless, unless nil, says what becomes of a table that has no key.
+	Keyless func(record.Name) Keyless
+
 	// Ignores, unless nil, reports whether the flow has no use for a column that is
 	// not part of the key. Run may leave such a column out of its schemas, and need
 	// not stop for its values or for changes to it.
@@ -117,6 +120,9 @@ type Start struct {
 	// Newcomer says that the run has no checkpoint, and none was given up by a full refresh or
 	// lost with a state folder. What the source holds for an earlier run is then somebody else's.
 	Newcomer bool
+
+	// Labels asks a database to give its changes their Transaction.
+	Labels bool
 
 	// Compare, unless nil, spares the log the wait for a table that has Known.Resync. The source may
 	// emit record.BeginResync, and then call it from another goroutine with that schema and a function that
@@ -161,6 +167,7 @@ type Report struct {
 	Server   string // product and version
 	Tables   []*record.Schema
 	Findings []Finding
+	LeftOut  []Omission // each has a finding too
 
 	// Script is all that an administrator would run to prepare the source, so that
 	// Varve needs no more than to read it. It holds no secret.

@@ -40,11 +40,9 @@ func readAutoCDC(s *section, input inputKind, inherited int) AutoCDC {
 		options.LateEvents = v.lateness()
 		options.lateForever = options.LateEvents == nil
 	}
-	s.take("untracked_values").only("last", "first")
-	if v := s.take("metadata_columns"); len(v.items()) > 0 {
-		s.unsupported(v.key)
-	}
-	s.unsupported("mask")
+	options.Mask = s.get("mask").masks()
+	options.readAudit(s)
+	options.readPolicies(s)
 	return options
 }
 

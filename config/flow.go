@@ -38,14 +38,13 @@ func (l *loader) readFlow(s *section) {
 		l.checkOverrides(f, keys)
 		l.checkNeeds(f, autoCDC)
 	}
-	s.get("on_new_table").only("include", "ignore", "fail")
-	s.get("on_new_column").only("include", "ignore", "fail")
-	s.get("on_keyless").only("skip", "fail", "append")
+	l.readOnNewTable(&f, s.get("on_new_table"))
+	f.AutoCDC.readPolicies(s)
+	f.AutoCDC.Mask = withMasks(s.get("mask").masks(), f.AutoCDC.Mask)
 	l.readOnTableError(&f, s.get("on_table_error"))
 	if v := s.get("on_bad_record"); v.choice("fail", "quarantine") == "quarantine" {
 		f.Quarantine = input.fitting(v).given()
 	}
-	s.unsupported("retain")
 	s.known = append(s.known, "steps", "watermark", "output_mode")
 	for _, d := range l.readDestinations(f.Name, into, true) {
 		if f.Name, f.Target, f.Into = d.Writer, d.Target, d.Table; selected {

@@ -36,6 +36,7 @@ type loader struct {
 	problems []problem
 
 	named    bool     // whether the file has a name key
+	hashes   bool     // whether a mask needs the key
 	included []string // the .sql files
 
 	flowNames []string
@@ -51,7 +52,7 @@ type problem struct {
 
 // topLevel holds the keys at the top of the file.
 type topLevel struct {
-	name, state, checkpoints, listen, memory, sources, targets, flows, include value
+	name, state, checkpoints, listen, memory, sources, targets, flows, include, maskKey value
 }
 
 func load(path string, read func(*loader, topLevel)) (*Pipeline, error) {
@@ -117,6 +118,7 @@ func (l *loader) topLevel(root *node) topLevel {
 		sources:     s.require("sources", `{db: {type: postgres, url: "${DATABASE_URL}"}}`),
 		targets:     s.require("targets", "{lake: {type: iceberg, warehouse: ./warehouse}}"),
 		flows:       s.get("flows"),
+		maskKey:     s.get("mask_key"),
 		include:     s.get("include"),
 	}
 	if !top.include.given() {
@@ -144,6 +146,7 @@ func (l *loader) readAll(top topLevel) {
 		l.readFlow(v.section())
 	}
 	l.linkStreams()
+	p.MaskKey = l.maskKey(top.maskKey)
 }
 
 func (v value) address(fallback string) string {

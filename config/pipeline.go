@@ -28,6 +28,7 @@ type Pipeline struct {
 	Streams []Stream
 
 	Checkpoints *Checkpoints // nil where state is not copied
+	MaskKey     MaskKey
 }
 
 // Source is one entry under sources. Exactly one field is set.
@@ -90,6 +91,10 @@ type Flow struct {
 	Suspend bool
 	without []record.Name
 
+	// OnNewTable is ignore or fail, or else empty.
+	OnNewTable string
+	admits     func(record.Name) bool
+
 	// Tables holds the overrides as they were written. TableOptions applies them.
 	Tables map[record.Name]AutoCDC
 }
@@ -102,6 +107,15 @@ type AutoCDC struct {
 	ExceptColumnList             []string
 	TrackHistoryColumnList       []string
 	TrackHistoryExceptColumnList []string
+
+	// Mask gives columns hmac, null or a SQL expression.
+	Mask map[string]string
+
+	MetadataColumns []string
+	UntrackedValues string // last or first
+	OnNewColumn     string // include, ignore or fail
+	OnKeyless       string // skip, fail or append
+	Retain          time.Duration
 
 	// The rest are for feeds. The first three are SQL expressions.
 	SequenceBy        []string
@@ -123,7 +137,8 @@ type Lateness struct {
 // Selects reports whether the flow follows a table of its source.
 func (f Flow) Selects(name record.Name) bool {
 	matches := func(p Pattern) bool { return p.matches(name) }
-	return slices.ContainsFunc(f.From, matches) && !slices.ContainsFunc(f.Exclude, matches) && !f.isWithout(name)
+	return slices.ContainsFunc(f.From, matches) && !slices.ContainsFunc(f.Exclude, matches) && !f.isWithout(name) &&
+		(f.admits == nil || f.admits(name))
 }
 
 // Named returns the tables that the flow selects without a wildcard.
@@ -148,6 +163,7 @@ func (f Flow) Destination(name record.Name) record.Name {
 func (f Flow) TableOptions(name record.Name) AutoCDC {
 	options, own := f.AutoCDC, f.Tables[name]
 	options.StoredAsSCDType = cmp.Or(own.StoredAsSCDType, options.StoredAsSCDType)
+	options.overridePolicies(own)
 	if own.Keys != nil {
 		options.Keys = own.Keys
 	}

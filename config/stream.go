@@ -113,6 +113,10 @@ func (l *loader) readStream(s *section) {
 			stream.Input.AutoCDC.Keys = options.Keys
 		}
 	}
+	l.readStreamMasks(&stream, s.get("mask"), autoCDC)
+	if stream.AutoCDC != nil {
+		stream.AutoCDC.Retain = cmp.Or(s.get("retain").retention(), stream.AutoCDC.Retain)
+	}
 	into := s.get("into")
 	stream.Into = l.readDestinations(s.key, into, autoCDC.given())
 	if v := s.get("on_bad_record"); v.choice("fail", "quarantine") == "quarantine" {

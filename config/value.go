@@ -114,18 +114,6 @@ func (v value) choice(choices ...string) string {
 	return choices[0]
 }
 
-// only accepts an option's one value that this version has, and refuses the others.
-func (v value) only(supported string, others ...string) {
-	text, ok := v.text()
-	switch {
-	case !ok || strings.EqualFold(text, supported):
-	case slices.Contains(others, strings.ToLower(text)):
-		v.refuse(notSupported, fmt.Sprintf("remove %s, or set it to %s", v.key, supported))
-	default:
-		v.refuse("is not one of its values", "write "+supported)
-	}
-}
-
 func (v value) boolean(fallback bool) bool {
 	text, ok := v.text()
 	switch strings.ToLower(text) {
@@ -248,15 +236,6 @@ func (s *section) require(key, example string) value {
 		s.loader.report(s.line, fmt.Sprintf("%s has no %s", s.key, key), fmt.Sprintf("add it, as in %s: %s", key, example))
 	}
 	return v
-}
-
-// unsupported refuses options of the pipeline file that this version lacks.
-func (s *section) unsupported(keys ...string) {
-	for _, key := range keys {
-		if v := s.take(key); v.given() {
-			s.loader.report(v.line, key+" "+notSupported, "remove it")
-		}
-	}
 }
 
 // finish refuses the keys that were not asked for.

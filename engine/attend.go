@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
@@ -12,7 +13,14 @@ import (
 
 // attend runs the flow, and does the jobs that commands hand to it.
 func (r *runner) attend(ctx context.Context) error {
-	return r.serve(ctx, r.folder, r.persevere, map[string]func(context.Context) error{resyncJob: r.resync})
+	watching, stop := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer stop()
+	if !r.Once {
+		watcher.Go(func() { r.watchLeftOut(watching) })
+	}
+	return r.serve(ctx, r.folder, r.persevere, map[string]func(context.Context) error{resyncJob: r.resync, forgetJob: r.forget})
 }
 
 // takeState opens the flow's state. A database's flow has none that its target cannot give back.
@@ -52,7 +60,7 @@ func (r *runner) following() config.Flow {
 			names = append(names, gap.Table)
 		}
 	}
-	return r.flow.Without(names)
+	return r.own.restrict(r.flow.Without(names))
 }
 
 // markForCopy says which of the committed tables are to be copied again, and why.

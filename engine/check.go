@@ -69,6 +69,11 @@ func checkFlow(ctx context.Context, p *config.Pipeline, flow config.Flow) (Repor
 	if err != nil {
 		return Report{}, err
 	}
+	if masked, err := flowGuard(p, flow, loggerOrSilence(nil)).tables(report.Tables); err != nil {
+		report.Findings = append(report.Findings, problem(err))
+	} else {
+		report.Tables = masked
+	}
 	target, err := openTarget(p.Targets[flow.Target], loggerOrSilence(nil))
 	if err != nil {
 		return Report{}, err

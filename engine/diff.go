@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
@@ -166,12 +167,14 @@ func (d *differ) finishKey() error {
 	earlier, later := d.sides[earlierSide], d.sides[laterSide]
 	d.sides = [2]record.Row{earlier[:0], later[:0]}
 	switch {
-	case bytes.Equal(earlier, later): // it changed back
+	case bytes.Equal(earlier, later):
 		return nil
 	case len(earlier) == 0:
 		return d.write("added", later, nil)
 	case len(later) == 0:
 		return d.write("removed", earlier, nil)
+	case string(d.replaced(earlier, later)) == "{}": // it changed back
+		return nil
 	default:
 		return d.write("changed", later, d.replaced(earlier, later))
 	}
@@ -190,7 +193,7 @@ func (d *differ) replaced(earlier, later record.Row) record.Value {
 		var was, is record.Value
 		was, earlier = earlier.Next()
 		is, later = later.Next()
-		if !was.Equal(is) {
+		if !was.Equal(is) && !autocdc.IsMetadata(column.Name) {
 			columns, values = append(columns, column), append(values, was)
 		}
 	}

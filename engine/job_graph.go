@@ -57,7 +57,8 @@ func (j *job) selection(source string) capture.Selection {
 		return slices.DeleteFunc(slices.Clone(all), func(s capture.Selection) bool { return !s.Match(name) })
 	}
 	merged := capture.Selection{
-		Match: func(name record.Name) bool { return len(matching(name)) > 0 },
+		Match:   func(name record.Name) bool { return len(matching(name)) > 0 },
+		Keyless: func(name record.Name) capture.Keyless { return sharedKeyless(matching(name), name) },
 		Keys: func(name record.Name) []string {
 			for _, s := range matching(name) {
 				if keys := s.Keys(name); keys != nil {
@@ -193,7 +194,7 @@ func formOf(s config.Stream, traits streaming.Traits) (streaming.Form, error) {
 // keep returns the consumer that runs an Auto CDC flow over an outbox.
 func (r *jobRun) keep(p *config.Pipeline, flow config.Flow, tables func() []*record.Schema) func(context.Context, *streaming.Outbox) error {
 	return func(ctx context.Context, from *streaming.Outbox) error {
-		writer := runner{pipeline: p, flow: flow, memory: r.writerMemory(), RunOptions: RunOptions{
+		writer := runner{pipeline: p, flow: flow, behind: r.job, memory: r.writerMemory(), RunOptions: RunOptions{
 			Once: r.Once, share: r.share, Logger: r.Logger.With("flow", flow.Name), Sources: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables()}},
 		}}
 		if r.refreshes(flow.Name) {
@@ -203,7 +204,7 @@ func (r *jobRun) keep(p *config.Pipeline, flow config.Flow, tables func() []*rec
 	}
 }
 
-// outboxSource makes an outbox the source of a runner, which only opens it.
+// outboxSource makes an outbox the source of a runner, which only opens it and asks for its tables.
 type outboxSource struct {
 	capture.Source
 	outbox *streaming.Outbox
@@ -212,6 +213,10 @@ type outboxSource struct {
 
 func (s outboxSource) Open(context.Context, capture.Selection) (capture.Session, error) {
 	return s, nil
+}
+
+func (s outboxSource) Check(context.Context, capture.Selection) (capture.Report, error) {
+	return capture.Report{Tables: s.tables}, nil
 }
 
 func (s outboxSource) Tables() []*record.Schema { return s.tables }

@@ -76,6 +76,7 @@ func (r *jobRun) run(ctx context.Context) (err error) {
 		})
 	}
 	jobs := map[string]func(context.Context) error{resyncJob: func(ctx context.Context) error { return r.resync(ctx, attempt) }}
+	jobs[forgetJob] = func(ctx context.Context) error { return r.forget(ctx, attempt) }
 	return r.retry(ctx, r.RunOptions, r.log, func(ctx context.Context) error { return r.serve(ctx, r.folder, attempt, jobs) })
 }
 
@@ -116,6 +117,9 @@ func (r *jobRun) writerMemory() int64 {
 }
 
 func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source) (err error) {
+	if err := r.prepare(ctx, sources); err != nil {
+		return err
+	}
 	g := r.graph(r.Transforms, r.store, r.Logger)
 	r.fresh = !r.started
 	g.Store, g.Memory, g.Once, g.Final = r.store, r.memory, r.Once, r.final
@@ -138,10 +142,15 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 			return err
 		}
 		r.closers = append(r.closers, func() { _ = session.Close() }) // an acknowledgement that is lost is only sent again
-		input.Tables, input.From = session.Tables(), func(from streaming.Committed) streaming.Source {
+		guard := r.inputGuard(input.Name, r.Logger)
+		tables, err := guard.tables(session.Tables())
+		if err := cmp.Or(err, r.checkStreamMasks(input.Name, tables)); err != nil {
+			return err
+		}
+		input.Tables, input.From = tables, func(from streaming.Committed) streaming.Source {
 			r.started = true
 			read = append(read, newSessionSource(ctx, input.Name, session, r.start(input.Name, from)))
-			return read[len(read)-1]
+			return guard.around(read[len(read)-1])
 		}
 	}
 	if err := r.refresh(); err != nil {
@@ -176,6 +185,7 @@ func (r *jobRun) start(source string, from streaming.Committed) capture.Start {
 		start.Tables[name] = capture.Known(known)
 	}
 	start.Resync = r.asked != nil
+	start.Labels = slices.ContainsFunc(r.flows, wantsLabels)
 	return start
 }
 

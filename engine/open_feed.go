@@ -2,6 +2,7 @@ package engine
 
 import (
 	"log/slog"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -44,7 +45,7 @@ func addStreamUses(uses format.Uses, s config.Stream) format.Uses {
 var expressionWord = regexp.MustCompile(`'[^']*'|"(?:[^"]|"")*"|[\pL_][\pL\pN_]*`)
 
 func addUses(uses *format.Uses, o config.AutoCDC) {
-	uses.Named = slices.Concat(uses.Named, o.Keys, o.ColumnList, o.ExceptColumnList, o.TrackHistoryColumnList, o.TrackHistoryExceptColumnList)
+	uses.Named = slices.Concat(uses.Named, o.Keys, o.ColumnList, o.ExceptColumnList, o.TrackHistoryColumnList, o.TrackHistoryExceptColumnList, slices.Sorted(maps.Keys(o.Mask)))
 	uses.Needed = slices.Concat(uses.Needed, o.Keys, o.ColumnList, o.TrackHistoryColumnList)
 	for i, expression := range slices.Concat(o.SequenceBy, []string{o.ApplyAsDeletes, o.ApplyAsTruncates}) {
 		addExpression(uses, expression, i < len(o.SequenceBy))

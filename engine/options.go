@@ -33,7 +33,7 @@ func checkOptions(p *config.Pipeline, flow config.Flow, tables []*record.Schema,
 		return slices.ContainsFunc(table.Columns, func(c record.Column) bool { return c.Name == name || feed != nil && strings.EqualFold(c.Name, name) })
 	}
 	unknownColumns := func(options config.AutoCDC, where string, tables ...*record.Schema) {
-		for _, name := range slices.Concat(options.ColumnList, options.ExceptColumnList, options.TrackHistoryColumnList, options.TrackHistoryExceptColumnList) {
+		for _, name := range slices.Concat(options.ColumnList, options.ExceptColumnList, options.TrackHistoryColumnList, options.TrackHistoryExceptColumnList, slices.Sorted(maps.Keys(options.Mask))) {
 			if !slices.ContainsFunc(tables, func(t *record.Schema) bool { return has(t, name) }) {
 				findings = append(findings, Finding{Severity: severity,
 					Message: fmt.Sprintf("the options name the column %q, which %s", name, where), Fix: fix})

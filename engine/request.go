@@ -35,6 +35,8 @@ type request struct {
 	Job   string       `json:"job"`
 	Table *record.Name `json:"table,omitempty"` // in the target; nil for all
 
+	Forget *forgetting `json:"forget,omitempty"`
+
 	failed map[record.Name]error // the tables that were suspended meanwhile
 }
 

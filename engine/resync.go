@@ -46,14 +46,8 @@ func Resync(ctx context.Context, p *config.Pipeline, options ResyncOptions) erro
 	}
 	run := RunOptions{Once: true, Logger: loggerOrSilence(options.Logger), Progress: options.Progress}
 	for _, j := range jobs {
-		folder, here := stateFolder(p, j.self()), (&jobRun{job: j, RunOptions: run, memory: p.Memory, desk: desk{onlyAsked: true}}).run
-		if j.alone() {
-			r := runner{RunOptions: run, pipeline: p, flow: j.flows[0], memory: p.Memory, desk: desk{onlyAsked: true}}
-			r.Logger = run.Logger.With("flow", r.flow.Name)
-			folder, here = stateFolder(p, r.flow), r.run
-		}
-		if err := ask(ctx, folder, wanted, here, run.Logger); err != nil {
-			return inJob(j, err)
+		if err := j.ask(ctx, wanted, run); err != nil {
+			return err
 		}
 	}
 	return nil

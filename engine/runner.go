@@ -39,6 +39,9 @@ type runner struct {
 	desk
 	retrier
 
+	behind *job // unless nil, that whose graph feeds the flow
+	own    roster
+
 	suspended []record.Gap // open, under the target's names
 }
 
@@ -48,6 +51,11 @@ func (r *runner) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	return r.holding(ctx, func(ctx context.Context) error { return r.retry(ctx, r.RunOptions, r.Logger, r.attend) })
+}
+
+// holding does some work with the flow's state folder and its target.
+func (r *runner) holding(ctx context.Context, work func(context.Context) error) (err error) {
 	if err := r.takeState(ctx); err != nil {
 		return err
 	}
@@ -56,26 +64,33 @@ func (r *runner) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.target.Close()) }()
-
-	return r.retry(ctx, r.RunOptions, r.Logger, r.attend)
+	return work(ctx)
 }
 
 // attempt runs the flow from what the target has committed. A start after a lost
 // connection is the same as one after a crash, so there is one way to recover.
 func (r *runner) attempt(ctx context.Context) (err error) {
+	if r.own, err = readRoster(ctx, r.pipeline, r.flow, r.source, r.target); err != nil {
+		return err
+	}
 	// The source is claimed first, so that a second daemon gives up before it fences the first.
 	session, err := r.source.Open(ctx, selection(r.pipeline, r.following()))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, session.Close()) }()
+	guard := r.guard()
+	tables, err := guard.tables(session.Tables())
+	if err != nil {
+		return err
+	}
 	if !r.started {
-		if err := checkDatabase(ctx, r.pipeline, r.flow, r.target, session.Tables()); err != nil {
+		if err := checkDatabase(ctx, r.pipeline, r.flow, r.target, tables); err != nil {
 			return err
 		}
 	}
 	if !r.started && slices.Contains(r.FullRefresh, r.flow.Name) {
-		if err := r.beginAnew(ctx, session.Tables()); err != nil {
+		if err := r.beginAnew(ctx, tables); err != nil {
 			return err
 		}
 	}
@@ -93,12 +108,12 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	}
 	r.markForCopy(committed)
 	reportSuspended(ctx, r.suspended)
-	if err := r.admit(checkpoint, session.Tables(), committed); err != nil {
+	if err := r.admit(checkpoint, tables, committed); err != nil {
 		return err
 	}
-	stage, err := autocdc.Open(ctx, autocdc.Config{
+	stage, err := r.openStage(ctx, autocdc.Config{
 		Flow: r.flow.Name, Writer: writer, Store: r.store, Logger: r.Logger,
-		Tables: session.Tables(), Committed: committed, Options: router(r.pipeline, r.flow), Quarantine: quarantine(r.pipeline, r.flow),
+		Tables: tables, Committed: committed, Options: router(r.pipeline, r.flow), Quarantine: quarantine(r.pipeline, r.flow),
 		Suspended: r.suspended, Around: r.aroundCommit, Shared: !r.share.Whole(),
 	})
 	if err != nil {
@@ -110,10 +125,11 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	}
 
 	start := startFrom(checkpoint, committed, r.flow.Name, r.Progress)
-	start.Once, start.Resync, start.Compare, r.started = r.Once, r.asked != nil, stage.Compare, true
+	start.Once, start.Resync, start.Compare, r.started = r.Once, r.asked != nil, guard.compare(stage.Compare, tables), true
+	start.Labels = wantsLabels(r.flow)
 	start.Newcomer = checkpoint == nil && !slices.Contains(r.FullRefresh, r.flow.Name)
 	source := newSessionSource(ctx, r.flow.Source, session, start)
-	err = streaming.Flow{Source: source, Sink: &markingSink{Stage: stage, store: r.store}, Trigger: r.flow.Trigger, BatchBytes: int(r.memory / batchShare)}.Run(ctx)
+	err = r.runRetaining(ctx, stage, streaming.Flow{Source: guard.around(source), Sink: &markingSink{Stage: stage, store: r.store}, Trigger: r.flow.Trigger, BatchBytes: int(r.memory / batchShare)})
 	if source.acked != nil {
 		r.retries = 0
 		if err == nil {

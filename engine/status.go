@@ -36,7 +36,9 @@ func Status(ctx context.Context, p *config.Pipeline, logger *slog.Logger) (flows
 		}
 	}
 	board.Measure(ctx)
-	return append(flows, board.Flows()...), ctx.Err()
+	flows = append(flows, board.Flows()...)
+	addLeftOut(ctx, p, flows, loggerOrSilence(logger))
+	return flows, ctx.Err()
 }
 
 // recallFlow tells the board what a flow's target knows of it.

@@ -29,6 +29,7 @@ type Verdict struct {
 	Versions    int64 // in the target
 	Differences int64
 	Examples    []Difference // the first hundred
+	Note        string       // unless empty, what was not compared
 }
 
 // Difference is one fault of one key.
@@ -99,8 +100,13 @@ func verifyFlow(ctx context.Context, p *config.Pipeline, flow config.Flow, optio
 	if err != nil {
 		return nil, err
 	}
+	own, err := readRoster(ctx, p, flow, source, target)
+	if err != nil {
+		return nil, err
+	}
+	flow = flow.Admitting(own)
 	// The log is pinned before the target is, or a running daemon could release what lies between.
-	session, err := source.Observe(ctx, selection(p, flow))
+	session, err := source.Observe(ctx, jobOf(p, flow).selectionOf(flow))
 	if err != nil {
 		return nil, err
 	}
@@ -119,20 +125,46 @@ func verifyFlow(ctx context.Context, p *config.Pipeline, flow config.Flow, optio
 		return verdicts, nil
 	}
 
+	forgotten, err := forgottenIn(ctx, target, flow)
+	if err != nil {
+		return nil, err
+	}
 	a := audit.New()
 	defer func() { err = errors.Join(err, a.Close()) }()
 	for i, c := range committed {
+		if isAppended(c.Snapshot.Stored().Table) {
+			a.TableAlone(c.Snapshot)
+			continue
+		}
 		committed[i].Stale = "it is being verified"
 		tableOptions, _ := router(p, flow)(c.Source)
-		a.Table(c.Source, c.Snapshot, c.Fields(), tableOptions.Stored.PicksField)
+		addToAudit(a, c, tableOptions, forgotten[tableOptions.Into])
 	}
 	start := startFrom(checkpoint, committed, flow.Name, options.Progress)
 	start.Once = true
-	if err := session.Run(ctx, start, a.Take); err != nil {
+	if err := flowGuard(p, flow, loggerOrSilence(nil)).run(func(emit func(record.Chunk) error) error { return session.Run(ctx, start, emit) }, a.Take); err != nil {
 		return nil, fmt.Errorf("reading the source: %w", err)
 	}
 	compared, err := compare(ctx, a, committed)
+	for i := range compared {
+		table := committed[i].Snapshot.Stored().Table
+		if f := forgotten[table.Name]; isAppended(table) {
+			compared[i].Note = "it has no key, so its rows are not compared with the source"
+		} else if f != nil && len(f.Keys)+len(f.Columns) > 0 {
+			compared[i].Note = fmt.Sprintf("what was forgotten is left out (keys: %d, columns: %d)", len(f.Keys), len(f.Columns))
+		}
+	}
 	return append(compared, verdicts...), err
+}
+
+// addToAudit leaves out of the comparison what the target is not meant to have as the source does.
+func addToAudit(a *audit.Audit, c autocdc.Committed, options autocdc.Options, forgotten *autocdc.Forgotten) {
+	a.Table(c.Source, c.Snapshot, c.Fields(), func(column string, field record.Field) bool {
+		return options.Stored.PicksField(column, field) && !forgotten.HasColumn(column, field) && (!options.KeepsFirst || options.Tracked.PicksField(column, field))
+	})
+	if table := c.Snapshot.Stored().Table; forgotten != nil {
+		a.Without(c.Source, func(key record.Row) bool { return forgotten.HasKey(&table, key) })
+	}
 }
 
 // streamWriters returns the flows that keep the streams' tables.

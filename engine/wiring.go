@@ -82,6 +82,12 @@ func router(p *config.Pipeline, flow config.Flow) autocdc.Router {
 			SCDType: o.StoredAsSCDType,
 			Stored:  autocdc.Columns{Only: o.ColumnList, Except: o.ExceptColumnList},
 			Tracked: autocdc.Columns{Only: o.TrackHistoryColumnList, Except: o.TrackHistoryExceptColumnList},
+
+			KeepsFirst: o.UntrackedValues == "first", Metadata: o.MetadataColumns, Retain: o.Retain,
+			OnNewColumn: map[string]autocdc.Policy{"ignore": autocdc.Ignore, "fail": autocdc.Fail}[o.OnNewColumn],
+		}
+		if o.Mask != nil {
+			options.Masks.Columns, options.Masks.Key = masksOf(p, flow, name).Prints()
 		}
 		if feed != nil {
 			options.Feed = &autocdc.Feed{
@@ -113,6 +119,8 @@ func selection(p *config.Pipeline, flow config.Flow) capture.Selection {
 		Match: flow.Selects,
 		Named: flow.Named(),
 		Keys:  func(name record.Name) []string { return flow.TableOptions(name).Keys },
+
+		Keyless: func(name record.Name) capture.Keyless { return keylessPolicy(flow, name) },
 	}
 	if route := router(p, flow); p.Sources[flow.Source].Feed() == nil { // a feed's expressions may read any column
 		s.Followed = followed(p, flow)

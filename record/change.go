@@ -77,13 +77,22 @@ type Change struct {
 	Position Position
 	Stamp    Stamp
 
+	// Transaction is set by a database that was asked for it, on the changes from its log.
+	Transaction *Transaction
+
 	// Message is set by a feed, and by no database.
 	Message *Message
 }
 
+// Transaction is what a database calls one of its transactions.
+type Transaction struct {
+	ID       string // empty where it has none
+	Position string // in the log
+}
+
 // Size estimates the bytes of memory that the change holds.
 func (c *Change) Size() int {
-	const fields, message = 112, 112
+	const fields, message = 120, 112
 	size := fields + len(c.Row) + len(c.Old)
 	if c.Message != nil {
 		size += message + len(c.Message.Bytes)

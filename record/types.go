@@ -131,6 +131,9 @@ type Schema struct {
 	Columns []Column
 	Keys    []int // places in Columns; nil where a feed does not know them
 
+	// Unchecked says that the keys are only the user's word: nothing keeps two rows from sharing them.
+	Unchecked bool
+
 	// Fields, unless nil, has the identity of each column. Where it is nil, a column
 	// is known by its name alone.
 	Fields []Field

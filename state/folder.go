@@ -41,8 +41,10 @@ func lockFolder(dir string) (*flock.Flock, error) {
 
 // Exists reports whether a folder has, or may have, a store.
 func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, pebbleFolder))
-	return !errors.Is(err, os.ErrNotExist)
+	return slices.ContainsFunc([]string{pebbleFolder, purgedFolder}, func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return !errors.Is(err, os.ErrNotExist)
+	})
 }
 
 // isDamage tells what is wrong with the files from what is wrong with the machine.

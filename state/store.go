@@ -68,7 +68,7 @@ func Scratch() (*Store, error) {
 const scratchMemory = 512 << 20
 
 func open(dir string, memory int64, release func() error) (*Store, error) {
-	if err := os.RemoveAll(filepath.Join(dir, spillFolder)); err != nil {
+	if err := errors.Join(os.RemoveAll(filepath.Join(dir, spillFolder)), finishPurge(dir)); err != nil {
 		return nil, explain(dir, err)
 	}
 	if err := checkUndamaged(dir); err != nil {
@@ -117,7 +117,12 @@ func (s *Store) Clear() error {
 }
 
 // Close closes the store and releases its folder.
-func (s *Store) Close() error { return errors.Join(s.explain(s.db.Close()), s.release()) }
+func (s *Store) Close() error {
+	if s.db == nil { // a purge has failed
+		return s.release()
+	}
+	return errors.Join(s.explain(s.db.Close()), s.release())
+}
 
 // get returns a copy of a key's value, or nil.
 func (s *Store) get(key []byte) ([]byte, error) {

@@ -24,6 +24,9 @@ type chunkHeader struct {
 	Barrier bool               `json:"barrier,omitempty"`
 }
 
+// labelled is added to an op that its transaction's names follow.
+const labelled = 1 << 8
+
 // mostSchemas bounds what a codec remembers.
 const mostSchemas = 10_000
 
@@ -41,7 +44,12 @@ func (c *chunkCodec) encode(chunk *record.Chunk) []byte {
 		for _, column := range change.Unchanged {
 			unchanged = binary.AppendUvarint(unchanged, uint64(column))
 		}
-		to = to.Append(schema).AppendInt(int64(change.Op)).AppendInt(int64(change.Position)).AppendInt(int64(change.Stamp))
+		if to = to.Append(schema); change.Transaction == nil {
+			to = to.AppendInt(int64(change.Op))
+		} else {
+			to = to.AppendInt(int64(change.Op) | labelled).Append([]byte(change.Transaction.ID)).Append([]byte(change.Transaction.Position))
+		}
+		to = to.AppendInt(int64(change.Position)).AppendInt(int64(change.Stamp))
 		to = to.Append(record.Value(change.Row)).Append(record.Value(change.Old)).Append(unchanged)
 		to = appendMessage(to, change.Message)
 	}
@@ -101,7 +109,11 @@ func (c *chunkCodec) decode(data record.Row) (_ *record.Chunk, err error) {
 			}
 		}
 		change := &chunk.Changes[i]
-		change.Op, change.Position, change.Stamp = record.Op(next().Int()), record.Position(next().Int()), record.Stamp(next().Int())
+		op := next().Int()
+		if op&labelled != 0 {
+			change.Transaction = &record.Transaction{ID: string(next()), Position: string(next())}
+		}
+		change.Op, change.Position, change.Stamp = record.Op(op), record.Position(next().Int()), record.Stamp(next().Int())
 		if change.Row, change.Old = record.Row(next()), record.Row(next()); change.Op != record.Reject {
 			change.Schema = schema
 		}

@@ -19,7 +19,9 @@ func (r *run) apply(ctx context.Context, g *binlog.Group) (err error) {
 	if r.stamp, err = r.writer.NextStamp(r.position, g.Time); err != nil {
 		return err
 	}
-	r.position++
+	if r.position++; r.start.Labels {
+		r.writer.Label(g.GTID.Text(r.server.dialect), r.stream.Place().String())
+	}
 	if r.snapshot != nil {
 		r.snapshot.meet(g.GTID, r.stream.Place())
 	}

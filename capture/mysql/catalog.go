@@ -27,6 +27,8 @@ type definition struct {
 	unique      [][]string // the indexes that could be a key, the primary key first
 	keys        []string
 	chosenKeys  bool // the user named them
+	unchecked   bool // no index has them, and there may be none
+	stops       bool // the flow, for want of a key
 
 	// flaw, unless empty, says why the table cannot be followed.
 	flaw, fix string
@@ -223,14 +225,17 @@ func (d *definition) chooseKeys(selection capture.Selection) {
 		}
 	}
 	switch {
+	case len(d.unique) == 0 && (d.chosenKeys || selection.OnKeyless(d.name) == capture.Append):
+		d.unchecked = true
 	case d.chosenKeys && !d.isUnique(d.keys):
 		d.refuse("has no unique index on NOT NULL columns that matches keys: ["+strings.Join(d.keys, ", ")+"]", "create one, or correct `keys`")
 	case d.chosenKeys:
 	case len(d.unique) > 0:
 		d.keys = d.unique[0]
 	default:
+		d.stops = d.flaw == "" && selection.OnKeyless(d.name) == capture.Fail
 		d.refuse("has no primary key, and no unique index whose columns are all NOT NULL",
-			"ALTER TABLE "+qualified(d.name)+" ADD PRIMARY KEY (...);")
+			"ALTER TABLE "+qualified(d.name)+" ADD PRIMARY KEY (...); or give it `keys`, or on_keyless: append, under `tables`")
 	}
 }
 
@@ -247,5 +252,5 @@ func sameMembers(a, b []string) bool { return containsAll(a, b) && containsAll(b
 
 // origin returns the note that a flow would begin the table with.
 func (d *definition) origin() origin {
-	return origin{Columns: noteColumns(d.columns), Keys: d.keys, Primary: !d.chosenKeys && d.primary != nil}
+	return origin{Columns: noteColumns(d.columns), Keys: d.keys, Primary: !d.chosenKeys && d.primary != nil, Unchecked: d.unchecked}
 }

@@ -141,7 +141,12 @@ func (c *checker) checkTables(ctx context.Context, selection capture.Selection) 
 		if err := c.checkTable(ctx, d); err != nil {
 			return fmt.Errorf("check table %s: %w", d.name, err)
 		}
+		if d.flaw != "" {
+			c.report.LeftOut = append(c.report.LeftOut, capture.Omission{Table: d.name, Reason: d.flaw, Fix: d.fix})
+		}
 		switch {
+		case d.stops:
+			c.find(capture.Problem, d.fix, "table %s %s, and on_keyless is fail", d.name, d.flaw)
 		case d.flaw == "":
 			c.report.Tables = append(c.report.Tables, d.origin().schema(d.name))
 		case slices.Contains(selection.Named, d.name) && !selection.Remembers(ctx, d.name):

@@ -91,12 +91,13 @@ func (r *run) emitGone(t *table, stamp record.Stamp) error {
 
 func (r *run) adoptDefinition(t *table) error {
 	d, o := t.copy.definition, t.origin
-	if o.Primary && !sameMembers(d.primary, o.Keys) || d.chosenKeys && !sameMembers(d.keys, o.Keys) || !d.isUnique(o.Keys) ||
+	if o.Primary && !sameMembers(d.primary, o.Keys) || d.chosenKeys && !sameMembers(d.keys, o.Keys) ||
+		!d.isUnique(o.Keys) && (!d.unchecked || !sameMembers(d.keys, o.Keys)) ||
 		slices.ContainsFunc(o.Keys, func(key string) bool { return d.columnIndex(key) < 0 }) {
 		return cannotFollow(t.name, o.changedKey(d.keys))
 	}
-	if o.Dropped {
-		o.Dropped = false
+	if o.Dropped || o.Unchecked != d.unchecked {
+		o.Dropped, o.Unchecked = false, d.unchecked
 		t.setOrigin(o)
 	}
 	before := t.schema

@@ -14,12 +14,13 @@ import (
 
 // origin is what a flow remembers of a table. It is a Schema's Origin, as JSON.
 type origin struct {
-	Columns []notedColumn `json:"columns"`
-	Keys    []string      `json:"keys"`
-	Primary bool          `json:"primary,omitempty"` // Keys are the primary key
-	Lineage txlog.Lineage `json:"lineage,omitempty"`
-	Dropped bool          `json:"dropped,omitempty"` // and its versions are closed
-	Gap     *openGap      `json:"gap,omitempty"`     // set while the table awaits a copy
+	Columns   []notedColumn `json:"columns"`
+	Keys      []string      `json:"keys"`
+	Primary   bool          `json:"primary,omitempty"`   // Keys are the primary key
+	Unchecked bool          `json:"unchecked,omitempty"` // no index has them, and there may be none
+	Lineage   txlog.Lineage `json:"lineage,omitempty"`
+	Dropped   bool          `json:"dropped,omitempty"` // and its versions are closed
+	Gap       *openGap      `json:"gap,omitempty"`     // set while the table awaits a copy
 }
 
 type notedColumn struct {
@@ -43,7 +44,7 @@ func noteColumns(columns []column.Column) []notedColumn {
 
 func parseOrigin(name record.Name, text string) (origin, error) {
 	var o origin
-	valid := json.Unmarshal([]byte(text), &o) == nil && len(o.Keys) > 0
+	valid := json.Unmarshal([]byte(text), &o) == nil && (len(o.Keys) > 0 || o.Unchecked)
 	for _, key := range o.Keys {
 		valid = valid && o.column(key) != nil
 	}
@@ -62,7 +63,7 @@ func (o origin) column(name string) *notedColumn {
 
 func (o origin) schema(name record.Name) *record.Schema {
 	text, _ := json.Marshal(o) // it holds nothing that can fail
-	schema := &record.Schema{Name: name, Origin: string(text)}
+	schema := &record.Schema{Name: name, Origin: string(text), Unchecked: o.Unchecked}
 	for _, c := range o.Columns {
 		schema.Columns = append(schema.Columns, record.Column{Name: c.Name, Type: parseType(c.Type)})
 		schema.Fields = append(schema.Fields, o.Lineage.Field(c.Name))

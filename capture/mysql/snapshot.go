@@ -195,6 +195,8 @@ func (r *run) chooseTables(ctx context.Context) error {
 			s.tables = append(s.tables, t)
 		case t != nil && t.live:
 			s.verdict = cannotFollow(t.name, "now "+d.flaw)
+		case d.stops:
+			s.verdict = fmt.Errorf("table %s %s, and on_keyless is fail\n  fix: %s", d.name, d.flaw, d.fix)
 		case r.backlog.caughtUp: // Open warned of those that were there before
 			r.log.Warn(fmt.Sprintf("table %s is left out: it %s", d.name, d.flaw), "fix", d.fix)
 		}
@@ -316,7 +318,8 @@ func (s *snapshot) meet(id binlog.GTID, end binlog.Place) {
 func (s *snapshot) overlay(t *table, before, after record.Row) {
 	const entryBytes = 96
 	s.overlayBytes += entryBytes + len(before) + len(after)
-	if s.spoiled = s.spoiled || s.overlayBytes > maxOverlayBytes; s.spoiled {
+	// Without a key, nothing says whether a view has the row.
+	if s.spoiled = s.spoiled || s.overlayBytes > maxOverlayBytes || len(t.schema.Keys) == 0; s.spoiled {
 		return
 	}
 	if len(before) > 0 {

@@ -14,7 +14,7 @@ const generatedInLog = 18
 // assess chooses a table's key, or says why the table cannot be followed. Once a
 // table is published, the server rejects every UPDATE and DELETE of it unless it
 // can log which row was meant. So nothing is published that has not passed this.
-func (s *source) assess(t *catalogTable, pub *publication, version int, chosen []string) {
+func (s *source) assess(t *catalogTable, pub *publication, version int, chosen []string, policy capture.Keyless) {
 	unusable := func(message, fix string, args ...any) {
 		t.unusable = &capture.Finding{Message: t.Name.String() + " " + message, Fix: fmt.Sprintf(fix, args...)}
 	}
@@ -29,12 +29,15 @@ func (s *source) assess(t *catalogTable, pub *publication, version int, chosen [
 	}
 	index := t.chooseIndex(chosen)
 	switch {
-	case index == nil && chosen != nil:
+	case index == nil && len(t.Indexes) > 0:
 		unusable("has no unique index on NOT NULL columns that matches keys: ["+strings.Join(chosen, ", ")+"]", "create one, or correct `keys`")
 		return
 	case index == nil:
-		unusable("has no primary key", "ALTER TABLE %s ADD PRIMARY KEY (...);", table)
-		return
+		var message, fix string
+		if index, message, fix = t.standInIndex(chosen, policy); index == nil {
+			unusable(message, "%s", fix)
+			return
+		}
 	case !index.Immediate:
 		unusable("has a deferrable key, which two rows may share inside a transaction",
 			"add a unique index that is not deferrable, and ALTER TABLE %s REPLICA IDENTITY USING INDEX it;", table)
@@ -63,6 +66,8 @@ func (s *source) assess(t *catalogTable, pub *publication, version int, chosen [
 	t.keys = index.Columns
 
 	switch {
+	case t.needsFull && (!t.Owned || !s.mayAlter(pub)):
+		unusable("has no key, and no replica identity that says which row a change means", "%s", fullIdentity(t))
 	case t.Filtered:
 		unusable("is published with a row filter or a column list",
 			"BEGIN; ALTER PUBLICATION %[1]s DROP TABLE %[2]s; ALTER PUBLICATION %[1]s ADD TABLE %[2]s; COMMIT;", quote(s.Publication), table)

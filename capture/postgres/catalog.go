@@ -46,8 +46,11 @@ type catalogTable struct {
 	Labels      []typeLabel
 
 	// Set by assess.
-	keys     []string
-	unusable *capture.Finding
+	keys      []string
+	unusable  *capture.Finding
+	stops     bool // the flow, for want of a key
+	unchecked bool // no index has the keys, of which there may be none
+	needsFull bool // as its replica identity, which it has yet to be given
 }
 
 type catalogColumn struct {
@@ -105,7 +108,7 @@ func (s *source) readCatalog(ctx context.Context, conn *pgx.Conn, selection capt
 	}
 	var types []uint32
 	for _, t := range c.tables {
-		s.assess(t, c.publication, serverVersion(conn), selection.Keys(t.Name))
+		s.assess(t, c.publication, serverVersion(conn), selection.Keys(t.Name), selection.OnKeyless(t.Name))
 		for _, column := range t.Columns {
 			types = append(types, column.TypeOID)
 		}

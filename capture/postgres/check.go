@@ -170,12 +170,22 @@ func (in *inspection) checkTables(ctx context.Context, selection capture.Selecti
 		}
 	}
 	for _, t := range in.catalog.tables {
+		if t.unusable != nil {
+			reason := strings.TrimPrefix(t.unusable.Message, t.Name.String()+" ")
+			in.report.LeftOut = append(in.report.LeftOut, capture.Omission{Table: t.Name, Reason: reason, Fix: t.unusable.Fix})
+		}
 		switch {
+		case t.stops:
+			in.add(capture.Problem, t.unusable.Message+", and on_keyless is fail", t.unusable.Fix)
 		case t.unusable != nil && slices.Contains(named, t.Name) && !selection.Remembers(ctx, t.Name):
 			in.add(capture.Problem, t.unusable.Message, t.unusable.Fix)
 		case t.unusable != nil:
 			in.add(capture.Warning, t.unusable.Message+", so it is left out", t.unusable.Fix)
 		default:
+			if t.needsFull {
+				in.add(capture.Warning, t.Name.String()+" has no key, so Varve will give it REPLICA IDENTITY FULL, which locks it for a moment and logs whole old rows",
+					"none; or give it a primary key")
+			}
 			for _, column := range t.Columns {
 				if !column.inLog(in.catalog.publication.logsGenerated(in.version)) {
 					in.add(capture.Warning, fmt.Sprintf("the generated column %q of %s is not in the log, so it is left out", column.Name, t.Name),
@@ -242,6 +252,7 @@ func (in *inspection) script() string {
 	if slices.ContainsFunc(tables, func(t *catalogTable) bool { return t.RowSecurity }) {
 		lines = append(lines, "ALTER ROLE "+quote(in.settings.Role)+" BYPASSRLS;")
 	}
+	lines = append(lines, identityChanges(tables)...)
 	if pub := in.catalog.publication; pub == nil {
 		lines = append(lines, in.createPublication(tables, in.version))
 	} else if missing := slices.DeleteFunc(tables, pub.holds); len(missing) > 0 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -111,6 +112,9 @@ func (f *follower) changed(oid uint32) (*table, error) {
 		if err := f.out.Begin(f.transactionPosition(), f.committed); err != nil {
 			return nil, err
 		}
+		if f.start.Labels {
+			f.out.Label(strconv.FormatUint(uint64(f.xid), 10), f.commit.String())
+		}
 	}
 	if t := f.byOID[oid]; t != nil && t.copied && f.transactionPosition() > t.from {
 		f.lastChange = f.commit + 1
@@ -157,7 +161,7 @@ func (f *follower) decodeRow(ctx context.Context, op record.Op, body []byte) err
 		return err
 	}
 	change := record.Change{Schema: t.schema, Op: op}
-	if len(f.old) > 0 {
+	if len(f.old) > 0 && len(t.schema.Keys) > 0 {
 		if change.Old, err = f.encodeKey(t, r); err != nil {
 			return f.unreadable(t, err)
 		}

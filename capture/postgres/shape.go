@@ -29,9 +29,10 @@ type shape struct {
 type storage struct {
 	OID         uint32            `json:"oid"` // zero where no table of this server is the one that was followed
 	Partitioned bool              `json:"partitioned,omitempty"`
-	Membership  uint32            `json:"membership"`  // changes if it leaves the publication and joins again
-	Publication uint32            `json:"publication"` // changes with the publication's options
-	Altered     uint64            `json:"altered"`     // changes with any change to any column
+	Unchecked   bool              `json:"unchecked,omitempty"` // no index has its keys
+	Membership  uint32            `json:"membership"`          // changes if it leaves the publication and joins again
+	Publication uint32            `json:"publication"`         // changes with the publication's options
+	Altered     uint64            `json:"altered"`             // changes with any change to any column
 	Leaves      map[uint32]leaf   `json:"leaves"`
 	Labels      map[uint32]labels `json:"labels,omitempty"` // by type
 }
@@ -60,7 +61,7 @@ func (s *source) decoders(types pgtext.Types) decoderFor {
 }
 
 func shapeOf(t *catalogTable, c *catalog, version int) shape {
-	sh := shape{storage: storage{OID: t.OID, Partitioned: t.Partitioned, Membership: t.Membership, Leaves: map[uint32]leaf{}, Labels: map[uint32]labels{}}}
+	sh := shape{storage: storage{OID: t.OID, Partitioned: t.Partitioned, Unchecked: t.unchecked, Membership: t.Membership, Leaves: map[uint32]leaf{}, Labels: map[uint32]labels{}}}
 	sh.Last = t.LastColumn
 	if pub := c.publication; pub != nil {
 		sh.Membership, sh.Publication = cmp.Or(t.Membership, pub.OID), pub.Version

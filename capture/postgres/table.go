@@ -87,7 +87,7 @@ func (f *follower) adopt(t *table, sh shape, decoder decoderFor) {
 // amend is adopt for a shape that has the same columns.
 func (t *table) amend(sh shape) {
 	schema := *t.schema
-	schema.Origin = sh.origin()
+	schema.Origin, schema.Unchecked = sh.origin(), sh.Unchecked
 	t.shape, t.schema = sh, &schema
 }
 
@@ -100,7 +100,7 @@ func (f *follower) restoreTables(ctx context.Context, lost loss) error {
 	var typeOIDs []uint32
 	for name, known := range f.start.Tables {
 		t := &table{name: name, copied: true, from: known.Checkpoint.Position, asked: known.Resync}
-		if err := json.Unmarshal([]byte(known.Origin), &t.shape); err != nil || len(t.shape.Keys) == 0 {
+		if err := json.Unmarshal([]byte(known.Origin), &t.shape); err != nil || t.shape.Last == 0 {
 			return fmt.Errorf("the history of %s was not written from a PostgreSQL source\n  fix: write this flow into another namespace", name)
 		}
 		if lost.diverged { // the same numbers may now mean other tables and columns

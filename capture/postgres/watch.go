@@ -18,6 +18,9 @@ func (f *follower) poll(ctx context.Context) error {
 		return fmt.Errorf("the connection to the source was lost: %w", err)
 	}
 	c, err := f.readPublished(ctx)
+	if err == nil {
+		err = c.keylessStop()
+	}
 	if err != nil {
 		return err
 	}

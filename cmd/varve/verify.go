@@ -32,8 +32,16 @@ func (a *app) verifyCommand() *cobra.Command {
 				options.Table = args[0]
 			}
 			verdicts, err := engine.Verify(command.Context(), pipeline, options)
+			var omissions []engine.Omission
+			if err == nil && options.Table == "" {
+				omissions, err = engine.LeftOut(command.Context(), pipeline)
+			}
 			display.Close()
-			return errors.Join(a.printVerdicts(verdicts), err)
+			err = errors.Join(a.printVerdicts(verdicts), err)
+			for _, o := range omissions {
+				printLine(a.stdout, "%s: left out (it %s)", output.Visible(o.Table.String()), output.Visible(o.Reason))
+			}
+			return err
 		},
 	}
 }
@@ -48,6 +56,9 @@ func (a *app) printVerdicts(verdicts []engine.Verdict) error {
 			differing++
 		}
 		printLine(a.stdout, "%s: %s (%s, %s)", output.Visible(v.Table), outcome, count(v.Rows, "row"), count(v.Versions, "version"))
+		if v.Note != "" {
+			printLine(a.stdout, "  %s", v.Note)
+		}
 		for _, example := range v.Examples {
 			printLine(a.stdout, "  %s: %s", output.Visible(example.Key), output.Visible(example.Problem))
 		}

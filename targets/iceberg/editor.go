@@ -20,6 +20,7 @@ type edit struct {
 	overwrite     bool   // the files take the place of all others
 	compaction    bool   // the table's rows stay the same
 	operation     string // a compaction's id
+	expiresAll    bool   // the table keeps no earlier snapshot
 	properties    ice.Properties
 }
 
@@ -30,6 +31,10 @@ type editor struct {
 	files   *fileSet
 	budget  *budget
 	numbers *numberCache
+
+	// Unless nil, these change the rows that are written again.
+	alter       func(merge.Version) merge.Version
+	repartition func(partition) partition
 }
 
 func (t *target) newEditor(table *tableState, files *fileSet, memory *budget) *editor {
@@ -76,6 +81,9 @@ func (e *editor) rewrite(ctx context.Context, inputs []*liveFile, deleted deleti
 // copyRows makes sure that the rows which it writes are those that numbers names.
 func (e *editor) copyRows(ctx context.Context, inputs []*liveFile, deleted deletions, numbers *roaring64.Bitmap) (_ ice.DataFile, err error) {
 	w, first, last := e.newWriter(ice.EntryContentData, e.table.schema, inputs[0].partition), numbers.Minimum(), numbers.Maximum()
+	if e.repartition != nil {
+		w.encoder.partition = e.repartition(inputs[0].partition)
+	}
 	w.location = e.table.newLocation(inputs[0].kind, "parquet", inputs[0].series, first, last)
 	if last-first+1 != numbers.GetCardinality() {
 		if w.encoder.attachment, err = numbers.ToBytes(); err != nil {
@@ -91,6 +99,9 @@ func (e *editor) copyRows(ctx context.Context, inputs []*liveFile, deleted delet
 		err = e.table.read(ctx, fileScan{liveFile: f, schema: e.table.schema, deleted: deleted[f]}, func(number uint64, v merge.Version) error {
 			if !expected.HasNext() || expected.Next() != number {
 				return mismatch(f)
+			}
+			if e.alter != nil {
+				v = e.alter(v)
 			}
 			_, err := w.add(v)
 			return err

@@ -42,7 +42,14 @@ func (s *tableState) stage(files *fileSet, e edit) (*change, error) {
 		table.NewSetSnapshotRefUpdate(table.MainBranch, id, table.BranchRef, 0, 0, 0),
 		table.NewSetPropertiesUpdate(properties),
 	}
-	if expired := expiredSnapshots(s.meta); len(expired) > 0 {
+	expired := expiredSnapshots(s.meta)
+	if e.expiresAll {
+		expired = nil
+		for _, old := range s.meta.Snapshots() {
+			expired = append(expired, old.SnapshotID)
+		}
+	}
+	if len(expired) > 0 {
 		updates = append(updates, table.NewRemoveSnapshotsUpdate(expired, false))
 	}
 	from := s.stored.Location

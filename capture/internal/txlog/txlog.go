@@ -43,6 +43,7 @@ type Writer struct {
 	copied   bool // a table, since the last barrier
 	position record.Position
 	stamp    record.Stamp
+	label    *record.Transaction
 
 	changes []record.Change
 	whole   int // how many of changes belong to whole transactions
@@ -82,6 +83,11 @@ func (w *Writer) Begin(position record.Position, committed time.Time) error {
 	}
 	w.open, w.position, w.stamp = true, position, stamp
 	return nil
+}
+
+// Label names the transaction that has just begun.
+func (w *Writer) Label(id, position string) {
+	w.label = &record.Transaction{ID: id, Position: position}
 }
 
 // NextStamp returns the stamp for something that happened at the given time,
@@ -148,7 +154,7 @@ func (w *Writer) Keep(row record.Row) record.Row {
 // position and stamp. Its rows must not be written to again. Only a Describe
 // may be added between transactions.
 func (w *Writer) Add(change record.Change) error {
-	change.Position, change.Stamp = w.position, w.stamp
+	change.Position, change.Stamp, change.Transaction = w.position, w.stamp, w.label
 	w.changes = append(w.changes, change)
 	w.size += change.Size()
 	if !w.open {
@@ -176,7 +182,7 @@ func (w *Writer) End(position record.Position, resume string) {
 		w.settled.Stamp = w.stamp
 	}
 	w.settled.Position, w.settled.Resume = position, resume
-	w.open, w.whole = false, len(w.changes)
+	w.open, w.whole, w.label = false, len(w.changes), nil
 }
 
 // Heartbeat says, between transactions, that all which the source had committed

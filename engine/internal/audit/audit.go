@@ -50,6 +50,7 @@ type table struct {
 	snapshot merge.Snapshot
 	fields   []record.Field // the source's column for each of the target's
 	picks    func(column string, field record.Field) bool
+	erased   func(key record.Row) bool // may be nil
 
 	schema *record.Schema // of the source's latest change
 	from   []int          // for each target column its place there, or -1
@@ -71,6 +72,11 @@ func (a *Audit) Close() error { return a.sorter.Close() }
 func (a *Audit) Table(source record.Name, snapshot merge.Snapshot, fields []record.Field, picks func(column string, field record.Field) bool) {
 	t := &table{Table: snapshot.Stored().Table, number: len(a.tables), snapshot: snapshot, fields: fields, picks: picks}
 	a.tables, a.bySource[source] = append(a.tables, t), t
+}
+
+// Without says which keys of a table the target is not to have, whatever the source does.
+func (a *Audit) Without(source record.Name, erased func(key record.Row) bool) {
+	a.bySource[source].erased = erased
 }
 
 // TableAlone is Table for one that has no source. Only its intervals are checked.
@@ -172,6 +178,9 @@ func (t *table) appendKey(dst, row record.Row) record.Row {
 func (a *Audit) add(t *table, row record.Row, kind byte, start record.Value, fact []byte) error {
 	a.serial++
 	a.key = t.appendKey(binary.BigEndian.AppendUint32(a.key[:0], uint32(t.number)), row)
+	if kind != factVersion && t.erased != nil && t.erased(a.key[tableBytes:]) {
+		return nil
+	}
 	if a.key = append(a.key, kind); kind == factVersion && t.Sequence != nil {
 		a.key = t.Sequence.AppendOrdered(a.key, start)
 	}

@@ -44,6 +44,7 @@ func Run(t *testing.T, newStore func(*testing.T) Connect, refuses ...Limit) {
 		{"AFlowCannotWriteAnothersTable", foreignTable},
 		{"RetiredTablesAreKeptAndTheFlowIsNew", retire},
 		{"AFencedWriterRetiresNothing", fencedRetire},
+		{"KeysColumnsAndOldVersionsAreErased", erasure},
 		{"FlowsCommitSideBySide", sideBySide},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, newStore(t)) })

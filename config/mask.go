@@ -1,0 +1,96 @@
+package config
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/varve-cdc/varve/internal/mask"
+)
+
+const (
+	maskKeyVariable = "VARVE_MASK_KEY"
+	maskKeyFile     = "mask.key"
+	shortestMaskKey = 16
+)
+
+// MaskKey is the secret of the masks that are hmac.
+type MaskKey struct {
+	Secret string
+
+	// Unsaved, unless empty, says that the secret has just been made up, and is the file that is to keep it.
+	Unsaved string
+}
+
+// masks reads columns and their masks.
+func (v value) masks() map[string]string {
+	s := v.section()
+	if len(s.entries) == 0 {
+		return nil
+	}
+	masks := map[string]string{}
+	for _, e := range s.entries {
+		masks[e.key] = mask.Null
+		if e.value.kind == nullNode {
+			continue
+		}
+		masks[e.key] = s.valueOf(e).expression()
+		if word := strings.ToLower(masks[e.key]); word == mask.HMAC || word == mask.Null {
+			masks[e.key] = word
+		}
+	}
+	v.loader.hashes = v.loader.hashes || slices.Contains(slices.Collect(maps.Values(masks)), mask.HMAC)
+	return masks
+}
+
+// readStreamMasks reads the masks that come before a stream's steps.
+func (l *loader) readStreamMasks(stream *Stream, v value, autoCDC value) {
+	if stream.Input.AutoCDC.Mask = v.masks(); v.given() && stream.Upstream != "" {
+		l.report(v.line, "mask is for a flow that reads a source", "move it to "+stream.Upstream+", or mask with a select step")
+	}
+	if stream.AutoCDC != nil && stream.AutoCDC.Mask != nil {
+		l.report(autoCDC.line, "a mask under auto_cdc would come after the steps, whose state would hold the values", "put mask beside from, where it comes before them")
+	}
+}
+
+// maskKey takes the key from the file, the environment, or the key file beside the pipeline's.
+func (l *loader) maskKey(v value) (key MaskKey) {
+	var given bool
+	if key.Secret, given = v.text(); v.given() && !given || !l.hashes {
+		return key
+	}
+	where, path := v.key, filepath.Join(l.folder, maskKeyFile)
+	if !given {
+		where, key.Secret = maskKeyVariable, os.Getenv(maskKeyVariable)
+	}
+	if key.Secret == "" {
+		text, err := os.ReadFile(path)
+		switch where, key.Secret = path, strings.TrimSpace(string(text)); {
+		case errors.Is(err, fs.ErrNotExist):
+			return MaskKey{Secret: rand.Text() + rand.Text(), Unsaved: path}
+		case err != nil:
+			l.report(v.line, "cannot read the masks' key: "+err.Error(), "let this user read it, or set "+maskKeyVariable)
+			return key
+		}
+	}
+	if len(key.Secret) < shortestMaskKey {
+		l.report(v.line, where+" is too short to be the masks' key", "give at least 16 characters, such as those of `openssl rand -hex 32`")
+	}
+	return key
+}
+
+// withMasks returns a flow's masks and a table's own, which win.
+func withMasks(flow, own map[string]string) map[string]string {
+	if own == nil {
+		return flow
+	}
+	all := map[string]string{}
+	maps.Copy(all, flow)
+	maps.Copy(all, own)
+	return all
+}

@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/varve-cdc/varve/autocdc"
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
+)
+
+// A flow's erasures are the rows of an ordinary table, which is both their record and what keeps
+// them from being undone. It is written as if by a flow of its own, so that it outlasts a
+// full refresh, and so that the progress table says whether there is one.
+func erasuresWriter(flow config.Flow) string { return flow.Name + "+erasures" }
+
+// The actions in that table.
+const (
+	actionForget = "forget"
+	actionAllow  = "allow again"
+)
+
+// erasure is a row of it. It has a column or a key's digest.
+type erasure struct {
+	id             int64
+	table          record.Name
+	action         string
+	column, digest string
+}
+
+func erasuresTable(name record.Name) merge.Table {
+	text := record.Type{Kind: record.String}
+	return merge.Table{Name: name, Keys: []int{0}, Columns: []record.Column{
+		{Name: "id", Type: record.Type{Kind: record.BigInt}},
+		{Name: "table_namespace", Type: text}, {Name: "table_name", Type: text}, {Name: "action", Type: text},
+		{Name: "column_name", Type: text}, {Name: "key_digest", Type: text},
+		{Name: "recorded_at", Type: record.Type{Kind: record.TimestampTZ}},
+	}}
+}
+
+func (e erasure) row(at record.Stamp) record.Row {
+	row := record.NewRow(record.IntValue(e.id))
+	for _, text := range []string{e.table.Namespace, e.table.Table, e.action, e.column, e.digest} {
+		if text == "" {
+			row = row.Append(nil)
+		} else {
+			row = row.Append(record.Value(text))
+		}
+	}
+	return row.AppendInt(int64(at))
+}
+
+// recordErasure adds a row. The first one makes the table, beside the one that it is about.
+func recordErasure(ctx context.Context, target merge.Target, flow config.Flow, e erasure) error {
+	writer, err := target.Acquire(ctx, erasuresWriter(flow))
+	if err != nil {
+		return err
+	}
+	name := record.Name{Namespace: e.table.Namespace, Table: regexp.MustCompile(`[+.-]`).ReplaceAllString(flow.Name, "_") + "_erasures"}
+	e.id = 1
+	for _, table := range writer.Tables() {
+		name, e.id = table.Stored().Name, int64(table.Stored().Checkpoint.Position)+1
+	}
+	batch, err := writer.Begin(ctx, uuid.NewString())
+	if err != nil {
+		return err
+	}
+	defer batch.Abort()
+	plan, err := batch.Plan(ctx, erasuresTable(name), "{}")
+	if err != nil {
+		return err
+	}
+	now := record.StampOf(time.Now())
+	if _, err := plan.Insert(merge.Version{Row: e.row(now)}); err != nil {
+		return err
+	}
+	if err := plan.Finish(); err != nil {
+		return err
+	}
+	at := record.Checkpoint{Position: record.Position(e.id), Stamp: now}
+	return batch.Commit(ctx, merge.Progress{Flow: erasuresWriter(flow), Checkpoint: at, Tables: []record.Name{name}}, nil)
+}
+
+func readErasures(ctx context.Context, target merge.Target, flow config.Flow) (all []erasure, _ error) {
+	flows, err := target.Flows(ctx)
+	at := slices.IndexFunc(flows, func(p merge.Progress) bool { return p.Flow == erasuresWriter(flow) && len(p.Tables) > 0 })
+	if err != nil || at < 0 {
+		return nil, err
+	}
+	table, err := target.Open(ctx, flows[at].Tables[0])
+	if errors.Is(err, merge.ErrNoTable) {
+		return nil, fmt.Errorf("the table %s is gone, and without it what was forgotten could come back\n  fix: restore it; or run `varve forget` again", flows[at].Tables[0])
+	} else if err != nil {
+		return nil, err
+	}
+	err = table.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
+		text := func(i int) string { return string(v.Row.At(i)) }
+		all = append(all, erasure{v.Row.At(0).Int(), record.Name{Namespace: text(1), Table: text(2)}, text(3), text(4), text(5)})
+		return nil
+	})
+	slices.SortFunc(all, func(a, b erasure) int { return cmp.Compare(a.id, b.id) })
+	return all, err
+}
+
+// forgottenIn returns what a flow keeps out of its tables, by their names in the target.
+func forgottenIn(ctx context.Context, target merge.Target, flow config.Flow) (map[record.Name]*autocdc.Forgotten, error) {
+	all, err := readErasures(ctx, target, flow)
+	if err != nil {
+		return nil, err
+	}
+	tables := map[record.Name]*autocdc.Forgotten{}
+	for _, e := range all {
+		f := tables[e.table]
+		if f == nil {
+			f = &autocdc.Forgotten{Table: e.table, Keys: map[string]bool{}}
+			if snapshot, err := target.Open(ctx, e.table); err == nil { // otherwise all bad records are in doubt
+				f.KeyNames = plainKeys(flow, snapshot.Stored())
+			}
+			tables[e.table] = f
+		}
+		f.Columns = slices.DeleteFunc(f.Columns, func(name string) bool { return name == e.column })
+		switch delete(f.Keys, e.digest); {
+		case e.action != actionForget:
+		case e.column != "":
+			f.Columns = append(f.Columns, e.column)
+		default:
+			f.Keys[e.digest] = true
+		}
+	}
+	return tables, nil
+}
+
+// plainKeys returns the names of a table's key columns, if their values have one spelling and no mask.
+func plainKeys(flow config.Flow, stored merge.Stored) (names []string) {
+	source, _ := autocdc.SourceOf(stored)
+	for _, at := range stored.Keys {
+		column := stored.Columns[at]
+		if kind := column.Type.Kind; kind != record.String && kind != record.Int && kind != record.BigInt || isMasked(flow, source, column.Name) {
+			return nil
+		}
+		names = append(names, column.Name)
+	}
+	return names
+}
+
+func isMasked(flow config.Flow, source record.Name, column string) bool {
+	for name := range flow.TableOptions(source).Mask {
+		if sameAsAny([]string{name}, column) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,254 @@
+package engine
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/varve-cdc/varve/autocdc"
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
+)
+
+const forgetJob = "forget"
+
+// ForgetOptions say what to erase: a key or a column.
+type ForgetOptions struct {
+	Table  string            // as on the command line
+	Key    map[string]string // the text of each key column's value, as the source has it
+	Column string
+
+	// AllowAgain erases nothing, and lets what was forgotten be stored from now on.
+	AllowAgain bool
+
+	// Confirm, unless nil, is told how many of the table's versions will change, and may call it off with an error.
+	Confirm func(table string, versions int64) error
+
+	Logger *slog.Logger
+}
+
+// forgetting is a request's part for the job.
+type forgetting struct {
+	Flow   string      `json:"flow"`
+	Source record.Name `json:"source"`
+	Key    []keyPart   `json:"key,omitempty"`
+	Column string      `json:"column,omitempty"`
+	Allow  bool        `json:"allow,omitempty"`
+}
+
+// keyPart is the value of a key column, as the table has it.
+type keyPart struct {
+	Column string `json:"column"`
+	Text   string `json:"text"`
+}
+
+// Forget erases a key's or a column's whole history: from a table, the copies that full refreshes
+// have set aside, their old snapshots, and the flow's quarantine, state and checkpoints. It records
+// that without the value, and the flow stores no more of it. A daemon that is running does the job.
+// It returns how many versions the table had of it.
+func Forget(ctx context.Context, p *config.Pipeline, options ForgetOptions) (versions int64, err error) {
+	if (options.Key == nil) == (options.Column == "") {
+		return 0, fault.Usage("forget takes a key or a column\n  fix: give either --key COLUMN=VALUE or --column NAME")
+	}
+	logger := loggerOrSilence(options.Logger)
+	targetName, name, err := resolveTable(ctx, p, options.Table)
+	if err != nil {
+		return 0, err
+	}
+	wanted := request{Job: forgetJob, Forget: &forgetting{Column: options.Column, Allow: options.AllowAgain}}
+	var owner *job
+	err = eachTarget(p, nil, func(each string, target merge.Target) error {
+		if each != targetName {
+			return nil
+		}
+		snapshot, err := target.Open(ctx, name)
+		if err != nil {
+			return err
+		}
+		if owner, err = wanted.aimAt(p, targetName, snapshot.Stored(), options.Key); err != nil || options.AllowAgain {
+			return err
+		}
+		versions, err = wanted.Forget.count(ctx, snapshot)
+		return err
+	})
+	if err == nil && options.Confirm != nil {
+		err = options.Confirm(name.String(), versions)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if !owner.alone() && !options.AllowAgain {
+		logger.Warn("other flows and destinations that share this table's source keep what they have of it, in their tables and in their steps' state",
+			"fix", "forget it in each of their tables too")
+	}
+	return versions, owner.ask(ctx, wanted, RunOptions{Once: true, Logger: logger})
+}
+
+// ask has a request done by the job's daemon, or else here.
+func (j *job) ask(ctx context.Context, wanted request, run RunOptions) error {
+	p := j.pipeline
+	folder, here := stateFolder(p, j.self()), (&jobRun{job: j, RunOptions: run, memory: p.Memory, desk: desk{onlyAsked: true}}).run
+	if j.alone() {
+		r := runner{RunOptions: run, pipeline: p, flow: j.flows[0], memory: p.Memory, desk: desk{onlyAsked: true}}
+		r.Logger = run.Logger.With("flow", r.flow.Name)
+		folder, here = stateFolder(p, r.flow), r.run
+	}
+	return inJob(j, ask(ctx, folder, wanted, here, run.Logger))
+}
+
+// aimAt fills in a request for a table, and returns the job that is to do it.
+func (wanted *request) aimAt(p *config.Pipeline, target string, stored merge.Stored, key map[string]string) (*job, error) {
+	source, isHistory := autocdc.SourceOf(stored)
+	if !isHistory {
+		return nil, fault.Usage("%s is Varve's own record\n  fix: name the table that it is about; its quarantine is cleaned with it", stored.Name)
+	}
+	for _, j := range jobsOf(p) {
+		for _, flow := range j.writers() {
+			retired := stored.Flow == "" && flow.Selects(source) && flow.Destination(source).Namespace == stored.Name.Namespace &&
+				strings.HasPrefix(stored.Name.Table, flow.Destination(source).Table)
+			if flow.Target != target || flow.Name != stored.Flow && !retired {
+				continue
+			}
+			if name, shared := j.scaleOut(); shared != nil {
+				return nil, fault.Usage("the source %s has scale_out, and forget cannot reach the state of every partition"+
+					"\n  fix: run the flow without scale_out, with --full-refresh, and forget then", name)
+			}
+			if wanted.Table = &stored.Name; retired {
+				wanted.Table = new(flow.Destination(source))
+			}
+			wanted.Forget.Flow, wanted.Forget.Source = flow.Name, source
+			if key == nil {
+				return j, wanted.Forget.checkColumn(stored)
+			}
+			return j, wanted.Forget.readKey(p, flow, stored, key)
+		}
+	}
+	return nil, fault.Usage("no flow of this pipeline writes %s\n  fix: use the pipeline file that does, whose state has to be cleaned too", stored.Name)
+}
+
+func (f *forgetting) checkColumn(stored merge.Stored) error {
+	var names []string
+	for _, column := range stored.Columns {
+		names = append(names, column.Name)
+	}
+	switch at := slices.Index(names, f.Column); {
+	case at < 0 && !f.Allow:
+		return fault.Usage("%s has no column %q\n  fix: use one of %s", stored.Name, f.Column, strings.Join(names, ", "))
+	case slices.Contains(stored.Keys, at):
+		return fault.Usage("the column %q is part of the key of %s\n  fix: forget keys one by one, with --key", f.Column, stored.Name)
+	default:
+		return nil
+	}
+}
+
+// readKey masks the values as the flow does. One that has the form of a hash is taken to be masked already.
+func (f *forgetting) readKey(p *config.Pipeline, flow config.Flow, stored merge.Stored, given map[string]string) error {
+	var example []string
+	for _, at := range stored.Keys {
+		column := stored.Columns[at]
+		example = append(example, "--key "+column.Name+"=...")
+		text, ok := given[column.Name]
+		if !ok {
+			continue
+		}
+		value, err := parseValue(column, text)
+		if err != nil {
+			return err
+		}
+		if isMasked(flow, f.Source, column.Name) && !regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString(text) {
+			if p.MaskKey.Unsaved != "" {
+				return fault.Usage("the key of %s is masked, and the masks' key is missing\n  fix: bring it back; or give the value as the table has it", stored.Name)
+			}
+			rules := mask.Rules{Columns: map[string]string{column.Name: mask.HMAC}, Key: p.MaskKey.Secret}
+			masks, _ := rules.Bind(&record.Schema{Columns: []record.Column{column}}) // hmac fits any column
+			row, _ := masks.Row(record.NewRow(value))
+			value = row.At(0)
+		}
+		f.Key = append(f.Key, keyPart{column.Name, column.Type.Format(value)})
+	}
+	if len(f.Key) != len(stored.Keys) || len(given) != len(stored.Keys) {
+		return fault.Usage("that is not the key of %s\n  fix: give %s", stored.Name, strings.Join(example, " "))
+	}
+	return nil
+}
+
+// parseValue reads what Format writes. Its error does not repeat the text.
+func parseValue(column record.Column, text string) (record.Value, error) {
+	var value record.Value
+	var err error
+	switch column.Type.Kind {
+	case record.String:
+		return record.StringValue(text), nil
+	case record.Binary:
+		value, err = base64.StdEncoding.DecodeString(text)
+	default:
+		var cast *expr.Expr
+		if cast, err = expr.Compile(fmt.Sprintf("CAST(v AS %s)", column.Type), []record.Column{{Name: "v", Type: record.Type{Kind: record.String}}}); err == nil {
+			value, err = cast.Eval(record.NewRow(record.StringValue(text)))
+		}
+	}
+	if err != nil || value == nil {
+		return nil, fault.Usage("the value for %q is no %s\n  fix: write it as `varve query` does", column.Name, column.Type)
+	}
+	return slices.Clone(value), nil
+}
+
+// erasureOf says what to take out of a table, which may be an old copy with other columns.
+// A column goes together with those that it has replaced, which are named after it.
+func (f *forgetting) erasureOf(stored merge.Stored) (what merge.Erasure, err error) {
+	if f.Column != "" {
+		named := regexp.MustCompile(`^` + regexp.QuoteMeta(f.Column) + `(__\d+)?$`)
+		for at, column := range stored.Columns {
+			if named.MatchString(column.Name) && slices.Contains(stored.Keys, at) {
+				return what, fmt.Errorf("the column %q is part of the key of %s\n  fix: drop that table, and run the command again", column.Name, stored.Name)
+			} else if named.MatchString(column.Name) {
+				what.Columns = append(what.Columns, at)
+			}
+		}
+		return what, nil
+	}
+	var key record.Row
+	for _, at := range stored.Keys {
+		part := slices.IndexFunc(f.Key, func(part keyPart) bool { return part.Column == stored.Columns[at].Name })
+		if part < 0 || len(f.Key) != len(stored.Keys) {
+			return what, fmt.Errorf("%s has another key\n  fix: forget the row there by that key, or drop that table", stored.Name)
+		}
+		value, err := parseValue(stored.Columns[at], f.Key[part].Text)
+		if err != nil {
+			return what, fmt.Errorf("%s has a key of another type\n  fix: forget the row there by that key, or drop that table", stored.Name)
+		}
+		key = key.Append(value)
+	}
+	return merge.Erasure{Keys: []record.Row{key}}, nil
+}
+
+func (f *forgetting) count(ctx context.Context, snapshot merge.Snapshot) (versions int64, _ error) {
+	stored := snapshot.Stored()
+	what, err := f.erasureOf(stored)
+	if err != nil {
+		return 0, err
+	}
+	var filter merge.Filter
+	for i := range f.Key {
+		filter.Ranges = append(filter.Ranges, record.Range{Column: stored.Columns[stored.Keys[i]].Name, Min: what.Keys[0].At(i), Max: what.Keys[0].At(i)})
+	}
+	err = snapshot.Scan(ctx, filter, func(_ merge.RowID, v merge.Version) error {
+		concerned := what.Columns == nil || slices.ContainsFunc(what.Columns, func(at int) bool { return v.Row.At(at) != nil })
+		for i, r := range filter.Ranges {
+			concerned = concerned && v.Row.At(stored.Keys[i]).Equal(r.Min)
+		}
+		if concerned {
+			versions++
+		}
+		return nil
+	})
+	return versions, err
+}

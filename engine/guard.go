@@ -1,0 +1,221 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/streaming"
+)
+
+// guard stands directly behind a source, and masks its changes before a queue, a spill or
+// the state sees them. It also numbers the rows of keyless tables. A nil guard lets all through, and costs nothing.
+type guard struct {
+	rules   func(*record.Schema) (mask.Rules, error)
+	hides   func(column string) bool // may be nil
+	appends bool
+	log     *slog.Logger
+
+	// redact, unless nil, says that messages are about to be stored. A bad record's passes
+	// through it, and any other loses its bytes.
+	redact func(*record.Message) *record.Message
+
+	resyncs sync.Map // by a schema whose resync has begun, that behind the guard
+
+	bound map[record.Name]*guardedTable
+	last  *guardedTable
+	arena format.Arena
+}
+
+type guardedTable struct {
+	source    *record.Schema
+	result    *record.Schema
+	masks     *mask.Table // nil where it has none
+	numbering *numbering  // nil where it has a key
+}
+
+// flowGuard returns the guard of a flow that has its source to itself.
+func flowGuard(p *config.Pipeline, flow config.Flow, logger *slog.Logger) *guard {
+	if !hasMasks(flow) && !appendsKeyless(p, flow) {
+		return nil
+	}
+	return &guard{
+		rules: func(s *record.Schema) (mask.Rules, error) { return masksOf(p, flow, s.Name), nil },
+		hides: hiding(flow), appends: appendsKeyless(p, flow), log: logger,
+	}
+}
+
+func (g *guard) bind(schema *record.Schema) (*guardedTable, error) {
+	earlier := cmp.Or(g.bound[schema.Name], new(guardedTable))
+	if earlier.source == schema {
+		return earlier, nil
+	}
+	t := &guardedTable{source: schema, result: schema}
+	rules, err := g.rules(schema)
+	if err == nil {
+		t.masks, err = rules.Bind(schema)
+	}
+	if err != nil {
+		return nil, fault.OfSourceTable(schema.Name, err)
+	}
+	if t.masks != nil {
+		t.result = t.masks.Schema
+	}
+	if g.appends && len(schema.Keys) == 0 {
+		t.numbering = newNumbering(t.result, earlier.numbering)
+		t.result = t.numbering.schema
+	}
+	if g.bound == nil {
+		g.bound = map[record.Name]*guardedTable{}
+	}
+	g.bound[schema.Name] = t
+	return t, nil
+}
+
+// tables returns the schemas that a source's tables have behind the guard.
+func (g *guard) tables(schemas []*record.Schema) ([]*record.Schema, error) {
+	if g == nil {
+		return schemas, nil
+	}
+	schemas = slices.Clone(schemas)
+	for i, schema := range schemas {
+		t, err := g.bind(schema)
+		if err != nil {
+			return nil, err
+		}
+		schemas[i] = t.result
+	}
+	return schemas, nil
+}
+
+// around returns a source whose changes are guarded.
+func (g *guard) around(source streaming.Source) streaming.Source {
+	if g == nil {
+		return source
+	}
+	return guardedSource{source, g}
+}
+
+type guardedSource struct {
+	streaming.Source
+	guard *guard
+}
+
+func (s guardedSource) Run(ctx context.Context, emit func(record.Chunk) error) error {
+	return s.guard.run(func(emit func(record.Chunk) error) error { return s.Source.Run(ctx, emit) }, emit)
+}
+
+// run calls read with a function that guards each chunk and hands it on.
+func (g *guard) run(read func(emit func(record.Chunk) error) error, emit func(record.Chunk) error) error {
+	if g == nil {
+		return read(emit)
+	}
+	var refused error // a source may go on to emit what it has, and must not get past this
+	err := read(func(chunk record.Chunk) error {
+		for i := 0; i < len(chunk.Changes) && refused == nil; i++ {
+			refused = g.pass(&chunk.Changes[i])
+		}
+		if refused != nil {
+			return refused
+		}
+		return emit(chunk)
+	})
+	if refused != nil || g.hides == nil {
+		return cmp.Or(refused, err)
+	}
+	return mask.Withhold(err, g.hides)
+}
+
+// comparer is the type of capture.Start.Compare.
+type comparer = func(ctx context.Context, schema *record.Schema, read func(add func([]record.Row) error) error) error
+
+// compare guards the rows of a resync, which come on a goroutine of their own. It returns nil
+// where some of a source's tables may have no sure key to compare by, and so have to be copied.
+func (g *guard) compare(next comparer, tables []*record.Schema) comparer {
+	if g != nil && g.appends || slices.ContainsFunc(tables, func(s *record.Schema) bool { return s.Unchecked }) {
+		return nil
+	}
+	if g == nil {
+		return next
+	}
+	return func(ctx context.Context, schema *record.Schema, read func(add func([]record.Row) error) error) error {
+		masked, ok := g.resyncs.LoadAndDelete(schema)
+		if !ok {
+			return next(ctx, schema, read)
+		}
+		own := guard{rules: g.rules}
+		t, err := own.bind(schema)
+		if err != nil {
+			return err
+		}
+		return next(ctx, masked.(*record.Schema), func(add func([]record.Row) error) error {
+			return read(func(rows []record.Row) error {
+				for i := range rows {
+					c := record.Change{Op: record.Copy, Row: rows[i]}
+					if err := own.mask(&c, t.masks); err != nil {
+						return err
+					}
+					rows[i] = c.Row
+				}
+				return add(rows)
+			})
+		})
+	}
+}
+
+func (g *guard) pass(c *record.Change) (err error) {
+	if c.Op != record.Reject {
+		if g.last == nil || g.last.source != c.Schema {
+			if g.last, err = g.bind(c.Schema); err != nil {
+				return err
+			}
+		}
+		if c.Op == record.BeginResync && g.last.masks != nil {
+			g.resyncs.Store(c.Schema, g.last.masks.Schema)
+		}
+		if err := g.mask(c, g.last.masks); err != nil {
+			return err
+		}
+		if n := g.last.numbering; n != nil {
+			n.number(c, &g.arena, g.log)
+		}
+	}
+	switch {
+	case g.redact == nil || c.Message == nil:
+	case c.Op == record.Reject:
+		c.Message = g.redact(c.Message)
+	default:
+		c.Message.Bytes = nil
+	}
+	return nil
+}
+
+func (g *guard) mask(c *record.Change, masks *mask.Table) error {
+	if masks == nil {
+		return nil
+	}
+	if c.Schema = masks.Schema; c.Op == record.BeginCopy {
+		return nil
+	}
+	for _, row := range [...]*record.Row{&c.Row, &c.Old} {
+		if *row == nil {
+			continue
+		}
+		masked, err := masks.Row(*row)
+		if err != nil && c.Message != nil && c.Op != record.Copy {
+			*c = record.Change{Op: record.Reject, Position: c.Position, Message: &record.Message{Place: c.Message.Place, Bytes: c.Message.Bytes, Problem: err}}
+			return nil
+		} else if err != nil {
+			return fault.OfSourceTable(c.Schema.Name, err)
+		}
+		*row = g.arena.Copy(masked)
+	}
+	return nil
+}

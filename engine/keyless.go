@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"encoding/binary"
+	"log/slog"
+	"slices"
+
+	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/streaming"
+)
+
+func keylessPolicy(flow config.Flow, table record.Name) capture.Keyless {
+	return map[string]capture.Keyless{"fail": capture.Fail, "append": capture.Append}[flow.TableOptions(table).OnKeyless]
+}
+
+// sharedKeyless is the policy of several readers. One that would skip a table keeps it from all.
+func sharedKeyless(readers []capture.Selection, table record.Name) capture.Keyless {
+	wanted := func(policy capture.Keyless) bool {
+		return slices.ContainsFunc(readers, func(s capture.Selection) bool { return s.OnKeyless(table) == policy })
+	}
+	switch {
+	case wanted(capture.Fail):
+		return capture.Fail
+	case wanted(capture.Skip):
+		return capture.Skip
+	default:
+		return capture.Append
+	}
+}
+
+func appendsKeyless(p *config.Pipeline, flow config.Flow) bool {
+	return p.Sources[flow.Source].Feed() == nil && slices.ContainsFunc(allOptions(flow), func(o config.AutoCDC) bool { return o.OnKeyless == "append" })
+}
+
+// isAppended reports whether a table's rows are known only by the numbers that a numbering gave them.
+func isAppended(table merge.Table) bool {
+	return len(table.Keys) == 1 && table.Columns[table.Keys[0]].Name == streaming.RowID
+}
+
+// numbering gives a keyless table a key, in front of its columns: the stamp of a row's
+// transaction and its place among the table's rows in that, which a replay gives again.
+type numbering struct {
+	schema *record.Schema
+	*counter
+	row record.Row
+}
+
+// counter outlasts a table's schemas, which may change within a transaction.
+type counter struct {
+	stamp  record.Stamp
+	rows   uint64
+	warned bool
+}
+
+func newNumbering(source *record.Schema, earlier *numbering) *numbering {
+	n := &numbering{schema: new(*source), counter: new(counter)}
+	if earlier != nil {
+		n.counter = earlier.counter
+	}
+	n.schema.Columns = slices.Insert(slices.Clone(source.Columns), 0, record.Column{Name: streaming.RowID, Type: record.Type{Kind: record.UUID}})
+	n.schema.Keys, n.schema.Unchecked, n.schema.Fields = []int{0}, false, []record.Field{{Name: streaming.RowID}}
+	for i := range source.Columns {
+		n.schema.Fields = append(n.schema.Fields, source.Field(i))
+	}
+	return n
+}
+
+// number turns an update or a delete, which could be of any row, into a change that does nothing.
+func (n *numbering) number(c *record.Change, arena *format.Arena, logger *slog.Logger) {
+	switch c.Schema = n.schema; c.Op {
+	case record.Insert, record.Copy:
+		if c.Stamp != n.stamp {
+			n.stamp, n.rows = c.Stamp, 0
+		}
+		n.rows++
+		var id [16]byte
+		binary.BigEndian.PutUint64(id[:], uint64(n.stamp))
+		binary.BigEndian.PutUint64(id[8:], n.rows)
+		n.row = append(n.row[:0].Append(id[:]), c.Row...)
+		c.Row = arena.Copy(n.row)
+	case record.Update, record.Delete:
+		if !n.warned {
+			logger.Warn("the table has no key, so its updates and deletes are not stored", "table", n.schema.Name.String(), "fix", "give it a primary key or `keys`, if they matter")
+		}
+		n.warned, *c = true, record.Change{Schema: n.schema, Op: record.Describe, Position: c.Position, Stamp: c.Stamp}
+	default:
+	}
+}

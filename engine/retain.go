@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/varve-cdc/varve/autocdc"
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/streaming"
+)
+
+// expiryInterval returns how often a flow looks for versions to drop, or zero if it keeps all.
+func expiryInterval(flow config.Flow) (interval time.Duration) {
+	for _, o := range allOptions(flow) {
+		if own := min(max(o.Retain/10, time.Second), time.Hour); o.Retain > 0 {
+			interval = min(cmp.Or(interval, own), own)
+		}
+	}
+	return interval
+}
+
+// runRetaining runs a flow, and drops old versions meanwhile: at the start and now and then,
+// whether changes come or not, or else when a run that ends has committed.
+func (r *runner) runRetaining(ctx context.Context, stage *autocdc.Stage, flow streaming.Flow) error {
+	interval := expiryInterval(r.flow)
+	if interval == 0 {
+		return flow.Run(ctx)
+	}
+	expire := func() error { return stage.Expire(context.WithoutCancel(ctx), r.target.Open) }
+	if r.Once {
+		if err := flow.Run(ctx); err != nil || ctx.Err() != nil {
+			return err
+		}
+		return expire()
+	}
+	sink := &sharedSink{Sink: flow.Sink}
+	flow.Sink = sink
+	running, stop := context.WithCancel(ctx)
+	var expiring sync.WaitGroup
+	expiring.Go(func() {
+		defer stop()
+		for sink.use(expire) == nil {
+			if !pause(running, interval) {
+				return
+			}
+		}
+	})
+	err := flow.Run(running)
+	stop()
+	expiring.Wait()
+	return cmp.Or(sink.err, err)
+}
+
+// sharedSink lets two goroutines take turns at a sink, until either has met an error.
+type sharedSink struct {
+	streaming.Sink
+	mu  sync.Mutex
+	err error
+}
+
+func (s *sharedSink) use(work func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = work()
+	}
+	return s.err
+}
+
+func (s *sharedSink) Write(ctx context.Context, chunk *record.Chunk) error {
+	return s.use(func() error { return s.Sink.Write(ctx, chunk) })
+}
+
+func (s *sharedSink) Commit(ctx context.Context) (checkpoint *record.Checkpoint, err error) {
+	err = s.use(func() (err error) {
+		checkpoint, err = s.Sink.Commit(ctx)
+		return err
+	})
+	return checkpoint, err
+}

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/share"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
+)
+
+// roster tells a flow's own tables from those that on_new_table is about. Its own are those that the
+// file names, those that the target knows, and for a new flow those that the source has. It is nil where all are.
+type roster func(source record.Name) bool
+
+func readRoster(ctx context.Context, p *config.Pipeline, flow config.Flow, source capture.Source, target merge.Target) (roster, error) {
+	if flow = flow.Admitting(nil); flow.OnNewTable == "" {
+		return nil, nil
+	}
+	flows, err := target.Flows(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, err := target.Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	gaps, err := target.Gaps(ctx)
+	if err != nil {
+		return nil, err
+	}
+	known := map[record.Name]bool{}
+	for _, name := range names {
+		known[name] = true
+	}
+	for _, gap := range gaps {
+		known[gap.Table] = true
+	}
+	own := flow.Named()
+	for name := range flow.Tables {
+		own = append(own, name)
+	}
+	begun := slices.ContainsFunc(flows, func(progress merge.Progress) bool {
+		owner, _ := share.Parse(progress.Flow)
+		return owner == flow.Name
+	})
+	if !begun {
+		report, err := source.Check(ctx, selection(p, flow))
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range report.Tables {
+			own = append(own, table.Name)
+		}
+		if len(own) == 0 && p.Sources[flow.Source].Feed() != nil {
+			return nil, fault.Usage("with on_new_table: %s every table would be new, since a feed does not list its tables"+
+				"\n  fix: name them under `tables`, as in {shop.orders: {}}; or run once without it", flow.OnNewTable)
+		}
+	}
+	for _, name := range own {
+		known[flow.Destination(name)] = true
+	}
+	return func(source record.Name) bool { return known[flow.Destination(source)] }, nil
+}
+
+// restrict applies on_new_table: ignore.
+func (own roster) restrict(flow config.Flow) config.Flow {
+	if flow.OnNewTable != "ignore" {
+		return flow
+	}
+	return flow.Admitting(own)
+}
+
+const admitTable = "name it under `tables`, with its masks if it needs any, or add it to `exclude`"
+
+// refuse applies on_new_table: fail.
+func (own roster) refuse(source record.Name) error {
+	if own == nil || own(source) {
+		return nil
+	}
+	return fmt.Errorf("the table %s is new, and on_new_table is fail; none of its rows is stored\n  fix: %s", source, admitTable)
+}
+
+// founding returns the gaps by which a new flow's target knows its tables before their
+// first copies. Without them, one whose copy was interrupted would pass for new.
+func (own roster) founding(flow config.Flow, tables []*record.Schema) (gaps []record.Gap) {
+	for _, table := range tables {
+		if own != nil && own(table.Name) {
+			gaps = append(gaps, record.Gap{Table: flow.Destination(table.Name), Reason: "before the first copy"})
+		}
+	}
+	return gaps
+}
+
+// rosterOf is readRoster for a caller that has not opened the target.
+func rosterOf(ctx context.Context, p *config.Pipeline, flow config.Flow, source capture.Source) (roster, error) {
+	target, err := openTarget(p.Targets[flow.Target], loggerOrSilence(nil))
+	if err != nil {
+		return nil, err
+	}
+	defer target.Close()
+	return readRoster(ctx, p, flow, source, target)
+}

@@ -1,0 +1,158 @@
+// Package mask replaces the values of some columns before anything stores or prints them.
+package mask
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/record"
+)
+
+// The masks that are no expressions.
+const (
+	HMAC = "hmac"
+	Null = "null"
+)
+
+// Rules are the masks of one table.
+type Rules struct {
+	// Columns gives HMAC, Null or a SQL expression over that column alone. A column
+	// that the table lacks is passed over.
+	Columns map[string]string
+	Key     string // of HMAC
+
+	// Loose matches names as a feed does, whatever their letter case and spacing.
+	Loose bool
+
+	// Identity names the key's columns, where the schema does not.
+	Identity []string
+}
+
+// Find returns the name under which a column has a mask, or "". That may be its
+// present name or its first, so that a rename does not uncover it.
+func (r Rules) Find(name string, field record.Field) string {
+	for _, listed := range slices.Sorted(maps.Keys(r.Columns)) {
+		if r.same(listed, name) || r.same(listed, field.Name) {
+			return listed
+		}
+	}
+	return ""
+}
+
+func (r Rules) same(a, b string) bool { return a == b || r.Loose && format.SameName(a, b) }
+
+// Table masks the rows of one schema. One goroutine uses it.
+type Table struct {
+	// Schema is that of the masked rows. Its columns are in the same places.
+	Schema *record.Schema
+
+	masks   []func(record.Value) (record.Value, error) // by place, up to the last that has one
+	scratch record.Row
+}
+
+// Bind returns nil where no column of the schema has a mask.
+func (r Rules) Bind(schema *record.Schema) (*Table, error) {
+	masked := *schema
+	masked.Columns = slices.Clone(schema.Columns)
+	t := &Table{Schema: &masked}
+	for i, column := range schema.Columns {
+		listed := r.Find(column.Name, schema.Field(i))
+		if listed == "" {
+			continue
+		}
+		isKey := r.Identity == nil && slices.Contains(schema.Keys, i) || slices.ContainsFunc(r.Identity, func(key string) bool { return r.same(key, column.Name) })
+		if isKey && r.Columns[listed] != HMAC {
+			return nil, fault.Usage("column %q of %s is part of the key, and its mask could give two rows the same one\n  fix: mask it with hmac", column.Name, schema.Name)
+		}
+		t.masks = append(t.masks, make([]func(record.Value) (record.Value, error), i+1-len(t.masks))...)
+		var err error
+		if t.masks[i], masked.Columns[i].Type, err = r.compile(record.Column{Name: listed, Type: column.Type}); err != nil {
+			return nil, fmt.Errorf("the mask of %q in %s, which may read that column only: %w", column.Name, schema.Name, err)
+		}
+	}
+	if t.masks == nil {
+		return nil, nil
+	}
+	return t, nil
+}
+
+func (r Rules) compile(column record.Column) (func(record.Value) (record.Value, error), record.Type, error) {
+	switch r.Columns[column.Name] {
+	case Null:
+		return func(record.Value) (record.Value, error) { return nil, nil }, column.Type, nil
+	case HMAC:
+		return keyedHash(r.Key, column.Type), record.Type{Kind: record.String}, nil
+	}
+	compiled, err := expr.Compile(r.Columns[column.Name], []record.Column{column})
+	if err != nil {
+		return nil, record.Type{}, err
+	}
+	var row record.Row
+	return func(v record.Value) (record.Value, error) {
+		row = row[:0].Append(v)
+		return compiled.Eval(row)
+	}, compiled.Type(), nil
+}
+
+// keyedHash hashes a value's text, so that 7 gives the same whether it is a number or a string.
+func keyedHash(key string, typ record.Type) func(record.Value) (record.Value, error) {
+	mac := hmac.New(sha256.New, []byte(key))
+	var sum, text []byte
+	return func(v record.Value) (record.Value, error) {
+		if typ.Kind != record.String && typ.Kind != record.Binary {
+			v = record.Value(typ.Format(v))
+		}
+		mac.Reset()
+		mac.Write(v)
+		sum = mac.Sum(sum[:0])
+		text = hex.AppendEncode(text[:0], sum)
+		return text, nil
+	}
+}
+
+// Row returns a row masked, which is valid until the next call. NULL stays NULL.
+func (t *Table) Row(row record.Row) (record.Row, error) {
+	t.scratch = t.scratch[:0]
+	for i, mask := range t.masks {
+		var v record.Value
+		if v, row = row.Next(); v != nil && mask != nil {
+			var err error
+			if v, err = mask(v); err != nil { // which may quote the value
+				return nil, format.Problem("make the mask fit every value, as TRY_CAST does; or use hmac or null",
+					"the mask of column %q of %s fails on a value", t.Schema.Columns[i].Name, t.Schema.Name)
+			}
+		}
+		t.scratch = t.scratch.Append(v)
+	}
+	t.scratch = append(t.scratch, row...)
+	return t.scratch, nil
+}
+
+// Prints returns, for each masked column, text that changes when its mask does and
+// gives away no secret in it. The second result is the same for the key, where that is used.
+func (r Rules) Prints() (columns map[string]string, key string) {
+	digest := func(secret string) string {
+		sum, _ := keyedHash(secret, record.Type{Kind: record.String})(record.Value("fingerprint")) // it cannot fail
+		return string(sum[:12])
+	}
+	for column, mask := range r.Columns {
+		if columns == nil {
+			columns = map[string]string{}
+		}
+		switch columns[column] = mask; mask {
+		case HMAC:
+			key = digest(r.Key)
+		case Null:
+		default:
+			columns[column] = digest(mask)
+		}
+	}
+	return columns, key
+}

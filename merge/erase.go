@@ -1,0 +1,31 @@
+package merge
+
+import (
+	"context"
+
+	"github.com/varve-cdc/varve/record"
+)
+
+// Eraser is a Writer that can take things out of a table's history.
+type Eraser interface {
+	// Erase changes a table of the flow, or one that was retired, and returns how many
+	// versions it changed. It leaves the checkpoint and the note. It is safe to repeat.
+	// No batch may be open.
+	//
+	// After Keys or Columns the table has a revision that no batch has, the target has
+	// destroyed the copies of the values that it can reach, and the Writer can only erase.
+	// After EndedBy the revision and all other RowIDs hold.
+	Erase(ctx context.Context, table record.Name, what Erasure) (int64, error)
+}
+
+// Erasure says what to erase. Exactly one field is set.
+type Erasure struct {
+	// Keys, each a row of the key columns, lose all their versions.
+	Keys []record.Row
+
+	// Columns are the places of data columns that turn NULL in every version.
+	Columns []int
+
+	// EndedBy takes away the versions whose End is not after it.
+	EndedBy record.Value
+}
