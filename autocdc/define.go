@@ -32,7 +32,7 @@ func (d *definition) table(stored *form) (form, error) {
 		next.Columns, next.fields = slices.Clone(stored.Columns), slices.Clone(stored.fields)
 	}
 	if d.SCDType != 1 {
-		next.Sequence = &d.sequence
+		next.Sequence, next.Bounds = &d.sequence, d.Bounds
 		if stored != nil && merge.Widens(d.sequence, *stored.Sequence) {
 			next.Sequence = stored.Sequence
 		}
@@ -80,8 +80,8 @@ func (d *definition) checkColumn(stored *form, i int) error {
 	if slices.Contains(d.Stored.Except, column.Name) {
 		return fault.Usage("is part of the key, so it cannot be left out\n  fix: take it off except_column_list")
 	}
-	if d.SCDType != 1 && (strings.EqualFold(column.Name, merge.StartColumn) || strings.EqualFold(column.Name, merge.EndColumn)) {
-		return fault.Usage("has a name that Varve needs for a version's bounds\n  fix: put it on except_column_list")
+	if d.SCDType != 1 && (merge.Table{Sequence: &d.sequence, Bounds: d.Bounds}).IsBound(column.Name) {
+		return fault.Usage("has a name that Varve needs for a version's bounds\n  fix: put it on except_column_list, or give them other names under column_names")
 	}
 	if stored == nil {
 		return nil

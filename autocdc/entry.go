@@ -32,6 +32,7 @@ const (
 const (
 	inheritsNulls = 1 << iota // ignore_null_updates
 	isTombstone               // in a batch only
+	isImported                // and so keeps its time
 	isFloor                   // retain has let go of all before it
 )
 
@@ -87,6 +88,7 @@ func (e *entry) restamp(previous *entry) {
 		floor = previous.sequence().Int()
 	}
 	switch {
+	case e.flags&isImported != 0:
 	case e.row == nil && previous.row == nil:
 		e.stamp = record.IntValue(floor)
 	case e.at.Int() <= floor:

@@ -201,7 +201,7 @@ func (r *rule) begun(alive bool) record.Row {
 	switch {
 	case op == opAsStored:
 		return r.latest
-	case op == opResync || r.layout.reader == nil && !r.typeTwo(): // several transactions may have been netted
+	case op == opResync || op == opImport || r.layout.reader == nil && !r.typeTwo(): // several transactions may have been netted
 	case alive:
 		op = opUpdate
 	case op != opCopy && op != opKeyChange:
@@ -240,7 +240,7 @@ func (l *layout) endOf(row record.Row) cause {
 // ended returns the open version's row as it is closed.
 func (r *rule) ended() record.Row {
 	op := r.cause.op()
-	if r.latest != nil && op != opResync {
+	if r.latest != nil && op != opResync && op != opImport {
 		op = opUpdate
 	} else if op == "" {
 		op = opDelete

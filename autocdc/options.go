@@ -22,6 +22,9 @@ type Options struct {
 	// Tracked picks the columns whose change starts a new version.
 	Tracked Columns
 
+	// Bounds has other names for the columns of a version's start and end, where it is not empty.
+	Bounds [2]string
+
 	// KeepsFirst makes a version keep the untracked values with which it began, and not show the last.
 	KeepsFirst bool
 

@@ -80,7 +80,7 @@ func (s *Stage) Expire(ctx context.Context, open func(context.Context, record.Na
 
 func hasEnded(ctx context.Context, snapshot merge.Snapshot, by record.Value) (bool, error) {
 	found, sequence := errors.New("found"), snapshot.Stored().Sequence
-	err := snapshot.Scan(ctx, merge.Filter{Ranges: []record.Range{{Column: merge.EndColumn, Max: by}}}, func(_ merge.RowID, v merge.Version) error {
+	err := snapshot.Scan(ctx, merge.Filter{Ranges: []record.Range{{Column: snapshot.Stored().EndName(), Max: by}}}, func(_ merge.RowID, v merge.Version) error {
 		if v.End != nil && sequence.Compare(v.End, by) <= 0 {
 			return found
 		}

@@ -43,7 +43,26 @@ func readAutoCDC(s *section, input inputKind, inherited int) AutoCDC {
 	options.Mask = s.get("mask").masks()
 	options.readAudit(s)
 	options.readPolicies(s)
+	options.ColumnNames = readColumnNames(s.get("column_names"))
 	return options
+}
+
+// readColumnNames takes start_at and end_at, which may also be written as the names that they replace.
+func readColumnNames(v value) (names [2]string) {
+	s := v.section()
+	defer s.finish()
+	usual := [2]string{"__START_AT", "__END_AT"}
+	for i, key := range [2]string{"start_at", "end_at"} {
+		given := s.get(key)
+		if !given.given() {
+			given = s.take(usual[i])
+		}
+		names[i], _ = given.text()
+	}
+	if strings.EqualFold(cmp.Or(names[0], usual[0]), cmp.Or(names[1], usual[1])) {
+		s.loader.report(s.line, "column_names gives a version's start and end one name", "give each its own")
+	}
+	return names
 }
 
 // eitherList reads a list of columns and its opposite, of which one may be given.

@@ -101,7 +101,9 @@ type Flow struct {
 
 // AutoCDC holds the options of Auto CDC. A nil list or a zero was not given.
 type AutoCDC struct {
-	Keys                         []string
+	Keys        []string
+	ColumnNames [2]string // for __START_AT and __END_AT; empty keeps one
+
 	StoredAsSCDType              int // 1 or 2; a flow's default is 2
 	ColumnList                   []string
 	ExceptColumnList             []string
@@ -167,6 +169,7 @@ func (f Flow) TableOptions(name record.Name) AutoCDC {
 	if own.Keys != nil {
 		options.Keys = own.Keys
 	}
+	options.ColumnNames = cmp.Or(own.ColumnNames, options.ColumnNames)
 	if own.SequenceBy != nil {
 		options.SequenceBy = own.SequenceBy
 	}

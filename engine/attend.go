@@ -20,7 +20,7 @@ func (r *runner) attend(ctx context.Context) error {
 	if !r.Once {
 		watcher.Go(func() { r.watchLeftOut(watching) })
 	}
-	return r.serve(ctx, r.folder, r.persevere, map[string]func(context.Context) error{resyncJob: r.resync, forgetJob: r.forget})
+	return r.serve(ctx, r.folder, r.persevere, map[string]func(context.Context) error{resyncJob: r.resync, forgetJob: r.forget, importJob: r.importHistory})
 }
 
 // takeState opens the flow's state. A database's flow has none that its target cannot give back.

@@ -14,7 +14,6 @@ import (
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
-	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/state"
 )
@@ -129,10 +128,10 @@ func (d *differ) gather(ctx context.Context, from, to record.Value) error {
 			return d.sorter.Add(order, d.row)
 		})
 	}
-	if err := collect(earlierSide, from, merge.EndColumn, data+1); err != nil {
+	if err := collect(earlierSide, from, d.view.EndName(), data+1); err != nil {
 		return err
 	}
-	return collect(laterSide, to, merge.StartColumn, data)
+	return collect(laterSide, to, d.view.StartName(), data)
 }
 
 func (d *differ) columns() []record.Column {

@@ -151,22 +151,28 @@ func (r *jobRun) connect(o *streaming.Output, s config.Stream, d config.Destinat
 		o.Form, o.Table, o.Keys = streaming.Messages, s.Writer(d).Into, s.Input.AutoCDC.Keys
 		return r.publish(o, s, d, realTime)
 	}
-	// The flow that keeps the table takes the outbox for its source.
-	flow, alone, source := s.Writer(d), *r.pipeline, config.Source{}
 	if o.Form, err = formOf(s, traits); err != nil {
 		return err
 	}
-	switch o.Into = flow.Into; o.Form {
+	flow := s.Writer(d)
+	if o.Into, flow.Quarantine = flow.Into, o.Rejects; o.Form == streaming.Versioned {
+		o.Keys = s.AutoCDC.Keys
+	}
+	o.Consume = r.keep(r.behindSteps(flow, o.Form), flow, func() []*record.Schema { return nil })
+	return nil
+}
+
+// behindSteps returns the pipeline of the flow that keeps a stream's table, which takes the outbox for its source.
+func (j *job) behindSteps(flow config.Flow, form streaming.Form) *config.Pipeline {
+	alone, source := *j.pipeline, config.Source{}
+	switch form {
 	case streaming.Sequenced:
 		source.File = &config.FileSource{}
 	case streaming.Feed:
 		source.File = &config.FileSource{Feed: config.Feed{Format: "debezium-json"}}
-	case streaming.Versioned:
-		o.Keys = s.AutoCDC.Keys
 	}
-	alone.Sources, flow.Quarantine = map[string]config.Source{flow.Source: source}, o.Rejects
-	o.Consume = r.keep(&alone, flow, func() []*record.Schema { return nil })
-	return nil
+	alone.Sources = map[string]config.Source{flow.Source: source}
+	return &alone
 }
 
 func formOf(s config.Stream, traits streaming.Traits) (streaming.Form, error) {

@@ -77,6 +77,7 @@ func (r *jobRun) run(ctx context.Context) (err error) {
 	}
 	jobs := map[string]func(context.Context) error{resyncJob: func(ctx context.Context) error { return r.resync(ctx, attempt) }}
 	jobs[forgetJob] = func(ctx context.Context) error { return r.forget(ctx, attempt) }
+	jobs[importJob] = func(ctx context.Context) error { return r.importHistory(ctx, attempt) }
 	return r.retry(ctx, r.RunOptions, r.log, func(ctx context.Context) error { return r.serve(ctx, r.folder, attempt, jobs) })
 }
 

@@ -76,7 +76,8 @@ func checkCommitRate(c *config.IcebergTarget, trigger time.Duration, tables int)
 // checkPartitionColumns finds a misspelt column before a table is written without its partitions, or refused.
 func checkPartitionColumns(c *config.IcebergTarget, flow config.Flow, tables []*record.Schema) (findings []Finding) {
 	lacks := func(table *record.Schema, column string) bool {
-		return column != merge.StartColumn && column != merge.EndColumn && record.ColumnIndex(table.Columns, column) < 0
+		named := merge.Table{Bounds: flow.TableOptions(table.Name).ColumnNames}
+		return column != named.StartName() && column != named.EndName() && record.ColumnIndex(table.Columns, column) < 0
 	}
 	for _, field := range c.Layout.PartitionBy {
 		if len(tables) > 0 && !slices.ContainsFunc(tables, func(table *record.Schema) bool { return !lacks(table, field.Column) }) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
@@ -69,7 +70,7 @@ func (v *tableView) allColumns() []record.Column {
 		return v.Columns
 	}
 	return append(slices.Clip(v.Columns),
-		record.Column{Name: merge.StartColumn, Type: *v.Sequence}, record.Column{Name: merge.EndColumn, Type: *v.Sequence})
+		record.Column{Name: v.StartName(), Type: *v.Sequence}, record.Column{Name: v.EndName(), Type: *v.Sequence})
 }
 
 func (v *tableView) requireHistory(what string) error {
@@ -82,7 +83,9 @@ func (v *tableView) requireHistory(what string) error {
 
 // stamped reports whether the sequence is Varve's own clock, which complete_through
 // and the gaps are on. A database's table has a gap before its first copy; a feed's has none.
-func (v *tableView) stamped() bool { return len(v.gaps) > 0 && v.Sequence.Kind == record.TimestampTZ }
+func (v *tableView) stamped() bool {
+	return v.Sequence.Kind == record.TimestampTZ && slices.ContainsFunc(v.gaps, func(gap record.Gap) bool { return gap.Reason != autocdc.ImportReason })
+}
 
 // instant reads a flag's instant, and warns where the table may be wrong at it.
 func (v *tableView) instant(flag, text string) (record.Value, error) {
@@ -121,6 +124,9 @@ func (v *tableView) warnOfGap(what string, gap record.Gap) {
 		message = fmt.Sprintf("the history of %s has not begun yet", v.Name)
 	case gap.From == 0:
 		v.logger.Warn(fmt.Sprintf("the history of %s begins at %s, and %s is before that", v.Name, gap.To, what))
+		return
+	case gap.Reason == autocdc.ImportReason:
+		v.logger.Warn(fmt.Sprintf("the history of %s from %s to %s was imported, and %s is inside that", v.Name, gap.From, gap.To, what))
 		return
 	case gap.To == 0:
 		message = fmt.Sprintf("the history of %s has a gap since %s, and %s is inside it: the rows may be wrong", v.Name, gap.From, what)

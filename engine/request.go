@@ -35,6 +35,7 @@ type request struct {
 	Job   string       `json:"job"`
 	Table *record.Name `json:"table,omitempty"` // in the target; nil for all
 
+	Import *importing  `json:"import,omitempty"`
 	Forget *forgetting `json:"forget,omitempty"`
 
 	failed map[record.Name]error // the tables that were suspended meanwhile
@@ -62,11 +63,12 @@ func (d *desk) serve(ctx context.Context, stateFolder string, work func(context.
 		return jobs[r.Job](ctx)
 	}
 	for {
-		if err := answerRequests(ctx, folder, do); err != nil || d.onlyAsked {
+		err := answerRequests(ctx, folder, do)
+		if removeAbandonedRows(folder); err != nil || d.onlyAsked {
 			return err
 		}
 		undisturbed, stop := untilRequest(ctx, folder)
-		err := work(undisturbed)
+		err = work(undisturbed)
 		if disturbed := stop(); !disturbed || ctx.Err() != nil || err != nil && !errors.Is(err, context.Canceled) {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/merge"
@@ -89,7 +90,7 @@ func (v *versions) Refresh(ctx context.Context) (err error) {
 func (v *versions) load(ctx context.Context, view *tableView) (err error) {
 	v.close()
 	var since record.Value
-	if old := v.view; old != nil && old.stamped() && view.stamped() && old.gaps[0] == view.gaps[0] && old.Checkpoint.Stamp < view.Checkpoint.Stamp {
+	if old := v.view; old != nil && old.stamped() && view.stamped() && slices.Equal(old.gaps, view.gaps) && old.Checkpoint.Stamp < view.Checkpoint.Stamp {
 		since = record.IntValue(int64(old.Checkpoint.Stamp) + 1)
 	} else if intact, err := v.space.Recover(view.Revision); err != nil {
 		return err
@@ -106,7 +107,7 @@ func (v *versions) load(ctx context.Context, view *tableView) (err error) {
 		}
 		return view.snapshot.Scan(ctx, filter, func(_ merge.RowID, version merge.Version) error {
 			started, ended := view.Sequence.Compare(version.Start, since) >= 0, view.Sequence.Compare(version.End, since) >= 0
-			if started != (column == merge.StartColumn) || !started && !ended {
+			if started != (column == view.StartName()) || !started && !ended {
 				return nil
 			}
 			key = key[:0]
@@ -117,8 +118,8 @@ func (v *versions) load(ctx context.Context, view *tableView) (err error) {
 			return update.Set(view.Sequence.AppendOrdered(key, version.Start), value)
 		})
 	}
-	if err = scan(merge.StartColumn); err == nil && since != nil {
-		err = scan(merge.EndColumn)
+	if err = scan(view.StartName()); err == nil && since != nil {
+		err = scan(view.EndName())
 	}
 	if err == nil {
 		err = update.Stage(view.Revision)
@@ -148,7 +149,7 @@ func (v *versions) Covers(at record.Value) streaming.Coverage {
 	case instant > v.view.through:
 		return streaming.NotYet
 	case slices.ContainsFunc(v.view.gaps, func(gap record.Gap) bool {
-		return gap.From != 0 && gap.From <= instant && (gap.To == 0 || instant < gap.To)
+		return gap.From != 0 && gap.Reason != autocdc.ImportReason && gap.From <= instant && (gap.To == 0 || instant < gap.To)
 	}):
 		return streaming.InGap
 	default:

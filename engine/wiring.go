@@ -79,6 +79,7 @@ func router(p *config.Pipeline, flow config.Flow) autocdc.Router {
 		o := flow.TableOptions(name)
 		options := autocdc.Options{
 			Into:    flow.Destination(name),
+			Bounds:  o.ColumnNames,
 			SCDType: o.StoredAsSCDType,
 			Stored:  autocdc.Columns{Only: o.ColumnList, Except: o.ExceptColumnList},
 			Tracked: autocdc.Columns{Only: o.TrackHistoryColumnList, Except: o.TrackHistoryExceptColumnList},

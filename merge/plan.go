@@ -4,6 +4,7 @@
 package merge
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/varve-cdc/varve/record"
@@ -32,6 +33,20 @@ type Table struct {
 	// date, timestamp, timestamptz, or string, which is ordered by its bytes. It is
 	// nil for a Type 1 table, which holds current rows only and has neither column.
 	Sequence *record.Type
+
+	// Bounds has other names for StartColumn and EndColumn, where it is not empty. A plan may change them.
+	Bounds [2]string
+}
+
+// StartName returns what StartColumn is called in this table.
+func (t Table) StartName() string { return cmp.Or(t.Bounds[0], StartColumn) }
+
+// EndName returns what EndColumn is called in this table.
+func (t Table) EndName() string { return cmp.Or(t.Bounds[1], EndColumn) }
+
+// IsBound reports whether a data column could not have a name, because a version's start or end does.
+func (t Table) IsBound(name string) bool {
+	return t.Sequence != nil && (strings.EqualFold(name, t.StartName()) || strings.EqualFold(name, t.EndName()))
 }
 
 // FormatKey spells out a key, given as a row of the key columns: "site=3, day=2026-01-31".

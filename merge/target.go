@@ -89,7 +89,7 @@ type Filter struct {
 	AsOf    record.Value // unless NULL, only versions valid at this instant
 
 	// Ranges are a hint: the caller wants no version outside any of them, and the
-	// target may skip those or not. They may name StartColumn and EndColumn.
+	// target may skip those or not. They may name the table's start and end.
 	Ranges []record.Range
 }
 

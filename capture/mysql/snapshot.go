@@ -231,17 +231,13 @@ func (r *run) openViews(ctx context.Context) error {
 	if len(s.tables) == 0 {
 		return nil
 	}
-	unhurried := "SET SESSION character_set_results = binary, max_execution_time = 0"
-	if r.server.dialect == binlog.MariaDB {
-		unhurried = "SET SESSION character_set_results = binary, max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0"
-	}
 	for range r.source.CopyConnections {
 		conn, err := r.server.another(ctx)
 		if err != nil {
 			return err
 		}
 		s.views = append(s.views, conn)
-		if err := conn.Exec(ctx, unhurried, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
+		if err := conn.Exec(ctx, r.server.unhurried(), "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
 			return err
 		}
 	}

@@ -128,7 +128,9 @@ func describe(name record.Name, schema *ice.Schema, l layout) (merge.Table, data
 			t = withLeaf(t, record.TimestampTZNS)
 		}
 		if i := slices.Index(l.interval, f.ID); i >= 0 {
-			files.Interval[i], def.Sequence = field, &t
+			if files.Interval[i], def.Sequence = field, &t; i < len(def.Bounds) && f.Name != [...]string{merge.StartColumn, merge.EndColumn}[i] {
+				def.Bounds[i] = f.Name
+			}
 			continue
 		}
 		files.Data, def.Columns = append(files.Data, field), append(def.Columns, record.Column{Name: f.Name, Type: t})

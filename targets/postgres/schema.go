@@ -77,6 +77,8 @@ func (d *dialect) Alter(ctx context.Context, conn *sql.Conn, t *sqltarget.Table,
 	var alter, changes []string
 	for _, rename := range a.Renames(t) {
 		alter = append(alter, "ALTER TABLE "+t.SQL+" "+rename)
+	}
+	for _, rename := range a.InView(t).Renames(t) {
 		if t.View != "" && len(a.Widened) == 0 {
 			alter = append(alter, "ALTER VIEW "+t.View+" "+rename)
 		}

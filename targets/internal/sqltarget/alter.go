@@ -32,6 +32,12 @@ func (a Alteration) Renames(t *Table) []string {
 	return append(away, back...)
 }
 
+// InView leaves out the renames of a version's bounds, which the view of the current rows does not show.
+func (a Alteration) InView(t *Table) Alteration {
+	a.Renamed = slices.DeleteFunc(slices.Clone(a.Renamed), func(r Renaming) bool { return r.At >= len(t.def.Columns) })
+	return a
+}
+
 func (p *plan) prepareAlter(ctx context.Context, conn *sql.Conn, d Dialect) (*intent, error) {
 	before := p.stored.layout(d)
 	if p.next.view != "" {

@@ -144,6 +144,7 @@ type definition struct {
 	Columns  []definedColumn `json:"columns"`
 	Keys     []int           `json:"keys"`
 	Sequence string          `json:"sequence,omitempty"`
+	Bounds   [2]string       `json:"bounds,omitzero"`
 	Mark     string          `json:"mark"`
 	View     string          `json:"view,omitempty"`
 	Shares   sharing         `json:"shares,omitzero"`
@@ -159,7 +160,7 @@ func nameRow(name record.Name) record.Row {
 }
 
 func (e *entry) row() record.Row {
-	d := definition{Keys: e.Keys, Mark: e.mark, View: e.view, Shares: e.shares}
+	d := definition{Keys: e.Keys, Bounds: e.Bounds, Mark: e.mark, View: e.view, Shares: e.shares}
 	for _, c := range e.Columns {
 		d.Columns = append(d.Columns, definedColumn{c.Name, c.Type.String()})
 	}
@@ -178,7 +179,7 @@ func entryOf(v []record.Value) (*entry, error) {
 		return nil, err
 	}
 	e := &entry{mark: d.Mark, view: d.View, shares: d.Shares, Stored: merge.Stored{
-		Table: merge.Table{Name: record.Name{Namespace: string(v[0]), Table: string(v[1])}, Keys: d.Keys},
+		Table: merge.Table{Name: record.Name{Namespace: string(v[0]), Table: string(v[1])}, Keys: d.Keys, Bounds: d.Bounds},
 		Flow:  string(v[2]), Checkpoint: checkpointOf(v[4:]), Note: string(v[7]), Revision: string(v[8]),
 	}}
 	for _, c := range d.Columns {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/internal/fault"
@@ -22,7 +21,7 @@ func AllColumns(def merge.Table) []record.Column {
 		return def.Columns
 	}
 	return append(slices.Clone(def.Columns),
-		record.Column{Name: merge.StartColumn, Type: *def.Sequence}, record.Column{Name: merge.EndColumn, Type: *def.Sequence})
+		record.Column{Name: def.StartName(), Type: *def.Sequence}, record.Column{Name: def.EndName(), Type: *def.Sequence})
 }
 
 // Check refuses a definition that no target can store.
@@ -49,7 +48,7 @@ func check(def merge.Table) error {
 			return fmt.Errorf("the column name %q is empty or not UTF-8"+fix, c.Name)
 		case seen[c.Name]:
 			return fmt.Errorf("two columns are named %q"+fix, c.Name)
-		case def.Sequence != nil && (strings.EqualFold(c.Name, merge.StartColumn) || strings.EqualFold(c.Name, merge.EndColumn)):
+		case def.IsBound(c.Name):
 			return fmt.Errorf("the column name %q is taken by the columns that bound a version"+fix, c.Name)
 		}
 		seen[c.Name] = true

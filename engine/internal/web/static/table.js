@@ -3,8 +3,6 @@
 import {apiURL, get, link, tablePath} from './api.js';
 import {count, failure, fill, h, heading, instant, notice, number, refill} from './dom.js';
 
-export const [start, end] = ['__START_AT', '__END_AT'];
-
 const pageSize = 50;
 const longestValue = 2000;
 

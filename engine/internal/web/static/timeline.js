@@ -1,7 +1,7 @@
 import {link, tablePath} from './api.js';
 import {duration, fill, h, instant} from './dom.js';
 import {place} from './slider.js';
-import {cell, columnHeads, end, parametersOf, results, start, tableHeading, value} from './table.js';
+import {cell, columnHeads, parametersOf, results, tableHeading, value} from './table.js';
 
 export function showTimeline(view, table) {
   const key = view.parameters.getAll('key');
@@ -12,15 +12,19 @@ export function showTimeline(view, table) {
     versions.element);
 }
 
+// bounds names the columns of a version's start and end, which come last.
+const bounds = page => page.columns.slice(-2).map(column => column.name);
+
 function draw(table, page) {
-  const columns = page.columns.filter(column => column.name !== start && column.name !== end);
+  const [start, end] = bounds(page);
+  const columns = page.columns.slice(0, -2);
   const lines = page.rows.map((row, i) => {
     const before = page.rows[i - 1];
     const replaced = column => before && before[column.name] !== row[column.name] ? before[column.name] : undefined;
     return h('tr.version', {},
       h('td.stop', {}, h(`span.dot.${row[end] === null ? 'open' : ''}`, {}, String(page.offset + i + 1))),
       h('td', {}, h('a', {href: link(tablePath(table.id), {as_of: row[start]}), title: `The table as of ${row[start]}`}, instant(row[start]))),
-      h('td.faint', {title: row[end]}, lasted(table, row)),
+      h('td.faint', {title: row[end]}, lasted(table, row[start], row[end])),
       columns.map(column => cell(column, value(row[column.name]), replaced(column))));
   });
   const deletion = (row, i) => row[end] !== null && (i + 1 < page.rows.length ? page.rows[i + 1][start] !== row[end] : !page.next) &&
@@ -33,14 +37,16 @@ function draw(table, page) {
   ];
 }
 
-function lasted(table, row) {
-  if (row[end] === null) return 'current';
-  const milliseconds = /^(date|timestamp)/.test(table.sequence) ? place(table, row[end]) - place(table, row[start]) : NaN;
-  return Number.isNaN(milliseconds) ? `until ${row[end]}` : duration(milliseconds / 1000);
+function lasted(table, start, end) {
+  if (end === null) return 'current';
+  const milliseconds = /^(date|timestamp)/.test(table.sequence) ? place(table, end) - place(table, start) : NaN;
+  return Number.isNaN(milliseconds) ? `until ${end}` : duration(milliseconds / 1000);
 }
 
 // strip draws the versions to scale, with a last share for the one that is open.
-function strip(table, {rows, offset}, lines) {
+function strip(table, page, lines) {
+  const {rows, offset} = page;
+  const [start, end] = bounds(page);
   const open = rows.at(-1)[end] === null;
   const [first, last] = [rows[0][start], rows.at(-1)[open ? start : end]];
   const span = place(table, last) - place(table, first);
