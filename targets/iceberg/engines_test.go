@@ -150,7 +150,7 @@ func TestPyIcebergReadsEachLayoutEvolvedAndCompacted(t *testing.T) {
 			def, versions := evolved(t, target, "people")
 			expectInPyIceberg(t, target, def, "true", versions...)
 			if layout.PartitionBy != nil {
-				expectInPyIceberg(t, target, def, "id in (3, 6, 48) and size = 0 and label like 'na%' and day < '1970-01-01' and __END_AT > '1970-03-01T00:00:00+00:00'", versions[6], versions[48])
+				expectInPyIceberg(t, target, def, "id in (3, 6, 48) and size = 0 and label like 'na%' and name is null and day < '1970-01-01' and __END_AT > '1970-03-01T00:00:00+00:00'", versions[6], versions[48])
 			}
 		})
 	}
@@ -222,6 +222,17 @@ func TestTrinoReadsAndOptimizesWhatVarveWrites(t *testing.T) {
 	optimize(t, trino, target, def)
 	carryOn(t, target, def, versions)
 
+	t.Log("Trino prunes a file by its columns' names, in a table of its own too")
+	for _, statement := range []string{
+		"CREATE TABLE shop.own AS SELECT 'a' AS name", "ALTER TABLE shop.own RENAME COLUMN name TO label", "ALTER TABLE shop.own ADD COLUMN name varchar",
+	} {
+		trino.Query(t, statement)
+	}
+	const pruned = "SELECT (SELECT count(label) FROM shop.own WHERE name IS NULL), (SELECT count(label) FROM shop.own WHERE name || '' IS NULL)"
+	if got := fmt.Sprint(trino.Query(t, pruned)); got != "[[0 1]]" {
+		t.Errorf("Trino counts %s, so the limit in docs/querying.md is not as it says", got)
+	}
+
 	byData := Layout{PartitionBy: everyTransform.PartitionBy[:4]}
 	for name, layout := range map[string]Layout{"plain": {}, "by_data": byData, "by_interval": everyTransform, "copied": {CopyOnWrite: true}} {
 		target := open(t, Options{Warehouse: t.TempDir(), Layout: layout})
@@ -234,8 +245,7 @@ func TestTrinoReadsAndOptimizesWhatVarveWrites(t *testing.T) {
 			}
 		}
 		expect("true", "[[136 9180 16 68]]")
-		// No condition is on name, which another column had before: docs/querying.md has that limit.
-		expect("id IN (3, 6, 48) AND size = 0 AND label LIKE 'na%' AND day < DATE '1970-01-01' AND __END_AT > TIMESTAMP '1970-03-01 00:00:00 UTC'", "[[2 54 2 0]]")
+		expect("id IN (3, 6, 48) AND size = 0 AND label LIKE 'na%' AND name || '' IS NULL AND day < DATE '1970-01-01' AND __END_AT > TIMESTAMP '1970-03-01 00:00:00 UTC'", "[[2 54 2 0]]")
 		if name == "by_interval" { // Trino 434 cannot write a table that is partitioned by a name with capitals
 			continue
 		}
