@@ -143,13 +143,11 @@ func (s *Stage) reconcile(ctx context.Context) (err error) {
 		}
 		return err
 	}
-	step, stop, err := s.readAhead()
-	if err != nil {
+	if err := s.expectKeys(); err != nil {
 		return err
 	}
-	defer stop()
 	err = s.batch.pending.each(func(number int, key []byte, ordinal uint64, value []byte) error {
-		if step(); ordinal > s.batch.settled {
+		if ordinal > s.batch.settled {
 			return nil
 		}
 		if err := advance(number); err != nil {

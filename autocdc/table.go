@@ -41,6 +41,7 @@ type table struct {
 	changed   bool // by a whole transaction
 	copied    bool
 	truncates []truncate
+	expected  [][]byte // its keys, or nil
 	edits     *edits
 }
 
@@ -81,7 +82,7 @@ func (t *table) reconciler(log *slog.Logger) (reconciler, error) {
 	case t.feed != nil:
 		return t.feedReconciler()
 	default:
-		cursor, err := t.index.Cursor()
+		cursor, err := t.batchCursor(t.index)
 		if err != nil {
 			return nil, err
 		}

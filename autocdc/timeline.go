@@ -42,11 +42,11 @@ type history interface {
 }
 
 func (t *table) feedReconciler() (reconciler, error) {
-	events, err := t.feed.events.Cursor()
+	events, err := t.batchCursor(t.feed.events)
 	if err != nil {
 		return nil, err
 	}
-	index, err := t.index.Cursor()
+	index, err := t.batchCursor(t.index)
 	if err != nil {
 		return nil, errors.Join(err, events.Close())
 	}

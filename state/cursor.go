@@ -14,6 +14,7 @@ type Cursor struct {
 	iter   *pebble.Iterator
 	prefix int
 	sought []byte
+	ahead  *lookahead // may be nil
 }
 
 // Cursor returns a new cursor, which the caller closes.
@@ -28,15 +29,18 @@ func (sp *Space) Cursor() (*Cursor, error) {
 
 // Get returns a key's value, or nil.
 func (c *Cursor) Get(key []byte) ([]byte, error) {
-	c.sought = append(c.sought[:c.prefix], key...)
-	if c.iter.SeekGE(c.sought) && bytes.Equal(c.iter.Key(), c.sought) {
-		return c.iter.Value(), nil
+	found, value, err := c.Ceiling(key)
+	if !bytes.Equal(found, key) {
+		return nil, err
 	}
-	return nil, c.space.store.explain(c.iter.Error())
+	return value, err
 }
 
 // Ceiling returns the least key that is not below the given one, and its value, or nils.
 func (c *Cursor) Ceiling(key []byte) (found, value []byte, err error) {
+	if known, ok := c.ahead.take(key); ok {
+		return known.key, known.value, nil
+	}
 	c.sought = append(c.sought[:c.prefix], key...)
 	return c.entry(c.iter.SeekGE(c.sought))
 }
@@ -74,4 +78,7 @@ func (c *Cursor) Between(after, before []byte, yield func(key, value []byte) err
 }
 
 // Close releases the cursor.
-func (c *Cursor) Close() error { return c.space.store.explain(c.iter.Close()) }
+func (c *Cursor) Close() error {
+	c.ahead.stop()
+	return c.space.store.explain(c.iter.Close())
+}

@@ -138,12 +138,23 @@ func cachedSize(numbers *roaring64.Bitmap) uint64 { return numbers.GetSizeInByte
 // positionsOf returns where the wanted rows are, among a file's numbers. It leaves out those that the file lacks.
 func positionsOf(f *liveFile, numbers, wanted *roaring64.Bitmap) *roaring64.Bitmap {
 	positions, dense := roaring64.New(), f.dense()
+	// A rank costs as much as there are runs below it, so it is taken within one of the set's own blocks.
+	const blockSize = 1 << 16
+	var block *roaring64.Bitmap
+	var below, end uint64
 	for each := roaring64.And(numbers, wanted).Iterator(); each.HasNext(); {
-		if number := each.Next(); dense {
+		number := each.Next()
+		if dense {
 			positions.Add(number - f.first)
-		} else {
-			positions.Add(numbers.Rank(number) - 1)
+			continue
 		}
+		if number >= end {
+			block, end = roaring64.New(), number-number%blockSize+blockSize
+			block.AddRange(end-blockSize, end)
+			block = roaring64.And(block, numbers)
+			below = numbers.Rank(number) - block.Rank(number)
+		}
+		positions.Add(below + block.Rank(number) - 1)
 	}
 	return positions
 }

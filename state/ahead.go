@@ -1,0 +1,111 @@
+package state
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// Keys that are far apart each cost a read of the disk. Several goroutines make those reads, a
+// stride each, which uses the other cores and keeps a disk busy that has nothing cached.
+const (
+	aheadStride  = 128
+	aheadReaders = 4
+	aheadWindow  = 2 * aheadReaders // strides that have been begun and not used
+)
+
+// lookahead finds the ceilings of some keys before they are asked for.
+type lookahead struct {
+	keys    [][]byte
+	strides []chan []ceiling // each gets one result, which is short after an error
+	room    chan struct{}
+	readers sync.WaitGroup
+
+	next    int // of keys, the first that has not been passed
+	stride  int // the number of current, plus one
+	current []ceiling
+}
+
+type ceiling struct{ key, value []byte }
+
+// Expect says that most calls of Get and Ceiling will be for these keys, which are in rising order.
+// The space must not change while the cursor is open, and Next may no longer be used.
+func (c *Cursor) Expect(keys [][]byte) {
+	if len(keys) < 2*aheadStride {
+		return
+	}
+	a := &lookahead{keys: keys, room: make(chan struct{}, aheadWindow)}
+	for range slices.Chunk(keys, aheadStride) {
+		a.strides = append(a.strides, make(chan []ceiling, 1))
+	}
+	for range aheadWindow {
+		a.room <- struct{}{}
+	}
+	var begun atomic.Int64
+	for range aheadReaders {
+		a.readers.Go(func() {
+			cursor, err := c.space.Cursor()
+			if err == nil {
+				defer cursor.Close()
+			}
+			for range a.room {
+				n := int(begun.Add(1) - 1)
+				if n >= len(a.strides) {
+					return
+				}
+				a.strides[n] <- readStride(cursor, keys[n*aheadStride:min((n+1)*aheadStride, len(keys))])
+			}
+		})
+	}
+	c.ahead = a
+}
+
+// readStride stops at an error, which the cursor's own read will meet too. The cursor may be nil.
+func readStride(cursor *Cursor, keys [][]byte) (all []ceiling) {
+	var memory []byte
+	for i := 0; cursor != nil && i < len(keys); i++ {
+		key, value, err := cursor.Ceiling(keys[i])
+		if err != nil {
+			break
+		}
+		if size := len(key) + len(value); size > cap(memory)-len(memory) {
+			memory = make([]byte, 0, max(size, 16<<10))
+		}
+		f := ceiling{}
+		if start := len(memory); key != nil {
+			memory = append(append(memory, key...), value...)
+			f = ceiling{slices.Clip(memory[start : start+len(key)]), slices.Clip(memory[start+len(key):])}
+		}
+		all = append(all, f)
+	}
+	return all
+}
+
+// take returns a key's ceiling, if that has been found. The lookahead may be nil.
+func (a *lookahead) take(key []byte) (_ ceiling, ok bool) {
+	if a == nil {
+		return ceiling{}, false
+	}
+	for a.next < len(a.keys) && bytes.Compare(a.keys[a.next], key) < 0 {
+		a.next++
+	}
+	if a.next == len(a.keys) || !bytes.Equal(a.keys[a.next], key) {
+		return ceiling{}, false
+	}
+	for ; a.stride <= a.next/aheadStride; a.stride++ {
+		a.current = <-a.strides[a.stride]
+		a.room <- struct{}{}
+	}
+	if at := a.next % aheadStride; at < len(a.current) {
+		return a.current[at], true
+	}
+	return ceiling{}, false
+}
+
+func (a *lookahead) stop() {
+	if a != nil {
+		close(a.room)
+		a.readers.Wait()
+	}
+}

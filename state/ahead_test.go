@@ -1,0 +1,45 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+)
+
+func TestACursorThatExpectsKeysFindsWhatAnyOtherDoes(t *testing.T) {
+	store, err := Open(t.TempDir(), 64<<20)
+	must(t, err)
+	defer store.Close()
+	key := func(n int) []byte { return fmt.Appendf(nil, "%06d", n) }
+	space, random := store.Space("t"), rand.New(rand.NewPCG(1, 2))
+	update := space.Update()
+	var expected [][]byte
+	for n := range 9000 {
+		if n < 8000 && random.IntN(2) == 0 {
+			must(t, update.Set(key(n), fmt.Append(nil, "value ", n)))
+		}
+		if random.IntN(3) == 0 {
+			expected = append(expected, key(n))
+		}
+	}
+	must(t, update.Stage("1"))
+	must(t, update.Apply())
+
+	for _, through := range []int{9000, 500} { // the second is closed while its readers are ahead
+		plain, err := space.Cursor()
+		must(t, err)
+		ahead, err := space.Cursor()
+		must(t, err)
+		ahead.Expect(expected)
+		for n := 0; n < through; n += random.IntN(4) - random.IntN(2) + 600*(random.IntN(1000)/999) {
+			wantKey, want, err := plain.Ceiling(key(n))
+			must(t, err)
+			if gotKey, got, err := ahead.Ceiling(key(n)); err != nil || !bytes.Equal(gotKey, wantKey) || !bytes.Equal(got, want) {
+				t.Fatalf("the ceiling of %d is %q, %q, %v; want %q, %q", n, gotKey, got, err, wantKey, want)
+			}
+		}
+		must(t, plain.Close())
+		must(t, ahead.Close())
+	}
+}
