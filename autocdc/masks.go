@@ -1,6 +1,7 @@
 package autocdc
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -41,6 +42,16 @@ func checkMasks(stored merge.Stored, was Masks, options Options) error {
 }
 
 func (m Masks) equal(other Masks) bool { return maps.Equal(m.Columns, other.Columns) }
+
+// checkStillMasked refuses a column that has lost the name under which it is masked. Its error goes on from the column's name.
+func (d *definition) checkStillMasked(stored *form, i int) error {
+	name, field := d.source.Columns[i].Name, d.source.Field(i)
+	at := slices.Index(stored.fields, field)
+	if at < 0 || d.Masks.Columns[stored.Columns[at].Name] == "" || d.Masks.of(name) != "" || d.Masks.of(field.Name) != "" {
+		return nil
+	}
+	return fmt.Errorf("was masked under the name %q, which it no longer has\n  fix: give its mask the name %q, which it had first and which outlasts any rename", stored.Columns[at].Name, field.Name)
+}
 
 // checkUnmasked refuses a feed whose sequence or conditions read masked columns.
 func (d *definition) checkUnmasked() error {

@@ -89,6 +89,9 @@ type Selection struct {
 	// not stop for its values or for changes to it.
 	Ignores func(table record.Name, column string) bool
 
+	// Masks says that some values are masked once they are emitted, so none may be written to disk in the clear before.
+	Masks bool
+
 	// ByName, unless nil, reports whether something reads a table's columns by name, and not by
 	// Fields. The table is then copied again when a name comes to mean another column.
 	ByName func(record.Name) bool

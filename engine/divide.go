@@ -102,6 +102,8 @@ func checkShared(o config.AutoCDC, rows spread) error {
 	switch {
 	case o.ApplyAsTruncates != "":
 		return fmt.Errorf("has apply_as_truncates, and a truncate concerns every partition\n  fix: remove it, or scale_out")
+	case o.Retain > 0:
+		return fmt.Errorf("has retain, which no one partition's writer can apply to a whole table\n  fix: remove it, or scale_out")
 	case o.Keys != nil && !rows.holds(o.Keys):
 		return fmt.Errorf("has the keys (%s), and nothing says that a key's messages are all in one partition"+
 			"\n  fix: if the producer sees to that, say so with scale_out: {partitioned_by: [%[1]s]}", strings.Join(o.Keys, ", "))

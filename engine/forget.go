@@ -119,7 +119,7 @@ func (wanted *request) aimAt(p *config.Pipeline, target string, stored merge.Sto
 			}
 			if name, shared := j.scaleOut(); shared != nil {
 				return nil, fault.Usage("the source %s has scale_out, and forget cannot reach the state of every partition"+
-					"\n  fix: run the flow without scale_out, with --full-refresh, and forget then", name)
+					"\n  fix: begin a new history from a topic that lacks the value, and delete this one's tables, state and checkpoints", name)
 			}
 			if wanted.Table = &stored.Name; retired {
 				wanted.Table = new(flow.Destination(source))

@@ -57,18 +57,10 @@ func hiding(flow config.Flow) func(column string) bool {
 	if len(all) == 0 {
 		return nil
 	}
-	known := map[string]bool{}
 	return func(column string) bool {
-		hidden, ok := known[column]
-		if !ok {
-			hidden = slices.ContainsFunc(all, func(o config.AutoCDC) bool {
-				return sameAsAny(slices.Collect(maps.Keys(o.Mask)), column) || leavesOut(o, column)
-			})
-		}
-		if len(known) < format.MaxColumns {
-			known[column] = hidden
-		}
-		return hidden
+		return slices.ContainsFunc(all, func(o config.AutoCDC) bool {
+			return sameAsAny(slices.Collect(maps.Keys(o.Mask)), column) || leavesOut(o, column)
+		})
 	}
 }
 

@@ -87,7 +87,10 @@ func conformsInMasks(t *testing.T, db sourceDatabase) {
 	if got := f.texts(t, "city", "history", "t"); len(got) != 3 || f.texts(t, "city", "query", "t")[0] != "T" {
 		t.Errorf("the cities are %q", got)
 	}
-	wantNowhere(t, f.Dir, "zora@example.org", "amy@example.org")
+	f.options(t, "mask: {id: hmac, contact: hmac}")
+	f.commit(t, "ALTER TABLE t RENAME COLUMN contact TO address", "UPDATE t SET address = 'bob@example.org'")
+	f.stops(t, `was masked under the name "contact"`, `the name "email"`)
+	wantNowhere(t, f.Dir, "zora@example.org", "amy@example.org", "bob@example.org")
 }
 
 func conformsInKeylessTables(t *testing.T, db sourceDatabase) {
@@ -104,6 +107,7 @@ func conformsInKeylessTables(t *testing.T, db sourceDatabase) {
 	pgContains(t, log, "updates and deletes are not stored")
 	f.wantHistory(t, "log", "v", "1 [0,)", "1 [0,)", "1 [1,)", "2 [1,)")
 	f.wantHistory(t, "visits", "site n", "1 1 [0,1)", "1 5 [1,)", "2 1 [0,2)", "3 1 [2,)")
+	f.Run(t, "verify", "log")
 	f.Fails(t, 0, []string{"visits: ok (2 rows", "not compared", ".other: left out"}, "verify")
 
 	f.commit(t, "INSERT INTO visits VALUES (3, 9)")

@@ -180,7 +180,7 @@ func (r *run) connect(ctx context.Context) (err error) {
 	if !r.observing {
 		r.log.Info("following the log", "server", r.server.String(), "from", r.cursor.place.String())
 	}
-	r.assembler = binlog.NewAssembler(r.tempDir, r.wants)
+	r.assembler = r.newAssembler()
 	r.backlog, err = r.measureBacklog(ctx)
 	return err
 }

@@ -84,7 +84,7 @@ func (r *run) searchFile(ctx context.Context, file string, commit binlog.Place, 
 		return explainLogError(err)
 	}
 	defer stream.Close()
-	assembler := binlog.NewAssembler(r.tempDir, r.wants)
+	assembler := r.newAssembler()
 	defer assembler.Close()
 	open, inherited := map[string]*binlog.Spool{}, []string(nil)
 	defer func() {
@@ -125,4 +125,12 @@ func (r *run) searchFile(ctx context.Context, file string, commit binlog.Place, 
 		ended[xid] = true
 	}
 	return nil
+}
+
+func (r *run) newAssembler() *binlog.Assembler {
+	a := binlog.NewAssembler(r.tempDir, r.wants)
+	if r.selection.Masks {
+		a.Seal()
+	}
+	return a
 }

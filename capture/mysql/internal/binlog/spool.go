@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"bufio"
+	"crypto/cipher"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -21,6 +22,8 @@ const (
 // fit in memory goes to a temporary file that has no name, so a crash leaves nothing.
 type Spool struct {
 	folder  string
+	seals   bool
+	seal    *seal // of the file
 	file    *os.File
 	written int64
 	tail    []byte
@@ -42,8 +45,13 @@ func (s *Spool) spill() error {
 		if err != nil {
 			return spoolError(err)
 		}
-		s.file = file
+		if s.file = file; s.seals {
+			s.seal = newSeal()
+		}
 		_ = os.Remove(file.Name()) // where an open file cannot be removed, Reset does it
+	}
+	if s.seals {
+		s.seal.from(s.written).XORKeyStream(s.tail, s.tail)
 	}
 	if _, err := s.file.WriteAt(s.tail, s.written); err != nil {
 		return spoolError(err)
@@ -69,7 +77,7 @@ func (s *Spool) Park() (*Spool, error) {
 			return nil, err
 		}
 	}
-	parked := &Spool{folder: s.folder, file: s.file, written: s.written, tail: append([]byte(nil), s.tail...)}
+	parked := &Spool{folder: s.folder, seals: s.seals, seal: s.seal, file: s.file, written: s.written, tail: append([]byte(nil), s.tail...)}
 	s.file = nil
 	s.Reset()
 	return parked, nil
@@ -105,7 +113,11 @@ func (s *Spool) Each(visit func(Event) error) error {
 }
 
 func (s *Spool) eachWritten(visit func(Event) error) error {
-	r := bufio.NewReaderSize(io.NewSectionReader(s.file, 0, s.written), 256<<10)
+	var file io.Reader = io.NewSectionReader(s.file, 0, s.written)
+	if s.seals {
+		file = cipher.StreamReader{S: s.seal.from(0), R: file}
+	}
+	r := bufio.NewReaderSize(file, 256<<10)
 	var frame [frameBytes]byte
 	var body []byte
 	for left := s.written; left > 0; left -= int64(frameBytes + len(body)) {
