@@ -86,6 +86,9 @@ func (d *definition) checkColumn(stored *form, i int) error {
 	if stored == nil {
 		return nil
 	}
+	if err := d.checkStillMasked(stored, i); err != nil {
+		return err
+	}
 	if at := slices.Index(stored.fields, d.source.Field(i)); slices.Contains(stored.Keys, at) && !column.Type.SharesColumn(stored.Columns[at].Type) {
 		return fmt.Errorf("is part of the key and is now %s, and %s stores it as %s"+startAfresh, column.Type, d.Into, stored.Columns[at].Type)
 	}

@@ -69,7 +69,7 @@ func (j *job) selection(source string) capture.Selection {
 		},
 	}
 	for _, s := range all {
-		merged.Named = append(merged.Named, s.Named...)
+		merged.Named, merged.Masks = append(merged.Named, s.Named...), merged.Masks || s.Masks
 	}
 	if all[0].Ignores != nil {
 		merged.ByName = func(name record.Name) bool {

@@ -71,6 +71,7 @@ func Preview(ctx context.Context, p *config.Pipeline, options PreviewOptions, ou
 // previewJob returns a flow and those that it reads, with all that they write moved into a folder.
 func previewJob(p *config.Pipeline, name, folder string) *job {
 	moved := &config.Pipeline{Name: p.Name, State: filepath.Join(folder, "state"), Sources: p.Sources, Targets: maps.Clone(p.Targets)}
+	moved.MaskKey.Secret = p.MaskKey.Secret
 	moved.Targets[previewTarget] = config.Target{SQL: &config.SQLTarget{Type: "sqlite", Path: filepath.Join(folder, "preview.db"), TempDir: folder}}
 	j := &job{pipeline: moved}
 	if at := slices.IndexFunc(p.Flows, func(f config.Flow) bool { return f.Name == name }); at >= 0 {

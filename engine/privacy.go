@@ -7,6 +7,7 @@ import (
 	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/record"
 )
 
 // guard returns what an attempt's changes pass through first.
@@ -27,7 +28,10 @@ func (r *runner) openStage(ctx context.Context, c autocdc.Config) (_ *autocdc.St
 	}
 	c.Redact, c.Admit = redactor(r.pipeline, r.flow), r.own.refuse
 	if c.Writer.Progress() == nil && r.pipeline.Sources[r.flow.Source].Feed() == nil {
-		c.Suspended = append(r.own.founding(r.flow, c.Tables), c.Suspended...)
+		uncopied := slices.DeleteFunc(slices.Clone(c.Tables), func(table *record.Schema) bool {
+			return slices.ContainsFunc(c.Committed, func(c autocdc.Committed) bool { return c.Source == table.Name })
+		})
+		c.Suspended = append(r.own.founding(r.flow, uncopied), c.Suspended...)
 	}
 	return autocdc.Open(ctx, c)
 }

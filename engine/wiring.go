@@ -122,6 +122,7 @@ func selection(p *config.Pipeline, flow config.Flow) capture.Selection {
 		Keys:  func(name record.Name) []string { return flow.TableOptions(name).Keys },
 
 		Keyless: func(name record.Name) capture.Keyless { return keylessPolicy(flow, name) },
+		Masks:   hiding(flow) != nil,
 	}
 	if route := router(p, flow); p.Sources[flow.Source].Feed() == nil { // a feed's expressions may read any column
 		s.Followed = followed(p, flow)

@@ -35,54 +35,53 @@ func (r Redactor) Message(m *record.Message) *record.Message {
 			return text
 		}))
 	}
-	clean.Bytes, _ = r.appendObject(nil, m.Bytes)
+	clean.Bytes = nil
+	if fields, err := format.Object(nil, m.Bytes); err == nil {
+		clean.Bytes = r.appendObject(nil, fields)
+	}
 	return &clean
 }
 
-func (r Redactor) appendObject(to, data []byte) ([]byte, bool) {
-	fields, err := format.Object(nil, data)
-	if err != nil {
-		return nil, false
-	}
+func (r Redactor) appendObject(to []byte, fields []format.Field) []byte {
 	to = append(to, '{')
 	for i, field := range fields {
 		if i > 0 {
 			to = append(to, ',')
 		}
 		to = append(format.AppendQuoted(to, field.Name), ':')
-		holdsRows := r.Enveloped && slices.Contains([]string{"payload", "before", "after", "data", "old"}, string(field.Name))
-		if rows, ok := r.appendRows(to, field.Datum, holdsRows); ok {
-			to = rows
-		} else if r.Hides(string(field.Name)) || holdsRows && field.Kind != format.Null {
-			to = append(to, blank...)
+		name := string(field.Name)
+		holdsRows := r.Enveloped && slices.Contains([]string{"payload", "before", "after", "data", "old"}, name)
+		if inner := (Redactor{Hides: r.Hides, Enveloped: holdsRows && name == "payload"}); holdsRows || !r.Hides(name) {
+			to = inner.appendValue(to, field.Datum, holdsRows)
 		} else {
-			to = append(to, field.Raw...)
+			to = append(to, blank...)
 		}
 	}
-	return append(to, '}'), true
+	return append(to, '}')
 }
 
-// appendRows appends a part of an envelope that is a row or a list of them, and reports whether it was.
-func (r Redactor) appendRows(to []byte, d format.Datum, holdsRows bool) ([]byte, bool) {
-	if !holdsRows {
-		return nil, false
-	}
+// appendValue blanks a scalar that stands where a row should, since it may be one in another form.
+func (r Redactor) appendValue(to []byte, d format.Datum, isRow bool) []byte {
 	if fields, err := format.Object(nil, d.Raw); err == nil {
-		// Below the envelope, a column may have one of its names.
-		r.Enveloped = slices.ContainsFunc(fields, func(f format.Field) bool { return string(f.Name) == "after" || string(f.Name) == "before" }) &&
-			slices.ContainsFunc(fields, func(f format.Field) bool { return string(f.Name) == "op" || string(f.Name) == "source" })
-		return r.appendObject(to, d.Raw)
+		return r.appendObject(to, fields)
 	}
 	elements, err := format.Elements(nil, d.Raw)
-	ok := err == nil
-	r.Enveloped, to = false, append(to, '[')
-	for i := 0; ok && i < len(elements); i++ {
+	switch {
+	case d.Kind == format.Null:
+		return append(to, "null"...)
+	case err != nil && isRow:
+		return append(to, blank...)
+	case err != nil:
+		return append(to, d.Raw...)
+	}
+	to = append(to, '[')
+	for i, element := range elements {
 		if i > 0 {
 			to = append(to, ',')
 		}
-		to, ok = r.appendObject(to, elements[i].Raw)
+		to = r.appendValue(to, element.Datum, isRow)
 	}
-	return append(to, ']'), ok
+	return append(to, ']')
 }
 
 // aboutColumn finds where an error about a value has named its column, and goes on to describe it.

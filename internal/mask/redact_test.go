@@ -1,0 +1,35 @@
+package mask
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/record"
+)
+
+func hidesEmail(name string) bool { return name == "email" }
+
+func TestABadRecordLosesItsHiddenFields(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"op": "u", "before": {"email": "a@b"}, "after": {"id": 1, "email": {"x": "a@b"}}}`: `{"op":"u","before":{"email":"***"},"after":{"id":1,"email":"***"}}`,
+		`{"payload": {"op": "c", "before": null, "after": {"email": "a@b"}}}`:                `{"payload":{"op":"c","before":null,"after":{"email":"***"}}}`,
+		`{"data": [{"email": "a@b"}, {"id": 2}], "old": ["a@b"]}`:                            `{"data":[{"email":"***"},{"id":2}],"old":["***"]}`,
+		`{"after": "{\"email\": \"a@b\"}"}`:                                                  `{"after":"***"}`,
+		`{"email": "a@b"`:                                                                    "",
+		`1,a@b`:                                                                              "",
+	} {
+		m := Redactor{Hides: hidesEmail, Enveloped: true}.Message(&record.Message{Bytes: []byte(text), Problem: errors.New(`column "id": "a\"@b"… does not fit`)})
+		if string(m.Bytes) != want || m.Problem.Error() != `column "id": "***" does not fit` {
+			t.Errorf("%s gave %s, and the problem %s", text, m.Bytes, m.Problem)
+		}
+	}
+}
+
+func TestAnErrorLosesAHiddenValueAndKeepsItsClass(t *testing.T) {
+	err := Withhold(fault.Transient(errors.New(`the column "email" of public.t holds a value that cannot be stored: a@b`+"\n  fix: correct it")), hidesEmail)
+	want := `the column "email" of public.t holds a value that cannot be stored: the value is masked, and so is not shown` + "\n  fix: correct it"
+	if err.Error() != want || !fault.IsTransient(err) {
+		t.Errorf("got %v", err)
+	}
+}
