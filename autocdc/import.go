@@ -104,6 +104,9 @@ func (s *Stage) Import(ctx context.Context, h History) (result Imported, err err
 		if before >= 0 {
 			w.seam = record.IntValue(int64(gaps[before].To))
 		}
+		if before >= 0 && gaps[before].Reason == expiryReason { // the first copy is gone, so nothing can be joined to it
+			w.expired = w.seam
+		}
 	}
 	sorter := s.config.Store.NewSorter()
 	if err = s.sortForImport(ctx, w, h, sorter); err == nil {
@@ -122,20 +125,22 @@ func (s *Stage) Import(ctx context.Context, h History) (result Imported, err err
 	if err := t.committed(progress.Checkpoint); err != nil || before < 0 || t.feed != nil {
 		return w.result, err
 	}
-	return w.result, s.moveBeginning(ctx, progress, gaps[before], gaps, span, w.seam)
+	return w.result, s.moveBeginning(ctx, progress, gaps[before], gaps, span, w)
 }
 
 // moveBeginning ends the gap before a history where the span that was imported begins, now or by an import that was cut short.
-func (s *Stage) moveBeginning(ctx context.Context, progress merge.Progress, before record.Gap, gaps, span []record.Gap, seam record.Value) error {
+func (s *Stage) moveBeginning(ctx context.Context, progress merge.Progress, before record.Gap, gaps, span []record.Gap, w *seamer) error {
 	cutShort := slices.IndexFunc(gaps, func(gap record.Gap) bool {
-		return gap.Reason == ImportReason && gap.To == before.To && gap.From == nonZero(seam.Int())
+		return gap.Reason == ImportReason && gap.To == before.To && gap.From == nonZero(w.seam.Int())
 	})
 	if span == nil && cutShort < 0 {
 		return nil
 	} else if span == nil {
 		span = gaps[cutShort:]
 	}
-	before.To, before.Reason = span[0].From, "before the imported history"
+	if before.To, before.Reason = span[0].From, "before the imported history"; w.isExpired(record.IntValue(int64(before.To))) {
+		before.To = record.Stamp(w.expired.Int())
+	}
 	batch, err := s.config.Writer.Begin(ctx, uuid.NewString())
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
+const expiryReason = "retain has dropped the earlier versions"
+
 // sequenceAt returns an instant as a sequence, or nil where the type is no time.
 func sequenceAt(sequence record.Type, at time.Time) record.Value {
 	const secondsPerDay = 86_400
@@ -98,7 +100,7 @@ func (s *Stage) recordExpiry(ctx context.Context, t *table, cutoff record.Stamp)
 	if err != nil {
 		return err
 	}
-	return batch.Commit(ctx, *s.progress, []record.Gap{{Table: t.options.Into, To: cutoff, Reason: "retain has dropped the earlier versions"}})
+	return batch.Commit(ctx, *s.progress, []record.Gap{{Table: t.options.Into, To: cutoff, Reason: expiryReason}})
 }
 
 // expireState lets go of a feed's versions that have ended, and of their entries. The entry that

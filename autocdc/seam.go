@@ -103,7 +103,7 @@ func (w *seamer) take(sorted []byte, _ uint64, value []byte) error {
 	switch v := parseStoredVersion(value[1:]); {
 	case w.until != nil && w.sequence.Compare(v.Start, w.until) >= 0:
 		w.result.Later++
-	case w.isExpired(v.End) || w.isExpired(w.until) && (w.own.Row == nil || !w.latest.sameVersion(v.Row, w.own.Row)) || w.options.forgotten.HasKey(&w.latest.table.Table, w.key):
+	case w.isExpired(v.End) || w.isExpired(w.until) || w.options.forgotten.HasKey(&w.latest.table.Table, w.key):
 		w.result.Dropped++
 	default:
 		return w.describe(w.key, w.takeImported(v.Version))

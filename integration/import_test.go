@@ -208,3 +208,28 @@ func TestAnImportSurvivesKills(t *testing.T) {
 		t.Errorf("the state folder still has %s", left)
 	}
 }
+
+func TestAnImportHeedsForgetAndRetainAndServesAnAsOfJoin(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t).NewDatabase(t)
+	db.Exec(t, `CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'now'), (2, 'now');
+		CREATE VIEW old (id, v, dbt_valid_from, dbt_valid_to) AS VALUES (1, 'ancient', now() - interval '9 years', now() - interval '5 years'),
+			(1, 'old', now() - interval '5 years', NULL), (2, 'forgotten', now() - interval '1 year', NULL)`)
+	p := testenv.NewPipeline(t, fmt.Sprintf(`
+name: %s
+sources: {db: {type: postgres, url: %q}, labels: {type: file, path: labels.csv}}
+targets: {lake: {type: iceberg, warehouse: ./warehouse}}
+flows:
+  f: {from: db.public.t, into: lake, retain: 2y, auto_cdc: {}}
+  again: {from: db.public.t, into: lake.other, auto_cdc: {}}
+  joined: {from: labels, steps: [asof_join: {table: lake.public.t, keys: [id], at: at}], into: lake}
+`, testenv.UniqueName(), db.URL))
+	p.Run(t, "run", "--once", "--flow", "f")
+	p.Run(t, "forget", "public.t", "--key", "id=2", "--yes")
+	p.Fails(t, 0, []string{"Added 1 version", "Passed over 2 that retain"}, "import", "public.t", "--from", "db.public.old")
+	p.Fails(t, 0, []string{"is before that"}, "query", "public.t", "--as-of", "3 years ago")
+	p.Write(t, "labels.csv", "id,at\n1,"+time.Now().AddDate(0, -1, 0).Format(time.RFC3339)+"\n")
+	p.Run(t, "run", "--once")
+	pgSame(t, "the versions", printed(t, p, "id v", "history", "public.t"), []string{"1 now", "1 old"})
+	wantTable(t, p, "joined", "id v", "1 old")
+}

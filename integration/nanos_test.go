@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/varve-cdc/varve/internal/testenv"
 )
 
@@ -65,4 +67,17 @@ for lake, name, columns in [("three", "a", ["__END_AT"]), ("two", "b", ["__END_A
 		"timestamp_ns 1000 1001\ntimestamp 1 2\ntimestamp_ns 86400000001000 86400000001001\ntimestamp_ns -1\n"; got != want {
 		t.Errorf("PyIceberg read\n%s", got)
 	}
+}
+
+func TestAvroKeepsItsNanoseconds(t *testing.T) {
+	registry := testenv.NewSchemaRegistry(t)
+	f := newTopicFeed(t, 1, "format: avro, schema_registry: "+registry.URL, bySeq)
+	encode := registry.Register(t, `{"type":"record","name":"r","fields":[{"name":"id","type":"int"},`+
+		`{"name":"seq","type":{"type":"long","logicalType":"timestamp-nanos"}},{"name":"local","type":{"type":"long","logicalType":"local-timestamp-nanos"}}]}`)
+	for _, nanos := range []int64{1001, 1000} {
+		f.Produce(t, &kgo.Record{Topic: f.topic, Value: encode(map[string]any{"id": 1, "seq": nanos, "local": -nanos})})
+	}
+	f.capture(t)
+	f.wantRows(t, "local __START_AT", []string{"history", "feed"},
+		"1969-12-31T23:59:59.999999 1970-01-01T00:00:00.000001Z", "1969-12-31T23:59:59.999998999 1970-01-01T00:00:00.000001001Z")
 }
