@@ -125,9 +125,10 @@ func (s importSource) readFiles(ctx context.Context, into *backfill.Reader, repo
 	return session.Run(ctx, capture.Start{Once: true, Progress: report}, func(chunk record.Chunk) error {
 		for _, c := range chunk.Changes {
 			var err error
-			if c.Op == record.Reject {
+			switch c.Op {
+			case record.Reject:
 				err = c.Message.Problem
-			} else if c.Op == record.Insert {
+			case record.Insert:
 				err = into.Add(c.Schema, c.Row)
 			}
 			if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -43,7 +44,7 @@ func eventCases() []viewCase {
 	cases := []viewCase{
 		{"projected", "from: views, steps: [where: cost > 5 OR ad IS NULL, select: [id, cost * 100 AS cents]]", "id, cents", "SELECT id, cost * 100 FROM views WHERE cost > 5 OR ad IS NULL"},
 		{"expected", "from: views, steps: [expect: {name: cheap, that: cost < 5, otherwise: drop}]", "id, ad, at", "SELECT id, ad, at FROM views WHERE cost < 5"},
-		{"in_python", timedViews + "steps: [exec: {command: [python, twice.py]}, aggregate: {window: {size: 1m}, select: [sum(twice) AS total]}]", "window_start, total",
+		{"in_python", timedViews + "steps: [exec: {command: [PYTHON, twice.py]}, aggregate: {window: {size: 1m}, select: [sum(twice) AS total]}]", "window_start, total",
 			"SELECT date_trunc('minute', at), sum(id * 2) FROM views GROUP BY 1"},
 		{"whole_rows", "from: views, steps: [select: [ad, cost], dedupe: {}]", "ad, cost", "SELECT DISTINCT ad, cost FROM views"},
 		{"for_ever", "from: views, steps: [dedupe: {keys: [id]}]", "id, ad, cost, at", "SELECT DISTINCT * FROM views"},
@@ -85,8 +86,7 @@ func newViewRun(t *testing.T, reference *testenv.Database, cases []viewCase, sou
 	for _, c := range cases {
 		file += fmt.Sprintf("  %s: {trigger: %s, into: out.main.%[1]s, %[3]s}\n", c.name, trigger, c.flow)
 	}
-	r.Pipeline = testenv.NewPipeline(t, file)
-	withPython(t, r.Pipeline)
+	r.Pipeline = testenv.NewPipeline(t, strings.ReplaceAll(file, "PYTHON", strconv.Quote(testenv.Python(t))))
 	r.Write(t, "twice.py", answering(`batch = batch.append_column("twice", pc.multiply(batch["id"], 2))`))
 	return r
 }
