@@ -39,6 +39,8 @@ type loader struct {
 	hashes   bool     // whether a mask needs the key
 	included []string // the .sql files
 
+	asked func(mapping *node, key string) // set only to derive the JSON Schema
+
 	flowNames []string
 	writers   []Flow         // of the tables that flows and streams keep
 	lines     map[string]int // of each stream's from

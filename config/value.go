@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/ident"
@@ -220,7 +221,9 @@ func (s *section) get(key string) value {
 }
 
 func (s *section) take(key string) value {
-	s.read = append(s.read, key)
+	if s.read = append(s.read, key); s.loader.asked != nil {
+		s.loader.asked(s.node, key)
+	}
 	for _, e := range s.entries {
 		if e.key == key {
 			return s.valueOf(e)
@@ -252,6 +255,8 @@ func (s *section) finish() {
 	}
 }
 
+var entryName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]{0,62}$`) })
+
 // named returns the entries of a mapping whose keys the user chooses.
 func (v value) named() []value {
 	s := v.section()
@@ -259,9 +264,8 @@ func (v value) named() []value {
 		v.loader.report(v.line, v.key+" is empty", "add an entry, indented below it")
 	}
 	var values []value
-	valid := regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]{0,62}$`)
 	for _, e := range s.entries {
-		if !valid.MatchString(e.key) {
+		if !entryName().MatchString(e.key) {
 			v.loader.report(e.line, fmt.Sprintf("%s cannot be a name under %s", e.shown(), v.key), "use up to 63 letters, digits, underscores and dashes")
 			continue
 		}
