@@ -148,6 +148,9 @@ func appendValue(row record.Row, reader *arrowdata.Reader, values arrow.Array, i
 		}
 		return row.Append(record.Value(elements)), err
 	}
+	if plain, ok := appendPlain(row, values, i, t.Kind); ok && reader.Type.Kind == t.Kind {
+		return plain, nil
+	}
 	d := reader.Datum(values, i)
 	switch {
 	case d.IsNull():
@@ -160,4 +163,18 @@ func appendValue(row record.Row, reader *arrowdata.Reader, values arrow.Array, i
 	}
 	v, err := format.Convert(d, *t)
 	return row.Append(v), cmp.Or(reader.Problem, err)
+}
+
+// appendPlain spares the commonest values the way round through a datum.
+func appendPlain(row record.Row, values arrow.Array, i int, kind record.Kind) (_ record.Row, ok bool) {
+	switch a := values.(type) {
+	case *array.Int64:
+		return row.AppendInt(a.Value(i)), a.IsValid(i)
+	case *array.Float64:
+		return row.AppendFloat(a.Value(i)), a.IsValid(i)
+	case *array.Timestamp:
+		return row.AppendInt(int64(a.Value(i))), a.IsValid(i) && (kind.CountsNanos() || a.DataType().(*arrow.TimestampType).Unit == arrow.Microsecond)
+	default:
+		return row, false
+	}
 }
