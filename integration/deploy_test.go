@@ -161,8 +161,13 @@ func TestHelmRendersAPipelineThatLoads(t *testing.T) {
 	if h := p.HTTP; p.Listen != "0.0.0.0:7420" || p.State != "/var/lib/varve/state" || h.Token != apiToken || h.CertFile == "" || h.MaxRows != 5_000_000 || len(h.Hosts) != 5 {
 		t.Errorf("the chart made:\n%s", pipeline)
 	}
-	if printed, err := render("pipeline.targets.local.type=sqlite"); err == nil || !strings.Contains(printed, "replicas cannot share it") {
-		t.Errorf("replicas with a target each: %v\n%s", err, printed)
+	for values, want := range map[string]string{
+		"pipeline.targets.local.type=sqlite":                                "replicas cannot share it",
+		"pipeline.sources.db.type=kafka":                                    "add scale_out",
+		"pipeline.sources.db.type=kafka,pipeline.sources.db.scale_out=true": "replicas: 2",
+	} {
+		printed, _ := render(values)
+		pgContains(t, printed, want)
 	}
 }
 

@@ -86,7 +86,7 @@ func TestReadinessAndStatusFollowTheSource(t *testing.T) {
 	server := testenv.Postgres(t, testenv.WithSetting("max_slot_wal_keep_size", "1GB"))
 	f := newPGFlow(t, server.NewDatabase(t), "")
 	f.configure(pgOptions{source: "warn_retained: 2MiB", flow: "on_table_error: suspend"})
-	f.exec(pgTable, "CREATE TABLE u (id int PRIMARY KEY, v int NOT NULL)")
+	f.exec(pgTable, "CREATE TABLE u (id int PRIMARY KEY, v int NOT NULL)", "CREATE TABLE keyless (v int)")
 	open := f.db.Connect(t) // a slot cannot be made while this transaction lasts
 	_, err := open.Exec(t.Context(), "BEGIN; SELECT pg_current_xact_id()")
 	guaranteeCheck(t, err)
@@ -96,6 +96,12 @@ func TestReadinessAndStatusFollowTheSource(t *testing.T) {
 	_, err = open.Exec(t.Context(), "COMMIT")
 	guaranteeCheck(t, err)
 	s.Await(t, "it to be ready", s.isReady)
+
+	second := newPGFlow(t, f.db, "")
+	standby := serve(t, second.Pipeline)
+	standby.awaitMetric(`varve_flow_state{flow="history",state="standby"}`, 1)
+	standby.want(200, "ready", "/readyz")
+	standby.Stop(t)
 
 	server.Stop(t)
 	s.Await(t, "it not to be ready", func() bool { return !s.isReady() })
@@ -128,7 +134,7 @@ func TestReadinessAndStatusFollowTheSource(t *testing.T) {
 	if status.State != monitor.Stopped || *status.LagBytes < 1e6 || *status.RetainedBytes < 5e6 || !status.CompleteThrough.Equal(f.progress().Stamp.Time()) {
 		t.Errorf("got %+v", status)
 	}
-	f.Fails(t, 0, []string{"history: stopped", "log retained", "suspended         public.u", "the replication slot"}, "status")
+	f.Fails(t, 0, []string{"history: stopped", "log retained", "suspended         public.u", "left out          public.keyless", "the replication slot"}, "status")
 }
 
 func TestStatusMeasuresMySQLsLog(t *testing.T) {

@@ -14,6 +14,8 @@ jobs:
         with: {go-version-file: go.mod}
       - name: Put conda on PATH, for scripts/install-servers
         run: echo "$CONDA/condabin" >>"$GITHUB_PATH"
+      - name: Let Chromium have its sandbox
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
 
   compose:

@@ -15,7 +15,7 @@ secretName: varve
 # A Secret of type kubernetes.io/tls, to serve HTTPS.
 tlsSecretName: ""
 
-# With more than one, the others are standbys for a database, and share the partitions of a Kafka topic.
+# With more than one, the others are standbys for a database, and share the partitions of a Kafka source that has scale_out.
 replicas: 1
 
 args: [--log-format, json]

@@ -19,6 +19,12 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- fail (printf "the target %s is on one pod's disk, so replicas cannot share it: give it a catalog and an s3:// warehouse" $name) }}
 {{- end }}
 {{- end }}
+{{- range $name, $source := $pipeline.sources }}
+{{- $shared := or $source.scale_out (kindIs "map" $source.scale_out) }}
+{{- if and (has $source.type (list "kafka" "file")) (not $shared) (gt (int $.Values.replicas) 1) }}
+{{- fail (printf "replicas would take the source %s from each other: use one replica, or for Kafka add scale_out: true and checkpoints" $name) }}
+{{- end }}
+{{- end }}
 {{- $name := include "varve.name" . }}
 {{- $service := printf "%s.%s" $name .Release.Namespace }}
 {{- $listen := kindIs "map" $pipeline.listen | ternary $pipeline.listen dict }}
