@@ -135,7 +135,7 @@ func TestLateAndRepeatedEventsLeaveAFeedRightAfterRetain(t *testing.T) {
 				}
 				for at := int64(cutoff + 1); at <= 2*cutoff; at++ {
 					if v.Start.Int() <= at*day && (v.End == nil || at*day < v.End.Int()) {
-						valid = append(valid, fmt.Sprint(at, v.Row))
+						valid = append(valid, fmt.Sprintf("%d %x", at, v.Row))
 					}
 				}
 			}

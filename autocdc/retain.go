@@ -70,7 +70,10 @@ func (s *Stage) Expire(ctx context.Context, open func(context.Context, record.Na
 		}
 		var dropped int64
 		if err == nil {
-			dropped, err = eraser.Erase(ctx, t.options.Into, merge.Erasure{EndedBy: cutoff})
+			err = s.config.Around(ctx, func() (err error) { // an older copy of the state would still have them
+				dropped, err = eraser.Erase(ctx, t.options.Into, merge.Erasure{EndedBy: cutoff})
+				return err
+			})
 		}
 		if err != nil {
 			return fmt.Errorf("dropping the old versions of %s: %w", t.options.Into, err)

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"strings"
@@ -16,6 +17,7 @@ func TestAuditAndPrivacyConformance(t *testing.T) {
 		"MetadataSaysWhyEachVersionBeganAndEnded": conformsInMetadata,
 		"MasksHoldThroughRenamesAndResyncs":       conformsInMasks,
 		"KeylessTablesNeverBreakWrites":           conformsInKeylessTables,
+		"ABusyLogIsCopiedExactly":                 conformsInBusyLog,
 		"NewColumnsAndTablesCanBeKeptOut":         conformsInNewcomers,
 		"WhatIsForgottenStaysOut":                 conformsInForgetting,
 		"OldVersionsAreDropped":                   conformsInRetention,
@@ -58,7 +60,7 @@ func conformsInMetadata(t *testing.T, db sourceDatabase) {
 	f.Run(t, "resync")
 	versions := f.wantHistory(t, "t", "id v __START_OP __END_OP", "1 a copy update [0,1)", "1 a2 update truncate [1,4)", "2 b copy delete [0,2)", "3 c copy key change [0,3)",
 		"4 c key change truncate [3,4)", "5 e2 insert resync [5,6)", "5 unseen resync NULL [6,)")
-	form := map[string]string{"postgres": `^\d+ [0-9A-F]+/[0-9A-F]+$`, "mysql": `^\d+-\d+-\d+ .+:\d+$`}[f.kind]
+	form := map[string]string{"postgres": `^\d+ [0-9A-F]+/[0-9A-F]+$`, "mysql": `^[0-9a-f-]+[-:]\d+ .+:\d+$`}[f.kind]
 	if got := versions[1].Texts("__TRANSACTION", "__POSITION"); !regexp.MustCompile(form).MatchString(got) || got == versions[4].Texts("__TRANSACTION", "__POSITION") {
 		t.Errorf("an update has the transaction and position %s", got)
 	}
@@ -123,6 +125,30 @@ func conformsInKeylessTables(t *testing.T, db sourceDatabase) {
 	f.awaitRow(t, daemon, "log", "v = 7")
 	f.commit(t, "CREATE TABLE late (v int)")
 	pgContains(t, daemon.Wait(t).Stderr, "late has no primary key", "on_keyless is fail")
+}
+
+func conformsInBusyLog(t *testing.T, db sourceDatabase) {
+	f := newSourceFlow(t, db, "CREATE TABLE log (v int)", "INSERT INTO log VALUES (0)")
+	f.options(t, "on_keyless: append")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	run, rows, written := f.connect(t), 1, make(chan error, 1)
+	go func() {
+		var err error
+		for ; err == nil && ctx.Err() == nil; rows++ {
+			err = run("INSERT INTO log VALUES (0)")
+		}
+		written <- err
+	}()
+	f.capture(t)
+	stop()
+	if err := <-written; err != nil {
+		t.Fatal(err)
+	}
+	f.capture(t)
+	if got := len(f.Rows(t, "history", "log")); got != rows {
+		t.Fatalf("the history has %d of %d rows", got, rows)
+	}
 }
 
 func conformsInNewcomers(t *testing.T, db sourceDatabase) {

@@ -44,6 +44,9 @@ type snapshot struct {
 	gone    []*table // those that have a history, and that the catalog lacks
 	verdict error    // why the flow must stop at end, if the log has not said so by then
 
+	keyless []*table // among tables
+	held    bool     // nothing wrote to those from before the views until end
+
 	inWindow     bool
 	spoiled      bool
 	overlayBytes int
@@ -141,6 +144,11 @@ func (r *run) takeSnapshot(ctx context.Context, from *cursor) (err error) {
 			return err
 		}
 	}
+	release, err := r.holdKeyless(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
 	if err := r.openViews(ctx); wire.Code(err) == codeNoSuchTable {
 		return fault.Transient(err)
 	} else if err != nil {
@@ -192,7 +200,9 @@ func (r *run) chooseTables(ctx context.Context) error {
 				t = &table{name: d.name}
 				r.tables[r.server.fold(d.name)], present[t] = t, true
 			}
-			s.tables = append(s.tables, t)
+			if s.tables = append(s.tables, t); len(d.keys) == 0 {
+				s.keyless = append(s.keyless, t)
+			}
 		case t != nil && t.live:
 			s.verdict = cannotFollow(t.name, "now "+d.flaw)
 		case d.stops:
@@ -312,10 +322,13 @@ func (s *snapshot) meet(id binlog.GTID, end binlog.Place) {
 
 // overlay notes a change in the window. A row that the change lacks is empty.
 func (s *snapshot) overlay(t *table, before, after record.Row) {
+	if len(t.schema.Keys) == 0 {
+		s.spoiled = s.spoiled || !s.held || !slices.Contains(s.keyless, t)
+		return
+	}
 	const entryBytes = 96
 	s.overlayBytes += entryBytes + len(before) + len(after)
-	// Without a key, nothing says whether a view has the row.
-	if s.spoiled = s.spoiled || s.overlayBytes > maxOverlayBytes || len(t.schema.Keys) == 0; s.spoiled {
+	if s.spoiled = s.spoiled || s.overlayBytes > maxOverlayBytes; s.spoiled {
 		return
 	}
 	if len(before) > 0 {
