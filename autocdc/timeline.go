@@ -163,7 +163,8 @@ func (r *feedReconciler) weave(fresh []entry) ([]entry, error) {
 		r.derive(&e, &previous)
 		if !isFresh && bytes.Equal(e.sequence(), kept.sequence()) && sameRow(e.shown(), kept.shown()) {
 			if len(fresh) == 0 || r.ordering == byEnvelope || !bytes.Equal(fresh[0].at, e.at) {
-				r.history.rejoin(&e)
+				previous = e // or every entry would be put on the heap
+				r.history.rejoin(&previous)
 				return fresh, nil
 			}
 			previous = parseKept(r.events.before(fresh[0].order)) // only the last of one sequence counts
