@@ -130,9 +130,6 @@ func (f *flow) condition(now time.Time) (state State, troubled time.Time) {
 		return Stopped, troubled
 	}
 	state = Running
-	if slices.ContainsFunc(f.Inputs, (*Input).copying) {
-		state = Copying
-	}
 	for _, p := range f.parts {
 		own := p.current(now)
 		if slices.Index(states(), own) > slices.Index(states(), state) {
@@ -141,6 +138,9 @@ func (f *flow) condition(now time.Time) (state State, troubled time.Time) {
 		if !own.Ready() {
 			troubled = earliest(troubled, p.troubled)
 		}
+	}
+	if state == Running && slices.ContainsFunc(f.Inputs, (*Input).copying) {
+		state = Copying
 	}
 	return state, troubled
 }
