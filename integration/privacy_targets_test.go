@@ -105,7 +105,17 @@ flows:
 	wantNowhere(t, filepath.Join(f.Dir, "warehouse"), "zora@example.org")
 	wantIn(t, f.Dir, "first secret", "+source.db", "masked", "plain")
 	f.Run(t, "forget", "open.t", "--key", "id=1", "--yes")
-	f.Run(t, "forget", "closed.t", "--key", "id=1", "--yes")
+	older := copied.Connect(t)
+	if _, err := older.Exec(t.Context(), "BEGIN; SELECT pg_current_xact_id()"); err != nil {
+		t.Fatal(err)
+	}
+	forget := f.Start(t, "forget", "closed.t", "--key", "id=1", "--yes")
+	forget.Await(t, "the rebuild to wait for an older transaction", func() bool {
+		return testenv.QueryValue[bool](t, copied, "SELECT count(*) > 0 FROM pg_stat_activity WHERE query LIKE '%pg_prepared_xacts%' AND pid <> pg_backend_pid()")
+	})
+	if _, err := older.Exec(t.Context(), "COMMIT"); err != nil || forget.Wait(t).Status != 0 {
+		t.Fatal(err, forget.Log())
+	}
 	db.Exec(t, "UPDATE t SET v = 'last'")
 	f.awaitRow(t, daemon, "closed.t", "v = 'last'")
 	f.awaitRow(t, daemon, "open.t", "v = 'last'")
