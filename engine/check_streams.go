@@ -34,8 +34,8 @@ func (j *job) checkStreams(ctx context.Context) (reports []FlowReport, err error
 		_, err = g.Columns(ctx)
 	}
 	for _, s := range j.streams {
-		if _, formErr := formOf(s, traits[s.Name]); err == nil && !j.relays(s) && s.Into != nil && j.pipeline.Targets[s.Into[0].Target].KeepsRows() {
-			err = formErr
+		if err == nil && !j.relays(s) && slices.ContainsFunc(s.Into, func(d config.Destination) bool { return j.pipeline.Targets[d.Target].KeepsRows() }) {
+			_, err = formOf(s, traits[s.Name])
 		}
 	}
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
@@ -32,11 +31,10 @@ func (a *app) forgetCommand() *cobra.Command {
 			if options.Key, err = keyValues(keys); err != nil {
 				return err
 			}
-			pipeline, err := config.Load(a.configPath)
+			pipeline, err := a.loadWithBudget()
 			if err != nil {
 				return err
 			}
-			limitMemory(pipeline)
 			what := "the key"
 			if options.Column != "" {
 				what = fmt.Sprintf("the column %q", options.Column)

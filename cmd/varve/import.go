@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/progress"
@@ -25,11 +24,10 @@ func (a *app) importCommand() *cobra.Command {
 			if options.Table = args[0]; options.From == "" {
 				return fault.Usage("import needs --from\n  fix: give the files, or a database's table as SOURCE.SCHEMA.TABLE")
 			}
-			pipeline, err := config.Load(a.configPath)
+			pipeline, err := a.loadWithBudget()
 			if err != nil {
 				return err
 			}
-			limitMemory(pipeline)
 			display := progress.New(a.stderr)
 			options.Logger, options.Progress = display.Logger(), showOn(display)
 			options.Fault = func(key, fault string) { printLine(a.stdout, "%s: %s", key, fault) }

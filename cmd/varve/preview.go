@@ -14,7 +14,6 @@ import (
 func (a *app) previewCommand() *cobra.Command {
 	var options engine.PreviewOptions
 	var format output.Options
-	var limit uint64
 	command := &cobra.Command{
 		Use:   "preview FLOW",
 		Short: "Run a flow on a sample and print the result, touching no state and no target",
@@ -23,9 +22,7 @@ func (a *app) previewCommand() *cobra.Command {
 			if options.Sample < 1 {
 				return fault.Usage("--sample is %d\n  fix: give a number of records, from 1", options.Sample)
 			}
-			if options.Flow, options.Logger = args[0], output.NewLogger(a.stderr); command.Flags().Changed("limit") {
-				options.Limit = &limit
-			}
+			options.Flow, options.Logger = args[0], output.NewLogger(a.stderr)
 			rows, err := output.New(a.stdout, format)
 			if err != nil {
 				return err
@@ -40,7 +37,7 @@ func (a *app) previewCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.IntVar(&options.Sample, "sample", 1000, "take the first `N` records of each source, or rows of each table")
 	flags.StringVar(&options.Table, "table", "", "show this `TABLE`, of a flow that has several")
-	flags.Uint64Var(&limit, "limit", 0, "print at most `N` rows")
+	flags.Var(limitFlag{&options.Limit}, "limit", "print at most `N` rows")
 	addFormatFlags(command, &format)
 	return command
 }

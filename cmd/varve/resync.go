@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/progress"
 )
@@ -18,11 +17,10 @@ func (a *app) resyncCommand() *cobra.Command {
 			"and brings back a suspended table. If the daemon is running, that does the job.",
 		Args: mayHave("TABLE"),
 		RunE: func(command *cobra.Command, args []string) error {
-			pipeline, err := config.Load(a.configPath)
+			pipeline, err := a.loadWithBudget()
 			if err != nil {
 				return err
 			}
-			limitMemory(pipeline)
 			display := progress.New(a.stderr)
 			options := engine.ResyncOptions{Table: cmp.Or(args...), Logger: display.Logger(), Progress: showOn(display)}
 			err = engine.Resync(command.Context(), pipeline, options)

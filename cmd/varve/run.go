@@ -40,11 +40,10 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func (a *app) run(ctx context.Context, options engine.RunOptions) error {
-	pipeline, err := config.Load(a.configPath)
+	pipeline, err := a.loadWithBudget()
 	if err != nil {
 		return err
 	}
-	limitMemory(pipeline)
 	display, err := a.log.display(a.stderr)
 	if err != nil {
 		return err
@@ -59,10 +58,13 @@ func (a *app) run(ctx context.Context, options engine.RunOptions) error {
 	return engine.Run(ctx, pipeline, options)
 }
 
-func limitMemory(pipeline *config.Pipeline) {
-	if os.Getenv("GOMEMLIMIT") == "" {
+// loadWithBudget loads the pipeline, and holds the process to its memory.
+func (a *app) loadWithBudget() (*config.Pipeline, error) {
+	pipeline, err := config.Load(a.configPath)
+	if err == nil && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(pipeline.Memory)
 	}
+	return pipeline, err
 }
 
 // profiled calls work, and writes its CPU profile where there is a path.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/output"
 	"github.com/varve-cdc/varve/internal/progress"
@@ -21,11 +20,10 @@ func (a *app) verifyCommand() *cobra.Command {
 		Long:  "Compare the target with the source, and check the intervals.\n\nIt names the keys that differ, and then exits with 3. It may run beside the daemon.",
 		Args:  mayHave("TABLE"),
 		RunE: func(command *cobra.Command, args []string) error {
-			pipeline, err := config.Load(a.configPath)
+			pipeline, err := a.loadWithBudget()
 			if err != nil {
 				return err
 			}
-			limitMemory(pipeline)
 			display := progress.New(a.stderr)
 			options := engine.VerifyOptions{Logger: display.Logger(), Progress: showOn(display)}
 			if len(args) == 1 {
