@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/record"
 )
@@ -92,7 +93,7 @@ func (j *job) divide() (*division, error) {
 		}
 	}
 	if len(j.streams) > 0 && source.Format == "json" && source.Columns == nil {
-		return nil, fault.Usage("with scale_out each partition would infer its own columns for the steps of %s\n  fix: list them under the source's `columns`", j)
+		return nil, fault.Usage("with scale_out each partition would infer its own columns for %s\n  fix: list them under the source's `columns`", j)
 	}
 	return d, nil
 }
@@ -115,6 +116,11 @@ func (d *division) addStream(s config.Stream, rows spread) (_ spread, err error)
 	if s.Upstream == "" && rows.updating {
 		if d.keyed = true; s.Input.Source == d.source {
 			err = checkShared(s.Input.AutoCDC, rows)
+		}
+	}
+	for column, how := range s.Input.AutoCDC.Mask {
+		if how != mask.HMAC && sameAsAny(rows.by, column) { // it may make values of different partitions equal
+			rows.by = nil
 		}
 	}
 	rows.watermark = cmp.Or(s.Watermark, rows.watermark)

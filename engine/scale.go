@@ -40,6 +40,8 @@ const (
 	fencedPause = 3 * time.Second
 
 	sharesAtOnce = 4 // in a run that is meant to end
+
+	beginNewHistory = "begin a new history, with another name for the flow and another `into`"
 )
 
 // scaled runs a job as one job for each partition, of which the consumer group gives it some.
@@ -71,7 +73,7 @@ func (j *job) runScaled(ctx context.Context, options RunOptions, memory int64) e
 		return err
 	}
 	if slices.ContainsFunc(j.names(), func(name string) bool { return slices.Contains(options.FullRefresh, name) }) {
-		return fault.Usage("--full-refresh cannot reach the state of other daemons\n  fix: begin a new history, with another name for the flow and another `into`")
+		return fault.Usage("--full-refresh cannot reach the state of other daemons\n  fix: " + beginNewHistory)
 	}
 	opened, err := j.openSource(d.source, options.Logger.With("source", d.source))
 	if err != nil {
@@ -202,7 +204,7 @@ func (s *scaled) runShare(ctx context.Context, number, round int) error {
 		case err == nil || ctx.Err() != nil:
 			return nil // whoever has it next starts from its last commit
 		case failures > shareRetries || fault.IsUsage(err) || fenced && options.Once:
-			return fmt.Errorf("partition %d: %w", number, err)
+			return fmt.Errorf("partition %d: %w", number, withoutRefresh(err))
 		}
 		monitor.Of(ctx).Fail(monitor.Retrying, err)
 		cause, _, _ := strings.Cut(err.Error(), "\n")
@@ -210,6 +212,14 @@ func (s *scaled) runShare(ctx context.Context, number, round int) error {
 			return nil
 		}
 	}
+}
+
+// withoutRefresh says what to do where an error advises a full refresh.
+func withoutRefresh(err error) error {
+	if !strings.Contains(err.Error(), "--full-refresh") {
+		return err
+	}
+	return fmt.Errorf("%w. With scale_out, in place of --full-refresh, %s", err, beginNewHistory)
 }
 
 // share returns the job for one share, which has a state folder and checkpoints of its own.

@@ -251,6 +251,30 @@ func TestAFlowThatGroupsByAnotherKeyGoesThroughARepartitionTopic(t *testing.T) {
 	})
 }
 
+func TestTypesAreInferredFromAllPartitions(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 3, "format: debezium-json", "", localLake, "steps: [{aggregate: {group_by: [g], select: [sum(v) AS total]}}]")
+	f.sendKeyed(t, map[int][]string{
+		0: {debezium("t", 0, "c", 1, `,"g":7,"v":1`)},
+		1: {debezium("t", 1, "c", 2, `,"g":null,"v":2`)},
+		2: {debezium("t", 2, "c", 3, `,"g":7,"v":0.5`)},
+	})
+	f.Run(t, "run", "--once")
+	pgSame(t, "the totals", f.awaitSame(t, "query", "f"), []string{`{"g":7,"total":1.5}` + "\n", `{"g":null,"total":2}` + "\n"})
+
+	f.sendKeyed(t, map[int][]string{0: {debezium("t", 0, "u", 4, `,"g":"seven","v":1`)}})
+	f.Fails(t, 1, []string{"does not fit bigint", "in place of --full-refresh, begin a new history"}, "run", "--once")
+}
+
+func TestAMaskThatMakesValuesEqualBringsTheirRowsTogether(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 2, "columns: {who: string}", "partitioned_by: [who]", localLake,
+		`mask: {who: "left(who, 1)"}, steps: [{aggregate: {group_by: [who], select: [count(*) AS n]}}]`)
+	f.sendKeyed(t, map[int][]string{0: {"ab\t" + `{"who":"ab"}`}, 1: {"ac\t" + `{"who":"ac"}`}})
+	f.Run(t, "run", "--once")
+	pgSame(t, "the counts", printed(t, f.Pipeline, "who n", "query", "f"), []string{"a 2"})
+}
+
 func TestWhatCrossesPartitionsIsRefused(t *testing.T) {
 	t.Parallel()
 	const columns = "columns: {id: bigint, seq: bigint, v: string}"

@@ -19,10 +19,6 @@ const (
 	pollRecords = 4096
 	pollWait    = time.Second
 
-	// sampleRecords is how many of each partition's first messages have a say in the
-	// types of new columns, before any of them is decoded.
-	sampleRecords = 1000
-
 	// idleCommit is how often a flow with no new changes commits, which moves its
 	// complete_through, and its offsets past what gave no change.
 	idleCommit = 5 * time.Minute
@@ -201,15 +197,6 @@ func messageOf(m *kgo.Record, topic *topicPosition, p *partitionPosition) envelo
 		message.Headers = append(message.Headers, envelope.Header{Name: h.Key, Value: h.Value})
 	}
 	return message
-}
-
-func (r *reader) sample(ctx context.Context, m *kgo.Record) error {
-	message, p := r.message(m)
-	if p.sampled >= sampleRecords || m.Attrs.IsControl() || m.Offset >= p.end || r.moved != nil {
-		return nil
-	}
-	p.sampled++
-	return r.decoder.SampleMessage(ctx, message)
 }
 
 func (r *reader) take(ctx context.Context, m *kgo.Record) (err error) {

@@ -24,6 +24,8 @@ type topicPosition struct {
 	ID         string               `json:"id,omitempty"`
 	Partitions []*partitionPosition `json:"partitions"`
 	Decoding   envelope.Topic       `json:"decoding,omitzero"`
+
+	previewed bool // in this run
 }
 
 type partitionPosition struct {
