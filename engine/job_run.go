@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/varve-cdc/varve/capture"
@@ -64,6 +65,7 @@ func (r *jobRun) run(ctx context.Context) (err error) {
 			}
 		}
 	}
+	r.seat = &seat{sources: slices.Collect(maps.Values(sources))}
 	attempt := func(ctx context.Context) error {
 		return r.withState(ctx, func(ctx context.Context) error {
 			err := r.attempt(ctx, sources)
@@ -153,6 +155,10 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 			read = append(read, newSessionSource(ctx, input.Name, session, r.start(input.Name, from)))
 			return guard.around(read[len(read)-1])
 		}
+	}
+	r.opened()
+	if err := r.takeOver(ctx); err != nil {
+		return err
 	}
 	if err := r.refresh(); err != nil {
 		return err

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -25,6 +26,7 @@ type keeper struct {
 	rebuilds    bool               // an empty folder will do
 
 	mending mending
+	stoodBy bool // another daemon has had the source since the folder was last used
 }
 
 // mending is how far a keeper has got in replacing its folder. The next commit ends it.
@@ -85,13 +87,27 @@ func (k *keeper) withState(ctx context.Context, attempt func(context.Context) er
 			return err
 		}
 		err := attempt(ctx)
-		if !fault.IsStateLost(err) {
+		if k.stoodBy = k.stoodBy || fault.IsClaimed(err); !fault.IsStateLost(err) {
 			return err
 		}
 		if err := k.mendState(ctx, err); err != nil {
 			return err
 		}
 	}
+}
+
+// takeOver is called once a graph has its sources. It gives up a standby's folder, and the checkpoints
+// that it has seen, for the other daemon's last. Not every target would show that they are out of date.
+func (k *keeper) takeOver(ctx context.Context) error {
+	if !k.stoodBy || k.checkpoints == nil {
+		return nil
+	}
+	copies, err := k.checkpoints.List(ctx)
+	if k.stoodBy = err != nil; len(copies) == 0 {
+		return err
+	}
+	k.mending = mending{}
+	return fault.StateLost(errors.New("another daemon has run the flow meanwhile\n  fix: give both daemons the same `checkpoints`"))
 }
 
 // mendState closes the store and gives it another folder to try, or returns why there is none.

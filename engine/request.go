@@ -49,12 +49,17 @@ type answer struct {
 type desk struct {
 	asked     *request // under way
 	onlyAsked bool     // the process is a command's, and not a daemon
+	seat      *seat
 }
 
 // serve calls work, and stops it for a moment whenever there is a request for one of some jobs.
 func (d *desk) serve(ctx context.Context, stateFolder string, work func(context.Context) error, jobs map[string]func(context.Context) error) error {
+	defer d.seat.settle(false)
 	folder := filepath.Join(stateFolder, state.RequestsFolder)
 	do := func(r *request) error {
+		if d.seat.isElsewhere(ctx) {
+			return errElsewhere
+		}
 		if jobs[r.Job] == nil {
 			return fmt.Errorf("the daemon does not know the job %q\n  fix: run the command with the daemon's version of Varve", r.Job)
 		}
@@ -67,7 +72,7 @@ func (d *desk) serve(ctx context.Context, stateFolder string, work func(context.
 		if removeAbandonedRows(folder); err != nil || d.onlyAsked {
 			return err
 		}
-		undisturbed, stop := untilRequest(ctx, folder)
+		undisturbed, stop := untilRequest(ctx, folder, d.seat.reserve)
 		err = work(undisturbed)
 		if disturbed := stop(); !disturbed || ctx.Err() != nil || err != nil && !errors.Is(err, context.Canceled) {
 			return err
@@ -94,8 +99,8 @@ func leave(ctx context.Context, folder, name string, content any) error {
 	return nil
 }
 
-// untilRequest returns a context that a request ends. Stop reports whether one did.
-func untilRequest(ctx context.Context, folder string) (_ context.Context, stop func() bool) {
+// untilRequest returns a context that a request ends, after a call of prepare. Stop reports whether one did.
+func untilRequest(ctx context.Context, folder string, prepare func(context.Context)) (_ context.Context, stop func() bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	found := make(chan bool, 1)
 	go func() {
@@ -107,6 +112,7 @@ func untilRequest(ctx context.Context, folder string) (_ context.Context, stop f
 			case <-ticks:
 			}
 		}
+		prepare(ctx)
 		found <- true
 		cancel()
 	}()

@@ -51,6 +51,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	r.seat = &seat{sources: []capture.Source{r.source}}
 	return r.holding(ctx, func(ctx context.Context) error { return r.retry(ctx, r.RunOptions, r.Logger, r.attend) })
 }
 
@@ -79,6 +80,7 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, session.Close()) }()
+	r.opened()
 	guard := r.guard()
 	tables, err := guard.tables(session.Tables())
 	if err != nil {

@@ -63,6 +63,8 @@ type source struct {
 	Options
 	address   *wire.Address
 	lastClaim atomic.Uint32 // the connection that held the last claim
+
+	lastReservation atomic.Uint32 // likewise
 }
 
 // New returns a source. It does not connect.
@@ -138,19 +140,22 @@ func (s *source) open(ctx context.Context, tables capture.Selection) (*session, 
 		return nil, report, err
 	}
 	ses := &session{source: s, server: srv, selection: tables, schemas: report.Tables}
-	ses.alive, ses.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	ses.keeper.Go(ses.keepAlive)
+	ses.start(ctx)
 	return ses, report, nil
 }
 
 func (s *source) claim(ctx context.Context, conn *wire.Conn) error {
 	row, err := conn.Row(ctx, fmt.Sprintf("SELECT GET_LOCK(%s, %d), IS_USED_LOCK(%[1]s)", wire.Literal(s.Name), claimWait))
+	if err == nil && row[0] == "1" {
+		if row, err = conn.Row(ctx, fmt.Sprintf("SELECT coalesce(IS_USED_LOCK(%s), %d) = %[2]d, IS_USED_LOCK(%[1]s)", s.reservation(), s.lastReservation.Load())); err == nil {
+			s.lastClaim.Store(conn.ID())
+		}
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("claim the source: %w", err)
 	case row[0] == "1":
-		s.lastClaim.Store(conn.ID())
-		return conn.Exec(ctx, fmt.Sprint("SET SESSION wait_timeout = ", claimSeconds))
+		return limitSilence(ctx, conn)
 	case row[1] == "" || row[1] == fmt.Sprint(s.lastClaim.Load()):
 		return fault.Transient(fmt.Errorf("an earlier connection of this daemon still holds the lock %q", s.Name))
 	default:
@@ -184,6 +189,11 @@ func (s *session) Close() error {
 	s.keeper.Wait()
 	s.server.control.Quit()
 	return nil
+}
+
+func (s *session) start(ctx context.Context) {
+	s.alive, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	s.keeper.Go(s.keepAlive)
 }
 
 func (s *session) keepAlive() {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 
@@ -46,7 +47,8 @@ type Options struct {
 
 type source struct {
 	Options
-	config *pgx.ConnConfig
+	config   *pgx.ConnConfig
+	reserved atomic.Bool
 }
 
 var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)

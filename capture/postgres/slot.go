@@ -60,20 +60,15 @@ func (s *source) foreignSlot(found *slot) *capture.Finding {
 	}
 }
 
+func (s *source) inUse(by string) error {
+	return fault.Transient(fmt.Errorf("the replication slot %s is in use by %s\n  fix: stop that first, or give this pipeline another `name` or `slot`", s.Slot, by))
+}
+
 // claim makes conn the holder of the slot's name, and returns the slot if there is
 // one. The slot itself would not do as a lock: it is not in use during the first copy.
 func (s *source) claim(ctx context.Context, conn *pgx.Conn) (*slot, error) {
-	inUse := func(by string) error {
-		return fault.Transient(fmt.Errorf("the replication slot %s is in use by %s\n  fix: stop that first, or give this pipeline another `name` or `slot`", s.Slot, by))
-	}
-	locked, err := within(ctx, lockPatience, func() (locked bool, err error) {
-		err = conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", int64(xxh3.HashString("varve slot "+s.Slot))).Scan(&locked)
-		return locked, err
-	})
-	if err != nil {
+	if err := s.lock(ctx, conn); err != nil {
 		return nil, err
-	} else if !locked {
-		return nil, fault.Claimed(inUse("another varve"))
 	}
 	var found *slot
 	free, err := within(ctx, slotPatience, func() (_ bool, err error) {
@@ -81,9 +76,23 @@ func (s *source) claim(ctx context.Context, conn *pgx.Conn) (*slot, error) {
 		return found == nil || found.ActivePID == 0 || s.foreignSlot(found) != nil, err
 	})
 	if err == nil && !free {
-		err = inUse(fmt.Sprintf("the server process %d", found.ActivePID))
+		err = s.inUse(fmt.Sprintf("the server process %d", found.ActivePID))
 	}
 	return found, err
+}
+
+func (s *source) lock(ctx context.Context, conn *pgx.Conn) error {
+	locked, err := within(ctx, lockPatience, func() (locked bool, err error) {
+		err = conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", int64(xxh3.HashString("varve slot "+s.Slot))).Scan(&locked)
+		return locked, err
+	})
+	if locked {
+		locked, err = s.isOpenToUs(ctx, conn)
+	}
+	if err == nil && !locked {
+		return fault.Claimed(s.inUse("another varve"))
+	}
+	return err
 }
 
 // within tries until try succeeds or fails, or patience runs out.
