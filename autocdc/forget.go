@@ -2,6 +2,7 @@ package autocdc
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -21,6 +22,9 @@ type Forgotten struct {
 	Table   record.Name
 	Keys    map[string]bool // by Digest
 	Columns []string
+
+	// Fields has the source's column behind each of Columns that the table still has.
+	Fields map[string]record.Field
 
 	// KeyNames are the key's columns, where a record spells their values as Format
 	// does. Otherwise it is nil, and any bad record may be a forgotten key's.
@@ -49,9 +53,11 @@ func (f *Forgotten) HasKey(table *merge.Table, key record.Row) bool {
 	return f.Keys[f.Digest(texts...)]
 }
 
-// HasColumn reports whether a column is forgotten, under its present name or its first.
+// HasColumn reports whether a column is forgotten, under its present name or an earlier one.
 func (f *Forgotten) HasColumn(name string, field record.Field) bool {
-	return f != nil && (slices.Contains(f.Columns, name) || slices.Contains(f.Columns, field.Name))
+	return f != nil && slices.ContainsFunc(f.Columns, func(forgotten string) bool {
+		return name == forgotten || field == cmp.Or(f.Fields[forgotten], record.Field{Name: forgotten, Generation: field.Generation})
+	})
 }
 
 // Mentions reports whether a bad record may be a forgotten key's. In doubt it says yes.
@@ -133,6 +139,16 @@ func (s *Stage) forgets(t *table, key []byte) bool {
 func SourceOf(stored merge.Stored) (record.Name, bool) {
 	n, err := parseNote(stored)
 	return n.source(), err == nil && n.Table != ""
+}
+
+// FieldsOf returns, by the names of a table's columns, the source's columns that feed them.
+func FieldsOf(stored merge.Stored) map[string]record.Field {
+	n, _ := parseNote(stored) // without a note, each has its own name
+	fields := map[string]record.Field{}
+	for i, field := range storedForm(stored.Table, n.Fields).fields {
+		fields[stored.Columns[i].Name] = field
+	}
+	return fields
 }
 
 // Scrub takes keys or columns out of a flow's state for one of its tables. The index is emptied, and

@@ -17,6 +17,10 @@ import (
 
 const expiryReason = "retain has dropped the earlier versions"
 
+// FeedExpiryReason is that of the gap before which retain has dropped versions of a feed's table. It is
+// a time of the feed's own sequence, so unlike a database's gaps it says nothing of the table's completeness.
+const FeedExpiryReason = "retain has dropped the feed's earlier versions"
+
 // sequenceAt returns an instant as a sequence, or nil where the type is no time.
 func sequenceAt(sequence record.Type, at time.Time) record.Value {
 	const secondsPerDay = 86_400
@@ -50,7 +54,8 @@ func (s *Stage) Expire(ctx context.Context, open func(context.Context, record.Na
 		if s.batch.target != nil || s.progress == nil || t.options.Retain <= 0 || t.stored == nil || t.stored.Sequence == nil {
 			continue
 		}
-		cutoff := sequenceAt(*t.stored.Sequence, time.Now().Add(-t.options.Retain))
+		horizon := time.Now().Add(-t.options.Retain)
+		cutoff := sequenceAt(*t.stored.Sequence, horizon)
 		if cutoff == nil {
 			continue // the table's next event is refused
 		}
@@ -63,10 +68,8 @@ func (s *Stage) Expire(ctx context.Context, open func(context.Context, record.Na
 		} else if !found {
 			continue
 		}
-		if t.feed != nil {
+		if err = s.recordExpiry(ctx, t, record.StampOf(horizon)); err == nil && t.feed != nil {
 			err = t.expireState(cutoff)
-		} else {
-			err = s.recordExpiry(ctx, t, record.Stamp(cutoff.Int()))
 		}
 		var dropped int64
 		if err == nil {
@@ -103,7 +106,11 @@ func (s *Stage) recordExpiry(ctx context.Context, t *table, cutoff record.Stamp)
 	if err != nil {
 		return err
 	}
-	return batch.Commit(ctx, *s.progress, []record.Gap{{Table: t.options.Into, To: cutoff, Reason: expiryReason}})
+	gap := record.Gap{Table: t.options.Into, To: cutoff, Reason: expiryReason}
+	if t.feed != nil {
+		gap.Reason = FeedExpiryReason
+	}
+	return batch.Commit(ctx, *s.progress, []record.Gap{gap})
 }
 
 // expireState lets go of a feed's versions that have ended, and of their entries. The entry that

@@ -87,6 +87,9 @@ func checkFlow(ctx context.Context, p *config.Pipeline, flow config.Flow) (Repor
 	if err == nil {
 		_, committed, err = surveyTarget(ctx, target, p, flow)
 	}
+	if err == nil {
+		report.Findings = append(report.Findings, checkNewTables(ctx, p, flow, source, target, report.Tables)...)
+	}
 	for _, err := range []error{err, checkWritable(stateFolder(p, flow)), checkCheckpoints(ctx, p, flow)} {
 		if err != nil {
 			report.Findings = append(report.Findings, problem(err))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -122,7 +123,7 @@ func forgottenIn(ctx context.Context, target merge.Target, flow config.Flow) (ma
 		if f == nil {
 			f = &autocdc.Forgotten{Table: e.table, Keys: map[string]bool{}}
 			if snapshot, err := target.Open(ctx, e.table); err == nil { // otherwise all bad records are in doubt
-				f.KeyNames = plainKeys(flow, snapshot.Stored())
+				f.KeyNames, f.Fields = plainKeys(flow, snapshot.Stored()), autocdc.FieldsOf(snapshot.Stored())
 			}
 			tables[e.table] = f
 		}
@@ -136,6 +137,21 @@ func forgottenIn(ctx context.Context, target merge.Target, flow config.Flow) (ma
 		}
 	}
 	return tables, nil
+}
+
+// checkStillForgotten refuses a full refresh that could uncover a column, since it knows columns by their present names alone.
+func checkStillForgotten(ctx context.Context, target merge.Target, flow config.Flow, tables []*record.Schema) error {
+	forgotten, err := forgottenIn(ctx, target, flow)
+	for _, table := range tables {
+		f := forgotten[flow.Destination(table.Name)]
+		for i := 0; f != nil && i < len(f.Columns); i++ {
+			if column := f.Columns[i]; record.ColumnIndex(table.Columns, column) < 0 {
+				return fault.Usage("the column %q of %s was forgotten, and the source has no such column now; a full refresh would store it under any other name"+
+					"\n  fix: if it was renamed, put its new name on except_column_list; then run `varve forget %s --column %s --allow-again`", column, f.Table, f.Table, column)
+			}
+		}
+	}
+	return err
 }
 
 // plainKeys returns the names of a table's key columns, if their values have one spelling and no mask.

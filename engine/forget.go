@@ -16,6 +16,7 @@ import (
 	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/streaming"
 )
 
 const forgetJob = "forget"
@@ -29,7 +30,7 @@ type ForgetOptions struct {
 	// AllowAgain erases nothing, and lets what was forgotten be stored from now on.
 	AllowAgain bool
 
-	// Confirm, unless nil, is told how many of the table's versions will change, and may call it off with an error.
+	// Confirm, unless nil, is told the tables and how many of their versions will change, and may call it off with an error.
 	Confirm func(table string, versions int64) error
 
 	Logger *slog.Logger
@@ -42,6 +43,9 @@ type forgetting struct {
 	Key    []keyPart   `json:"key,omitempty"`
 	Column string      `json:"column,omitempty"`
 	Allow  bool        `json:"allow,omitempty"`
+
+	Was    string `json:"was,omitempty"`    // the column's first name, which an old copy may have
+	Joined bool   `json:"joined,omitempty"` // the job only looks into the table, which is clean by now
 }
 
 // keyPart is the value of a key column, as the table has it.
@@ -50,10 +54,10 @@ type keyPart struct {
 	Text   string `json:"text"`
 }
 
-// Forget erases a key's or a column's whole history: from a table, the copies that full refreshes
-// have set aside, their old snapshots, and the flow's quarantine, state and checkpoints. It records
-// that without the value, and the flow stores no more of it. A daemon that is running does the job.
-// It returns how many versions the table had of it.
+// Forget erases a key's or a column's whole history: from a table in all its flow's destinations, the
+// copies that full refreshes have set aside, their old snapshots, and the flow's quarantine, state and
+// checkpoints. It records that without the value, and the flow stores no more of it. A daemon that
+// is running does the job. It returns how many versions the tables had of it.
 func Forget(ctx context.Context, p *config.Pipeline, options ForgetOptions) (versions int64, err error) {
 	if (options.Key == nil) == (options.Column == "") {
 		return 0, fault.Usage("forget takes a key or a column\n  fix: give either --key COLUMN=VALUE or --column NAME")
@@ -63,33 +67,32 @@ func Forget(ctx context.Context, p *config.Pipeline, options ForgetOptions) (ver
 	if err != nil {
 		return 0, err
 	}
-	wanted := request{Job: forgetJob, Forget: &forgetting{Column: options.Column, Allow: options.AllowAgain}}
-	var owner *job
-	err = eachTarget(p, nil, func(each string, target merge.Target) error {
-		if each != targetName {
-			return nil
-		}
-		snapshot, err := target.Open(ctx, name)
-		if err != nil {
-			return err
-		}
-		if owner, err = wanted.aimAt(p, targetName, snapshot.Stored(), options.Key); err != nil || options.AllowAgain {
-			return err
-		}
-		versions, err = wanted.Forget.count(ctx, snapshot)
-		return err
-	})
-	if err == nil && options.Confirm != nil {
-		err = options.Confirm(name.String(), versions)
-	}
+	owner, aims, err := aimAll(ctx, p, placedTable{targetName, name}, options)
 	if err != nil {
 		return 0, err
 	}
-	if !owner.alone() && !options.AllowAgain {
-		logger.Warn("other flows and destinations that share this table's source keep what they have of it, in their tables and in their steps' state",
-			"fix", "forget it in each of their tables too")
+	var names []string
+	for _, a := range aims {
+		if versions, names = versions+a.versions, append(names, a.table.name.String()); len(aims) > 1 {
+			names[len(names)-1] = a.table.target + "." + a.table.name.String()
+		}
 	}
-	return versions, owner.ask(ctx, wanted, RunOptions{Once: true, Logger: logger})
+	if options.Confirm != nil {
+		if err := options.Confirm(strings.Join(names, " and "), versions); err != nil {
+			return 0, err
+		}
+	}
+	run := RunOptions{Once: true, Logger: logger}
+	for _, a := range aims {
+		if err := owner.ask(ctx, a.request, run); err != nil {
+			return 0, err
+		}
+	}
+	if options.AllowAgain {
+		return 0, nil
+	}
+	warnOfOthers(owner, aims, logger)
+	return versions, forgetInJoins(ctx, owner, aims, run)
 }
 
 // ask has a request done by the job's daemon, or else here.
@@ -104,36 +107,6 @@ func (j *job) ask(ctx context.Context, wanted request, run RunOptions) error {
 	return inJob(j, ask(ctx, folder, wanted, here, run.Logger))
 }
 
-// aimAt fills in a request for a table, and returns the job that is to do it.
-func (wanted *request) aimAt(p *config.Pipeline, target string, stored merge.Stored, key map[string]string) (*job, error) {
-	source, isHistory := autocdc.SourceOf(stored)
-	if !isHistory {
-		return nil, fault.Usage("%s is Varve's own record\n  fix: name the table that it is about; its quarantine is cleaned with it", stored.Name)
-	}
-	for _, j := range jobsOf(p) {
-		for _, flow := range j.writers() {
-			retired := stored.Flow == "" && flow.Selects(source) && flow.Destination(source).Namespace == stored.Name.Namespace &&
-				strings.HasPrefix(stored.Name.Table, flow.Destination(source).Table)
-			if flow.Target != target || flow.Name != stored.Flow && !retired {
-				continue
-			}
-			if name, shared := j.scaleOut(); shared != nil {
-				return nil, fault.Usage("the source %s has scale_out, and forget cannot reach the state of every partition"+
-					"\n  fix: begin a new history from a topic that lacks the value, and delete this one's tables, state and checkpoints", name)
-			}
-			if wanted.Table = &stored.Name; retired {
-				wanted.Table = new(flow.Destination(source))
-			}
-			wanted.Forget.Flow, wanted.Forget.Source = flow.Name, source
-			if key == nil {
-				return j, wanted.Forget.checkColumn(stored)
-			}
-			return j, wanted.Forget.readKey(p, flow, stored, key)
-		}
-	}
-	return nil, fault.Usage("no flow of this pipeline writes %s\n  fix: use the pipeline file that does, whose state has to be cleaned too", stored.Name)
-}
-
 func (f *forgetting) checkColumn(stored merge.Stored) error {
 	var names []string
 	for _, column := range stored.Columns {
@@ -144,13 +117,16 @@ func (f *forgetting) checkColumn(stored merge.Stored) error {
 		return fault.Usage("%s has no column %q\n  fix: use one of %s", stored.Name, f.Column, strings.Join(names, ", "))
 	case slices.Contains(stored.Keys, at):
 		return fault.Usage("the column %q is part of the key of %s\n  fix: forget keys one by one, with --key", f.Column, stored.Name)
-	default:
-		return nil
 	}
+	if field := autocdc.FieldsOf(stored)[f.Column]; field.Generation == 0 {
+		f.Was = field.Name
+	}
+	return nil
 }
 
 // readKey masks the values as the flow does. One that has the form of a hash is taken to be masked already.
-func (f *forgetting) readKey(p *config.Pipeline, flow config.Flow, stored merge.Stored, given map[string]string) error {
+func (f *forgetting) readKey(j *job, flow config.Flow, stored merge.Stored, given map[string]string) error {
+	p := j.pipeline
 	var example []string
 	for _, at := range stored.Keys {
 		column := stored.Columns[at]
@@ -163,7 +139,7 @@ func (f *forgetting) readKey(p *config.Pipeline, flow config.Flow, stored merge.
 		if err != nil {
 			return err
 		}
-		if isMasked(flow, f.Source, column.Name) && !regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString(text) {
+		if (isMasked(flow, f.Source, column.Name) || j.hashesBefore(flow, column)) && !regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString(text) {
 			if p.MaskKey.Unsaved != "" {
 				return fault.Usage("the key of %s is masked, and the masks' key is missing\n  fix: bring it back; or give the value as the table has it", stored.Name)
 			}
@@ -175,6 +151,9 @@ func (f *forgetting) readKey(p *config.Pipeline, flow config.Flow, stored merge.
 		f.Key = append(f.Key, keyPart{column.Name, column.Type.Format(value)})
 	}
 	if len(f.Key) != len(stored.Keys) || len(given) != len(stored.Keys) {
+		if stored.Columns[stored.Keys[0]].Name == streaming.RowID {
+			example = append(example, fmt.Sprintf("for each row that `varve query %s --columns %s --where ...` shows", stored.Name, streaming.RowID))
+		}
 		return fault.Usage("that is not the key of %s\n  fix: give %s", stored.Name, strings.Join(example, " "))
 	}
 	return nil
@@ -205,7 +184,11 @@ func parseValue(column record.Column, text string) (record.Value, error) {
 // A column goes together with those that it has replaced, which are named after it.
 func (f *forgetting) erasureOf(stored merge.Stored) (what merge.Erasure, err error) {
 	if f.Column != "" {
-		named := regexp.MustCompile(`^` + regexp.QuoteMeta(f.Column) + `(__\d+)?$`)
+		name := f.Column
+		if f.Was != "" && record.ColumnIndex(stored.Columns, name) < 0 {
+			name = f.Was
+		}
+		named := regexp.MustCompile(`^` + regexp.QuoteMeta(name) + `(__\d+)?$`)
 		for at, column := range stored.Columns {
 			if named.MatchString(column.Name) && slices.Contains(stored.Keys, at) {
 				return what, fmt.Errorf("the column %q is part of the key of %s\n  fix: drop that table, and run the command again", column.Name, stored.Name)

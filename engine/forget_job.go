@@ -141,6 +141,30 @@ func (k *keeper) purgeState(ctx context.Context) error {
 // forget is the same for flows that run together. The table's flow does its part, and then a run
 // to the end of the sources empties the outboxes, which may have held the values.
 func (r *jobRun) forget(ctx context.Context, attempt func(context.Context) error) error {
+	if !r.asked.Forget.Joined {
+		if err := r.forgetInTable(ctx); err != nil || r.asked.Forget.Allow {
+			return err
+		}
+	}
+	defer func(once bool, asked *request) { r.Once, r.asked = once, asked }(r.Once, r.asked)
+	r.Once, r.asked = true, nil
+	if err := attempt(ctx); err != nil {
+		return fmt.Errorf("the table is clean, and the state that its flow shares is not yet: %w", err)
+	}
+	for _, s := range r.streams {
+		for i, step := range s.Steps {
+			if step.AsOfJoin == nil {
+				continue
+			}
+			if _, err := newVersions(r.pipeline, s.Name, i, *step.AsOfJoin, r.store).space.Recover(""); err != nil { // it is read again
+				return err
+			}
+		}
+	}
+	return r.purgeState(ctx)
+}
+
+func (r *jobRun) forgetInTable(ctx context.Context) error {
 	writers := r.writers()
 	at := slices.IndexFunc(writers, func(f config.Flow) bool { return f.Name == r.asked.Forget.Flow })
 	if at < 0 {
@@ -151,13 +175,5 @@ func (r *jobRun) forget(ctx context.Context, attempt func(context.Context) error
 		p.Sources = map[string]config.Source{flow.Source: {File: &config.FileSource{}}}
 	}
 	writer := runner{pipeline: &p, flow: flow, memory: r.writerMemory(), desk: r.desk, RunOptions: RunOptions{Logger: r.Logger.With("flow", flow.Name)}}
-	if err := writer.holding(ctx, writer.forget); err != nil || r.asked.Forget.Allow {
-		return err
-	}
-	defer func(once bool, asked *request) { r.Once, r.asked = once, asked }(r.Once, r.asked)
-	r.Once, r.asked = true, nil
-	if err := attempt(ctx); err != nil {
-		return fmt.Errorf("the table is clean, and the state that its flow shares is not yet: %w", err)
-	}
-	return r.purgeState(ctx)
+	return writer.holding(ctx, writer.forget)
 }

@@ -22,6 +22,7 @@ type tableView struct {
 	target   string
 	snapshot merge.Snapshot
 	through  record.Stamp
+	erased   record.Stamp // when its flow last forgot something
 	gaps     []record.Gap
 	logger   *slog.Logger
 	now      time.Time
@@ -56,6 +57,11 @@ func (v *tableView) open(ctx context.Context, target merge.Target, name record.N
 	}
 	v.Stored = v.snapshot.Stored()
 	v.through = completeThrough(v.Stored, flows)
+	for _, progress := range flows {
+		if progress.Flow == erasuresWriter(config.Flow{Name: v.Flow}) {
+			v.erased = progress.Checkpoint.Stamp
+		}
+	}
 	if v.Flow == "" {
 		v.logger.Warn(name.String() + " belongs to no flow, so it gets no more changes")
 	}
@@ -84,14 +90,20 @@ func (v *tableView) requireHistory(what string) error {
 // stamped reports whether the sequence is Varve's own clock, which complete_through
 // and the gaps are on. A database's table has a gap before its first copy; a feed's has none.
 func (v *tableView) stamped() bool {
-	return v.Sequence.Kind == record.TimestampTZ && slices.ContainsFunc(v.gaps, func(gap record.Gap) bool { return gap.Reason != autocdc.ImportReason })
+	return v.Sequence.Kind == record.TimestampTZ && slices.ContainsFunc(v.gaps, func(gap record.Gap) bool {
+		return gap.Reason != autocdc.ImportReason && gap.Reason != autocdc.FeedExpiryReason
+	})
 }
 
 // instant reads a flag's instant, and warns where the table may be wrong at it.
 func (v *tableView) instant(flag, text string) (record.Value, error) {
 	instant, err := parseInstant(flag, text, *v.Sequence, v.now)
-	if err != nil || !v.stamped() {
-		return instant, err
+	if err != nil {
+		return nil, err
+	}
+	if !v.stamped() {
+		v.warnOfRetention(flag, instant)
+		return instant, nil
 	}
 	at := max(record.StampOf(v.now), v.through)
 	if instant != nil {
@@ -106,6 +118,18 @@ func (v *tableView) instant(flag, text string) (record.Value, error) {
 		}
 	}
 	return instant, nil
+}
+
+// warnOfRetention is for a feed's table.
+func (v *tableView) warnOfRetention(flag string, instant record.Value) {
+	for _, gap := range v.gaps {
+		if gap.Reason != autocdc.FeedExpiryReason || instant == nil {
+			continue
+		}
+		if at, isTime := stampAt(*v.Sequence, instant); isTime && at < gap.To {
+			v.logger.Warn(fmt.Sprintf("retain has dropped the versions of %s that ended before %s, and %s is before that: rows may be missing", v.Name, gap.To, flag))
+		}
+	}
 }
 
 // warnOfLastingGap is for a reader of the latest state.

@@ -85,6 +85,23 @@ func (own roster) refuse(source record.Name) error {
 	return fmt.Errorf("the table %s is new, and on_new_table is fail; none of its rows is stored\n  fix: %s", source, admitTable)
 }
 
+// checkNewTables finds the tables at which on_new_table: fail would stop a flow.
+func checkNewTables(ctx context.Context, p *config.Pipeline, flow config.Flow, source capture.Source, target merge.Target, tables []*record.Schema) (findings []Finding) {
+	if flow.OnNewTable != "fail" {
+		return nil
+	}
+	own, err := readRoster(ctx, p, flow, source, target)
+	if err != nil {
+		return []Finding{problem(err)}
+	}
+	for _, table := range tables {
+		if err := own.refuse(table.Name); err != nil {
+			findings = append(findings, problem(err))
+		}
+	}
+	return findings
+}
+
 // founding returns the gaps by which a new flow's target knows its tables before their
 // first copies. Without them, one whose copy was interrupted would pass for new.
 func (own roster) founding(flow config.Flow, tables []*record.Schema) (gaps []record.Gap) {

@@ -147,6 +147,11 @@ func (r *runner) beginAnew(ctx context.Context, tables []*record.Schema) error {
 	if err := refusal(checkOptions(r.pipeline, r.flow, tables, nil)); err != nil {
 		return err
 	}
+	if r.pipeline.Sources[r.flow.Source].Feed() == nil {
+		if err := checkStillForgotten(ctx, r.target, r.flow, tables); err != nil {
+			return err
+		}
+	}
 	writer, err := r.target.Acquire(ctx, r.flow.Name)
 	if err != nil {
 		return err

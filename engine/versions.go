@@ -23,7 +23,8 @@ import (
 const leastRefreshPause = 100 * time.Millisecond
 
 // versions is a copy of a Type 2 table in the state folder, in order of key and start. A
-// database's table only gains versions after its last commit, so only those are read again.
+// database's table only gains versions after its last commit, so only those are read again,
+// unless something has been forgotten since.
 type versions struct {
 	target config.Target
 	name   record.Name
@@ -90,7 +91,8 @@ func (v *versions) Refresh(ctx context.Context) (err error) {
 func (v *versions) load(ctx context.Context, view *tableView) (err error) {
 	v.close()
 	var since record.Value
-	if old := v.view; old != nil && old.stamped() && view.stamped() && slices.Equal(old.gaps, view.gaps) && old.Checkpoint.Stamp < view.Checkpoint.Stamp {
+	if old := v.view; old != nil && old.stamped() && view.stamped() && slices.Equal(old.gaps, view.gaps) &&
+		view.erased < old.Checkpoint.Stamp && old.Checkpoint.Stamp < view.Checkpoint.Stamp {
 		since = record.IntValue(int64(old.Checkpoint.Stamp) + 1)
 	} else if intact, err := v.space.Recover(view.Revision); err != nil {
 		return err
@@ -134,18 +136,10 @@ func (v *versions) load(ctx context.Context, view *tableView) (err error) {
 }
 
 func (v *versions) Covers(at record.Value) streaming.Coverage {
-	var instant record.Stamp
-	switch v.history.Sequence.Kind {
-	case record.Timestamp, record.TimestampTZ:
-		instant = record.Stamp(at.Int())
-	case record.TimestampNS, record.TimestampTZNS:
-		instant = record.StampOf(time.Unix(0, at.Int()))
-	case record.Date:
-		instant = record.Stamp(at.Int() * (24 * time.Hour).Microseconds())
-	default:
-		return streaming.Covered
-	}
+	instant, isTime := stampAt(v.history.Sequence, at)
 	switch {
+	case !isTime:
+		return streaming.Covered
 	case instant > v.view.through:
 		return streaming.NotYet
 	case slices.ContainsFunc(v.view.gaps, func(gap record.Gap) bool {
@@ -154,6 +148,20 @@ func (v *versions) Covers(at record.Value) streaming.Coverage {
 		return streaming.InGap
 	default:
 		return streaming.Covered
+	}
+}
+
+// stampAt returns the time of a sequence's value, if it is one.
+func stampAt(sequence record.Type, at record.Value) (_ record.Stamp, isTime bool) {
+	switch sequence.Kind {
+	case record.Timestamp, record.TimestampTZ:
+		return record.Stamp(at.Int()), true
+	case record.TimestampNS, record.TimestampTZNS:
+		return record.StampOf(time.Unix(0, at.Int())), true
+	case record.Date:
+		return record.Stamp(at.Int() * (24 * time.Hour).Microseconds()), true
+	default:
+		return 0, false
 	}
 }
 

@@ -160,6 +160,7 @@ func conformsInNewcomers(t *testing.T, db sourceDatabase) {
 	f.Fails(t, 0, []string{".u: left out (it is new"}, "verify")
 	f.options(t, "on_new_table: fail, on_new_column: ignore")
 	f.stops(t, ".u is new")
+	f.Fails(t, 1, []string{".u is new"}, "check")
 	f.options(t, "on_new_table: ignore, on_new_column: fail")
 	f.commit(t, "UPDATE t SET v = 'b'")
 	f.stops(t, `new column "w"`)

@@ -156,10 +156,9 @@ func TestAFeedsMaskedAndExcludedColumnsReachNoFile(t *testing.T) {
 
 			hash := f.texts(t, "id", "query", "people", "--where", "seq = 1")[0]
 			wantIn(t, f.Dir, hash, ".varve", "checkpoints", "warehouse")
-			f.Fails(t, 0, []string{"1 version"}, "forget", "people", "--key", "id=zora@example.org", "--yes")
-			if name != "alone" {
-				f.Run(t, "forget", "others", "--key", "id="+hash, "--yes")
-			}
+			erased := map[bool]string{true: "1 version of main.people", false: "2 versions of lake.main.people and copy.main.others"}[name == "alone"]
+			f.Fails(t, 0, []string{erased}, "forget", "people", "--key", "id=zora@example.org", "--yes")
+			f.Fails(t, 0, []string{"0 versions"}, "forget", "people", "--key", "id="+hash, "--yes")
 			wantNowhere(t, f.Dir, hash)
 			f.Write(t, "in/2.jsonl", good("zora@example.org", 8)+good("amy@example.org", 9))
 			f.Run(t, "run", "--once")

@@ -13,7 +13,7 @@ import (
 	"github.com/varve-cdc/varve/internal/progress"
 )
 
-const forgetQuestion = `This erases %s from %s of %s, for good, and deletes the table's old snapshots.
+const forgetQuestion = `This erases %s from %s of %s, for good, and deletes the old snapshots.
 Nothing more of it will be stored.
 Go on? [y/N] `
 
@@ -24,7 +24,7 @@ func (a *app) forgetCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "forget TABLE (--key COLUMN=VALUE | --column NAME)",
 		Short: "Erase a key's or a column's whole history",
-		Long: "Erase a key's or a column's whole history.\n\nIt goes from the table, its old snapshots, the quarantine, the state and the checkpoints, " +
+		Long: "Erase a key's or a column's whole history.\n\nIt goes from the table in all of its flow's destinations, the old snapshots, the quarantine, the state and the checkpoints, " +
 			"and is not stored again. The erasure is recorded without the value. If the daemon is running, that does the job.",
 		Args: needs("TABLE"),
 		RunE: func(command *cobra.Command, args []string) (err error) {
@@ -39,8 +39,10 @@ func (a *app) forgetCommand() *cobra.Command {
 			if options.Column != "" {
 				what = fmt.Sprintf("the column %q", options.Column)
 			}
-			options.Confirm = func(table string, versions int64) error {
-				if yes || options.AllowAgain || a.confirms(command.Context(), fmt.Sprintf(forgetQuestion, what, count(versions, "version"), output.Visible(table))) {
+			var tables string
+			options.Confirm = func(names string, versions int64) error {
+				tables = output.Visible(names)
+				if yes || options.AllowAgain || a.confirms(command.Context(), fmt.Sprintf(forgetQuestion, what, count(versions, "version"), tables)) {
 					return nil
 				}
 				return errors.New("nothing was erased\n  fix: answer y, or add --yes")
@@ -51,9 +53,9 @@ func (a *app) forgetCommand() *cobra.Command {
 			switch display.Close(); {
 			case err != nil:
 			case options.AllowAgain:
-				printLine(a.stdout, "From now on %s is stored in %s again. For a database, `varve resync` brings what it has now.", what, output.Visible(args[0]))
+				printLine(a.stdout, "From now on %s is stored in %s again. For a database, `varve resync` brings what it has now.", what, tables)
 			default:
-				printLine(a.stdout, "Erased %s from %s of %s.", what, count(versions, "version"), output.Visible(args[0]))
+				printLine(a.stdout, "Erased %s from %s of %s.", what, count(versions, "version"), tables)
 			}
 			return err
 		},

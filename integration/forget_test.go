@@ -1,0 +1,93 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varve-cdc/varve/internal/testenv"
+)
+
+func TestAForgottenColumnStaysOutUnderAnyName(t *testing.T) {
+	t.Parallel()
+	f := newSourceFlow(t, postgresSource(t, testenv.Postgres(t)), "CREATE TABLE t (id int PRIMARY KEY, a text, v text)", "INSERT INTO t VALUES (1, 'first secret', 'old')")
+	f.capture(t)
+	f.Run(t, "run", "--once", "--full-refresh", "history")
+	f.capture(t, "ALTER TABLE t RENAME a TO b", "UPDATE t SET b = 'second secret'")
+	f.capture(t, "ALTER TABLE t RENAME v TO old_v", "UPDATE t SET old_v = 'older'")
+	f.capture(t, "ALTER TABLE t ADD v text", "UPDATE t SET v = 'new'")
+	f.Run(t, "forget", "t", "--column", "b", "--yes")
+	f.Run(t, "forget", "t", "--column", "v", "--yes")
+	f.capture(t, "ALTER TABLE t RENAME b TO c", "UPDATE t SET c = 'third secret', old_v = 'kept'")
+	f.wantRows(t, "b c v old_v", []string{"query", "t"}, "NULL MISSING NULL kept")
+	f.Run(t, "verify")
+
+	f.Fails(t, 2, []string{`the column "b"`, "--allow-again"}, "run", "--once", "--full-refresh", "history")
+	f.options(t, "tables: {$.t: {except_column_list: [c]}}")
+	f.Run(t, "forget", "t", "--column", "b", "--allow-again")
+	f.Run(t, "run", "--once", "--full-refresh", "history")
+	wantNowhere(t, f.Dir, "first secret", "second secret", "third secret")
+}
+
+func TestForgetReachesTheCopyThatAnAsOfJoinKeeps(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t).NewDatabase(t)
+	db.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'joined secret'), (2, 'kept')")
+	f := &sourceFlow{Pipeline: testenv.NewPipeline(t, fmt.Sprintf(`
+name: %s
+checkpoints: ./checkpoints
+sources: {db: {type: postgres, url: %q}, labels: {type: file, path: in/*.csv, settle: 0s, columns: {id: int, at: timestamptz}}}
+targets: {lake: {type: iceberg, warehouse: ./warehouse}}
+flows:
+  f: {from: db.public.t, into: lake, trigger: 100ms, auto_cdc: {}}
+  joined: {from: labels, trigger: 100ms, steps: [asof_join: {table: lake.public.t, keys: [id], at: at, type: left}], into: lake}
+`, testenv.UniqueName(), db.URL))}
+	f.Run(t, "run", "--once", "--flow", "f")
+	at := f.Rows(t, "history", "t")[0].Text("__START_AT")
+	f.Write(t, "in/1.csv", "id,at\n2,"+at+"\n")
+	daemon := f.Start(t, "run")
+	f.awaitRow(t, daemon, "joined", "id = 2")
+	wantIn(t, f.Dir, "joined secret", "+flow.joined")
+
+	f.Fails(t, 0, []string{"flows=joined"}, "forget", "t", "--key", "id=1", "--yes")
+	db.Exec(t, "UPDATE t SET v = 'changed' WHERE id = 2")
+	f.awaitRow(t, daemon, "t", "v = 'changed'")
+	f.Write(t, "in/2.csv", "id,at\n1,"+at+"\n")
+	f.awaitRow(t, daemon, "joined", "id = 1")
+	daemon.Stop(t)
+	wantTable(t, f.Pipeline, "joined", "id v", "1 NULL", "2 kept")
+	wantNowhere(t, f.Dir, "joined secret")
+}
+
+func TestForgetHashesAKeyThatWasMaskedBeforeSteps(t *testing.T) {
+	f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s", `mask: {id: hmac}, steps: [where: seq > 0], auto_cdc: {keys: [id], sequence_by: [seq]}`)
+	f.Env = []string{"VARVE_MASK_KEY=" + maskKey}
+	f.Write(t, "in/1.jsonl", person("zora@example.org", "private remark", 1)+person("amy@example.org", "", 2))
+	f.Run(t, "run", "--once")
+	f.Fails(t, 0, []string{"1 version"}, "forget", "f", "--key", "id=zora@example.org", "--yes")
+	wantNowhere(t, f.Dir, hashed("zora@example.org"), "private remark")
+}
+
+func TestForgetSaysHowToFindAHiddenKey(t *testing.T) {
+	f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s", "steps: [where: seq > 0]")
+	f.Write(t, "in/1.jsonl", person("zora@example.org", "", 1)+person("amy@example.org", "", 2))
+	f.Run(t, "run", "--once")
+	f.Fails(t, 2, []string{"varve query main.f --columns __ROW_ID"}, "forget", "f", "--key", "id=zora@example.org", "--yes")
+	id := f.texts(t, "__ROW_ID", "query", "f", "--columns", "__ROW_ID", "--where", "seq = 1")[0]
+	f.Run(t, "forget", "f", "--key", "__ROW_ID="+id, "--yes")
+	wantNowhere(t, f.Dir, "zora@example.org")
+}
+
+func TestAQueryBehindAFeedsRetentionWarns(t *testing.T) {
+	f := newFeed(t, "type: file, path: ./in/*.csv, columns: {id: int, v: string, at: date}", "retain: 1y, auto_cdc: {keys: [id], sequence_by: [at]}")
+	f.Write(t, "in/1.csv", "id,v,at\n1,a,2010-01-01\n1,b,2012-01-01\n")
+	f.Run(t, "run", "--once")
+	f.Fails(t, 0, []string{"retain has dropped", "--as-of is before that"}, "query", "feed", "--as-of", "2011-01-01")
+	f.Write(t, "in/2.csv", "id,v,at\n1,a,2010-01-01\n2,c,2013-01-01\n")
+	f.Run(t, "run", "--once")
+	f.wantRows(t, "v", []string{"history", "feed"}, "b", "c")
+	if log := f.Run(t, "query", "feed", "--as-of", time.Now().Format(time.DateOnly)).Stderr; strings.Contains(log, "retain") {
+		t.Errorf("a query of today has the warning %s", log)
+	}
+}
