@@ -107,7 +107,7 @@ func (v browsed) read(ctx context.Context, filter merge.Filter, s web.Selection,
 			}
 		}
 		order, row = appendKeyOrder(order[:0], v.Table, values), appendPicked(row[:0], values, places)
-		if v.Sequence != nil && !filter.Current { // so that a row keeps its place among the current ones as it changes
+		if v.Sequence != nil && !filter.Current && filter.AsOf == nil { // a row keeps its place as it changes, or as "1h ago" moves on
 			order = v.Sequence.AppendOrdered(order, values[len(v.Columns)])
 		}
 		if serial++; len(v.Keys) == 0 {

@@ -72,6 +72,17 @@ func TestTheAPIGivesWhatTheCommandsDo(t *testing.T) {
 		}
 	}
 
+	t.Log("a whole result is in order too, and a row that changes between two pages comes once")
+	if got, want := s.want(200, "", "/api/v1/tables/t/history?format=csv&where=id%3C9").body, f.Run(t, "history", "t", "--where", "id < 9", "--format", "csv").Stdout; got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+	var first, second apiPage
+	s.decode("tables/t/rows?limit=1&as_of="+before, "Page", &first)
+	s.decode("tables/t/rows?limit=1&as_of=2999-01-01&after="+*first.Next, "Page", &second)
+	if a, b := first.Rows[0].Text("id"), second.Rows[0].Text("id"); a != "-20" || b != "-19" {
+		t.Errorf("the pages have the keys %s and %s", a, b)
+	}
+
 	t.Log("tables are described, and a time outside the history is warned of")
 	var listed struct{ Tables []struct{ ID string } }
 	var described struct{ Keys []string }

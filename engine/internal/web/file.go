@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/state"
 )
 
 // mostFileBytes bounds the temporary space of one result.
@@ -45,7 +47,8 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request, q url.Values,
 	defer file.Close()
 	_ = os.Remove(file.Name()) // so that a crash leaves nothing
 
-	out, format := &export{file: file, limit: int64(limit), asked: q.Has("limit")}, q.Get("format")
+	out, format := &export{file: file, sorter: state.NewSorter(), limit: int64(limit), asked: q.Has("limit")}, q.Get("format")
+	defer out.sorter.Close()
 	mediaType, ending := "application/vnd.apache.arrow.stream", "arrows"
 	switch format {
 	case "arrow":
@@ -66,7 +69,7 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request, q url.Values,
 		if err := read(ctx, t, q, out); err != nil && !errors.Is(err, errEnough) {
 			return out.rows, err
 		}
-		return out.rows, out.Flush()
+		return out.rows, out.finish(ctx)
 	})
 	if err != nil {
 		return err
@@ -84,20 +87,27 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request, q url.Values,
 // errEnough ends a read at the limit that was asked for.
 var errEnough = errors.New("the limit is reached")
 
-// export is a Sink in front of an encoder, and the writer behind it.
+// export is a Sink that sorts rows for an encoder, and the writer behind that.
 type export struct {
 	encoder
 	file        *os.File
 	limit       int64
 	asked       bool // the client gave the limit
 	rows, bytes int64
+
+	sorter *state.Sorter
+	order  []byte
+	sorted int64 // bytes
 }
 
-func (e *export) Row(_ []byte, row record.Row) error {
+func (e *export) Row(order []byte, row record.Row) error {
 	switch {
+	case e.sorted > mostFileBytes:
+		return tooLarge()
 	case e.rows < e.limit:
-		e.rows++
-		return e.encoder.Row(row)
+		e.order = binary.BigEndian.AppendUint64(append(e.order[:0], order...), uint64(e.rows)) // keeps both where a damaged table has two alike
+		e.rows, e.sorted = e.rows+1, e.sorted+int64(len(e.order)+len(row))
+		return e.sorter.Add(e.order, row)
 	case e.asked:
 		return errEnough
 	default:
@@ -106,9 +116,20 @@ func (e *export) Row(_ []byte, row record.Row) error {
 	}
 }
 
+func (e *export) finish(ctx context.Context) error {
+	if err := e.sorter.Each(func(_, row []byte) error { return cmp.Or(ctx.Err(), e.encoder.Row(row)) }); err != nil {
+		return err
+	}
+	return cmp.Or(e.Flush(), e.sorter.Close())
+}
+
+func tooLarge() error {
+	return refusal{http.StatusUnprocessableEntity, "the result is larger than 1 GiB", "narrow it with where or columns, or read the table with another engine"}
+}
+
 func (e *export) Write(data []byte) (int, error) {
 	if e.bytes += int64(len(data)); e.bytes > mostFileBytes {
-		return 0, refusal{http.StatusUnprocessableEntity, "the result is larger than 1 GiB", "narrow it with where or columns, or read the table with another engine"}
+		return 0, tooLarge()
 	}
 	return e.file.Write(data)
 }

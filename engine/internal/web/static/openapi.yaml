@@ -137,12 +137,12 @@ components:
     format:
       name: format
       in: query
-      description: json is a page, in key order. The others are the whole result, in no order.
+      description: json is a page, and the others are the whole result. All are in key order.
       schema: {enum: [json, jsonl, csv, arrow], default: json}
     limit:
       name: limit
       in: query
-      description: A page has 100 rows unless this says otherwise, and at most 10,000. Without it, a whole result above max_rows is refused.
+      description: A page has 100 rows unless this says otherwise, and at most 10,000. A whole result takes the rows that are read first; without it, one above max_rows is refused.
       schema: {type: integer, minimum: 1}
     after: {name: after, in: query, description: The next of the page before., schema: {type: string}}
     values: {name: values, in: query, description: text gives each value of a page as a string., schema: {enum: [typed, text], default: typed}}
