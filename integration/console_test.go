@@ -119,6 +119,22 @@ func TestTheConsoleMovesThroughTimeAndShowsValuesAsText(t *testing.T) {
 	b.shows("tbody .badge, tbody ins", "changed", markup, "NULL", "removed")
 	b.press("tr.removed a", kb.Enter)
 	b.shows(".dot", "1", "×")
+
+	t.Log("a timeline's pages join up, and a change of white space shows")
+	for n := range 49 {
+		f.exec("UPDATE t SET n = " + strconv.Itoa(n+1) + " WHERE id = 2")
+	}
+	f.exec("DELETE FROM t WHERE id = 2", "INSERT INTO t VALUES (2, 'back', 0)")
+	for n := range 49 {
+		f.exec("UPDATE t SET n = " + strconv.Itoa(n+1) + " WHERE id = 2")
+	}
+	f.commit(s.Process, `UPDATE t SET "<b>v</b>" = E'back\n ' WHERE id = 2`)
+	b.do(chromedp.Navigate(s.url + "/#/tables/t/row?key=2"))
+	b.shows("tr:last-child .dot", "×")
+	b.press("button.next", kb.Enter)
+	b.shows("tr:last-child .dot", "100")
+	b.press("button.next", kb.Enter)
+	b.shows("td.changed del, td.changed ins", "back", "back↵␣")
 	b.do(chromedp.Navigate(s.url + "/#/operations?kind=copy"))
 	b.shows("tbody .badge", "copy")
 

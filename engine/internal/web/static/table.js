@@ -21,11 +21,15 @@ const alignment = column => /^(int|bigint|float|double|decimal)/.test(column.typ
 export const columnHeads = (table, columns) => columns.map(column =>
   h(`th.${alignment(column)}`, {scope: 'col'}, column.name, h('small', {}, column.type, table.keys.includes(column.name) && ' · key')));
 
+// visible marks what would not be seen: control characters, and spaces at either end.
+const visible = text => text.replace(/[\0-\x1f]/g, c => c === '\n' ? '↵' : String.fromCharCode(0x2400 + c.charCodeAt(0)))
+  .replace(/^ +| +$/g, spaces => '␣'.repeat(spaces.length));
+
 // value tells NULL from the text 'NULL', and from no text.
 export function value(text) {
   if (text === null) return h('span.null', {}, 'NULL');
   if (text === '') return h('span.null', {}, 'empty');
-  return h('bdi', {title: text.length > 40 && text.slice(0, longestValue)}, text.length > longestValue ? `${text.slice(0, longestValue)}…` : text);
+  return h('bdi', {title: text.length > 40 && text.slice(0, longestValue)}, visible(text.length > longestValue ? `${text.slice(0, longestValue)}…` : text));
 }
 
 // cell shows a value, and before it the one that it replaced, unless that is undefined.
@@ -57,8 +61,9 @@ export function results({signal}, table, {view, route, parameters, noun, draw}) 
     element.ariaBusy = 'true';
     try {
       const page = await get(tablePath(table.id, route), {...parameters, values: 'text', limit: pageSize}, either);
+      const drawn = page.rows.length ? await draw(page, either) : h('p.empty', {}, `No ${noun}s.`);
       refill(element, page.warnings.map(warning => notice('warning', warning)),
-        h('div.card', {}, page.rows.length ? draw(page) : h('p.empty', {}, `No ${noun}s.`), footer(page)));
+        h('div.card', {}, drawn, footer(page)));
     } catch (error) {
       if (either.aborted) return;
       fill(element, failure(error));

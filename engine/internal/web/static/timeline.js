@@ -1,4 +1,4 @@
-import {link, tablePath} from './api.js';
+import {get, link, tablePath} from './api.js';
 import {duration, fill, h, instant} from './dom.js';
 import {place} from './slider.js';
 import {cell, columnHeads, parametersOf, results, tableHeading, value} from './table.js';
@@ -6,7 +6,10 @@ import {cell, columnHeads, parametersOf, results, tableHeading, value} from './t
 export function showTimeline(view, table) {
   const key = view.parameters.getAll('key');
   if (key.length === 0 || !table.sequence) return location.replace(link(tablePath(table.id)));
-  const versions = results(view, table, {view: 'row', route: 'history', parameters: {key, ...parametersOf(view)}, noun: 'version', draw: page => draw(table, page)});
+  const versions = results(view, table, {
+    view: 'row', route: 'history', parameters: {key, ...parametersOf(view)}, noun: 'version',
+    draw: async (page, signal) => draw(table, page, await neighbours(table, key, page, signal)),
+  });
   fill(view.element, tableHeading(table, 'row'),
     h('h2.key', {}, table.keys.map((name, i) => [i > 0 && ', ', `${name} = `, value(key[i] ?? null)])),
     versions.element);
@@ -15,11 +18,20 @@ export function showTimeline(view, table) {
 // bounds names the columns of a version's start and end, which come last.
 const bounds = page => page.columns.slice(-2).map(column => column.name);
 
-function draw(table, page) {
+// neighbours gives the version that a page's first replaced, and the one after its last, where those are on other pages.
+function neighbours(table, key, page, signal) {
+  const [start, end] = bounds(page);
+  const one = parameters => get(tablePath(table.id, 'history'), {key, values: 'text', limit: 1, ...parameters}, signal).then(found => found.rows[0]);
+  const at = `'${page.rows[0][start].replaceAll("'", "''")}'`;
+  const where = `"${end.replaceAll('"', '""')}" = ${/^(int|bigint|decimal)/.test(table.sequence) ? page.rows[0][start] : at}`;
+  return Promise.all([page.offset > 0 && one({where}), page.next && one({after: page.next})]);
+}
+
+function draw(table, page, [earlier, later]) {
   const [start, end] = bounds(page);
   const columns = page.columns.slice(0, -2);
   const lines = page.rows.map((row, i) => {
-    const before = page.rows[i - 1];
+    const before = page.rows[i - 1] ?? earlier;
     const replaced = column => before && before[column.name] !== row[column.name] ? before[column.name] : undefined;
     return h('tr.version', {},
       h('td.stop', {}, h(`span.dot.${row[end] === null ? 'open' : ''}`, {}, String(page.offset + i + 1))),
@@ -27,7 +39,7 @@ function draw(table, page) {
       h('td.faint', {title: row[end]}, lasted(table, row[start], row[end])),
       columns.map(column => cell(column, value(row[column.name]), replaced(column))));
   });
-  const deletion = (row, i) => row[end] !== null && (i + 1 < page.rows.length ? page.rows[i + 1][start] !== row[end] : !page.next) &&
+  const deletion = (row, i) => row[end] !== null && (page.rows[i + 1] ?? later)?.[start] !== row[end] &&
     h('tr.removed', {}, h('td.stop', {}, h('span.dot.gone', {}, '×')), h('td', {}, instant(row[end])), h('td', {colspan: columns.length + 1}, 'deleted'));
   return [
     strip(table, page, lines),
