@@ -29,8 +29,9 @@ func Status(ctx context.Context, p *config.Pipeline, logger *slog.Logger) (flows
 	})
 	board := newBoard(stopped, nil, loggerOrSilence(nil))
 	for _, j := range stopped {
+		least := map[string]record.Stamp{}
 		for _, flow := range j.flows {
-			if err := recallFlow(board.In(ctx), p, flow); err != nil {
+			if err := recallFlow(board.In(ctx), p, flow, least); err != nil {
 				loggerOrSilence(logger).Warn("cannot tell how far the flow has come", "flow", flow.Name, "cause", err.Error())
 			}
 		}
@@ -41,8 +42,9 @@ func Status(ctx context.Context, p *config.Pipeline, logger *slog.Logger) (flows
 	return flows, ctx.Err()
 }
 
-// recallFlow tells the board what a flow's target knows of it.
-func recallFlow(ctx context.Context, p *config.Pipeline, flow config.Flow) error {
+// recallFlow tells the board what a flow's target knows of it. A source is as far as its
+// last destination, whose stamp least keeps.
+func recallFlow(ctx context.Context, p *config.Pipeline, flow config.Flow, least map[string]record.Stamp) error {
 	ctx, leave := monitor.Enter(ctx, config.Declared(flow.Name))
 	defer leave()
 	target, err := openTarget(p.Targets[flow.Target], loggerOrSilence(nil))
@@ -55,8 +57,10 @@ func recallFlow(ctx context.Context, p *config.Pipeline, flow config.Flow) error
 		return err
 	}
 	for _, progress := range all {
-		if progress.Flow == flow.Name {
-			monitor.Of(ctx).Input(flow.Source).Start(&progress.Checkpoint, nil)
+		if stamp, known := least[flow.Source]; progress.Flow == flow.Name && (!known || progress.Checkpoint.Stamp < stamp) {
+			least[flow.Source] = progress.Checkpoint.Stamp
+			part := monitor.Of(ctx)
+			part.Start(part.Input(flow.Source), &progress.Checkpoint, nil)
 		}
 	}
 	gaps, err := suspensions(ctx, target)

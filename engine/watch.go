@@ -92,10 +92,10 @@ func newSessionSource(ctx context.Context, source string, session capture.Sessio
 }
 
 func (s *sessionSource) Run(ctx context.Context, emit func(record.Chunk) error) error {
-	s.input.Start(s.start.Checkpoint, s.session)
+	s.part.Start(s.input, s.start.Checkpoint, s.session)
 	s.part.Reading()
 	return s.session.Run(ctx, s.start, func(chunk record.Chunk) error {
-		s.input.Read(&chunk)
+		s.part.Read(s.input, &chunk)
 		return emit(chunk)
 	})
 }

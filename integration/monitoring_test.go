@@ -137,6 +137,24 @@ func TestReadinessAndStatusFollowTheSource(t *testing.T) {
 	f.Fails(t, 0, []string{"history: stopped", "log retained", "suspended         public.u", "left out          public.keyless", "the replication slot"}, "status")
 }
 
+func TestAStoppedFlowIsAsFarAsItsLastDestination(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t).NewDatabase(t)
+	db.Exec(t, "CREATE TABLE t (id int PRIMARY KEY)")
+	p := testenv.NewPipeline(t, fmt.Sprintf("name: %s\nsources: {db: {type: postgres, url: %q}}\n", testenv.UniqueName(), db.URL)+
+		"targets: {a: {type: sqlite, path: a.db}, b: {type: sqlite, path: b.db}}\nflows: {f: {from: db.public.t, into: [a, b], auto_cdc: {}}}")
+	p.Run(t, "run", "--once")
+	want := *statusOf(t, p).CompleteThrough
+	earlier, err := os.ReadFile(filepath.Join(p.Dir, "a.db"))
+	guaranteeCheck(t, err)
+	db.Exec(t, "INSERT INTO t VALUES (1)")
+	p.Run(t, "run", "--once")
+	p.Write(t, "a.db", string(earlier))
+	if got := *statusOf(t, p).CompleteThrough; !got.Equal(want) {
+		t.Errorf("complete through %s, want %s", got, want)
+	}
+}
+
 func TestStatusMeasuresMySQLsLog(t *testing.T) {
 	t.Parallel()
 	f := newSourceFlow(t, mysqlSource(testenv.MySQL(t, testenv.MariaDB).NewDatabase(t)), "CREATE TABLE t (id int PRIMARY KEY, v text)")

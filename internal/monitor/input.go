@@ -44,9 +44,6 @@ type Input struct {
 	board *Board
 
 	changes   int64
-	newest    record.Stamp // of the last transaction that had changes
-	unsettled bool         // changes have been read since the last end of a transaction
-	waiting   time.Time    // since when changes have been read and not committed
 	committed *record.Checkpoint
 	fresh     bool // the session began with no checkpoint
 	tasks     []Task
@@ -54,6 +51,13 @@ type Input struct {
 	backlog Backlog
 	warning string
 	warned  time.Time
+}
+
+// intake is what one part has read of an input. The shares of a topic have one input, and each its own stamps.
+type intake struct {
+	newest    record.Stamp // of the last transaction that had changes
+	unsettled bool         // changes have been read since the last end of a transaction
+	waiting   time.Time    // since when changes have been read and not committed
 }
 
 // Task is the state of something long, such as a copy.
@@ -96,9 +100,10 @@ func (in *Input) update(change func()) {
 }
 
 // Start says that a session goes on from a checkpoint. A session that is a Gauge is asked from now on.
-func (in *Input) Start(from *record.Checkpoint, session any) {
+func (p *Part) Start(in *Input, from *record.Checkpoint, session any) {
 	in.update(func() {
-		in.committed, in.tasks, in.waiting, in.newest, in.unsettled = from, nil, time.Time{}, 0, false
+		delete(p.intakes, in)
+		in.committed, in.tasks = from, nil
 		in.fresh = from == nil
 		if gauge, ok := session.(Gauge); ok {
 			in.Gauge = gauge
@@ -107,20 +112,22 @@ func (in *Input) Start(from *record.Checkpoint, session any) {
 }
 
 // Read notes a chunk that the source has given.
-func (in *Input) Read(chunk *record.Chunk) {
+func (p *Part) Read(in *Input, chunk *record.Chunk) {
 	if in == nil {
 		return
 	}
 	changes, _, _ := survey(chunk)
 	in.update(func() {
+		read := p.intakes[in]
 		if in.changes += changes; changes > 0 {
-			if in.unsettled = true; in.waiting.IsZero() {
-				in.waiting = time.Now()
+			if read.unsettled = true; read.waiting.IsZero() {
+				read.waiting = time.Now()
 			}
 		}
-		if chunk.End != nil && in.unsettled {
-			in.newest, in.unsettled = chunk.End.Stamp, false
+		if chunk.End != nil && read.unsettled {
+			read.newest, read.unsettled = chunk.End.Stamp, false
 		}
+		p.intakes[in] = read
 	})
 }
 
@@ -130,9 +137,11 @@ func (p *Part) Committed(in *Input, checkpoint record.Checkpoint) {
 		if p.committed(); in == nil {
 			return
 		}
-		if in.committed, in.waiting = &checkpoint, (time.Time{}); in.unsettled || checkpoint.Stamp < in.newest {
-			in.waiting = checkpoint.Stamp.Time()
+		read := p.intakes[in]
+		if in.committed, read.waiting = &checkpoint, (time.Time{}); read.unsettled || checkpoint.Stamp < read.newest {
+			read.waiting = checkpoint.Stamp.Time()
 		}
+		p.intakes[in] = read
 	})
 }
 
@@ -159,14 +168,17 @@ func (in *Input) copying() bool {
 }
 
 // behindSince returns the time after which the targets may lack changes, or zero where they lack none.
-func (in *Input) behindSince(troubled time.Time) time.Time {
+func (in *Input) behindSince(parts []*Part, troubled time.Time) time.Time {
 	switch {
 	case in.Database && in.committed != nil:
 		return in.committed.Stamp.Time()
 	case in.Database:
 		return in.board.began
 	}
-	since := earliest(earliest(in.waiting, in.backlog.Oldest), troubled)
+	since := earliest(in.backlog.Oldest, troubled)
+	for _, p := range parts {
+		since = earliest(since, p.intakes[in].waiting)
+	}
 	for _, task := range in.tasks {
 		since = earliest(since, task.began)
 	}

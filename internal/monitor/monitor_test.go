@@ -40,7 +40,7 @@ func TestAFlowThatKeepsFailingIsNeverReadyAndItsLagGrows(t *testing.T) {
 		part.Fail(Failed, errors.New("bad"))
 		part.Reading()
 		end := record.Checkpoint{Stamp: record.StampOf(time.Now())}
-		in.Read(&record.Chunk{Changes: []record.Change{{Op: record.Insert}}, End: &end})
+		part.Read(in, &record.Chunk{Changes: []record.Change{{Op: record.Insert}}, End: &end})
 		time.Sleep(time.Second)
 		want(Failed, 1)
 		part.Committed(in, end)
@@ -48,6 +48,32 @@ func TestAFlowThatKeepsFailingIsNeverReadyAndItsLagGrows(t *testing.T) {
 
 		if leave(); board.Flows()[0].State != Stopped {
 			t.Error("a flow without a part is not stopped")
+		}
+	})
+}
+
+func TestSharesThatCommitInAnyOrderGiveTheLagOfTheSlowest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board := New(slog.New(slog.DiscardHandler))
+		in := board.NewInput(Source{Name: "topic"})
+		board.Add(Plan{Name: "f", Inputs: []*Input{in}})
+		read := func() (commit func()) {
+			ctx, _ := Enter(board.In(t.Context()), "f")
+			end := record.Checkpoint{Stamp: record.StampOf(time.Now())}
+			Of(ctx).Reading()
+			Of(ctx).Read(in, &record.Chunk{Changes: []record.Change{{Op: record.Insert}}, End: &end})
+			time.Sleep(time.Second)
+			return func() { Of(ctx).Committed(in, end) }
+		}
+		first, second := read(), read()
+		second()
+		if lag := *board.Flows()[0].LagSeconds; lag != 2 {
+			t.Errorf("with the first share waiting, the lag is %v", lag)
+		}
+		first()
+		time.Sleep(time.Hour)
+		if lag := *board.Flows()[0].LagSeconds; lag != 0 {
+			t.Errorf("with all committed, the lag is %v", lag)
 		}
 	})
 }

@@ -34,8 +34,9 @@ const probation = 15 * time.Second
 // Part is something that starts and fails as one: some flows that run together, or the
 // writer of one destination. A flow is in the state of the worst of its parts.
 type Part struct {
-	board *Board
-	flows []*flow
+	board   *Board
+	flows   []*flow
+	intakes map[*Input]intake
 
 	state    State
 	troubled time.Time // since when it has not been running
@@ -55,7 +56,7 @@ func Enter(ctx context.Context, flows ...string) (_ context.Context, leave func(
 	if outer == nil {
 		return ctx, func() {}
 	}
-	part := &Part{board: outer.board, state: Starting, troubled: time.Now()}
+	part := &Part{board: outer.board, intakes: map[*Input]intake{}, state: Starting, troubled: time.Now()}
 	part.update(func(p *Part) {
 		for _, name := range flows {
 			if f := p.board.flow(name); f != nil {

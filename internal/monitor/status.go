@@ -105,7 +105,7 @@ func (f *flow) lag(now time.Time) float64 {
 	state, troubled := f.condition(now)
 	var since time.Time
 	for _, in := range f.Inputs {
-		since = earliest(since, in.behindSince(troubled))
+		since = earliest(since, in.behindSince(f.parts, troubled))
 	}
 	if since.IsZero() || state == Standby {
 		return 0
