@@ -7,6 +7,11 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} does not answer, and a PostgreSQL source keeps its log meanwhile."}
+      - alert: VarveMissing
+        expr: absent(up{job="varve"})
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "No daemon is found to scrape, and a PostgreSQL source keeps its log meanwhile."}
       - alert: VarveFlowFailing
         expr: max without (state) (varve_flow_state{state=~"retrying|failed"}) == 1
         for: 5m

@@ -137,7 +137,7 @@ func TestHelmRendersAPipelineThatLoads(t *testing.T) {
 	render := func(values string) (string, error) {
 		return deployTool(t, "helm", append([]string{"template", "shop", "--set", values}, chart...)...)
 	}
-	rendered, err := render("tlsSecretName=certificate,serviceMonitor=true,pipeline.listen.max_rows=5000000,pipeline.listen.hosts={varve.test}")
+	rendered, err := render("tlsSecretName=certificate,serviceMonitor=true,listen.max_rows=5000000,listen.hosts={varve.test}")
 	if err != nil {
 		t.Fatalf("%v\n%s", err, rendered)
 	}
@@ -161,12 +161,16 @@ func TestHelmRendersAPipelineThatLoads(t *testing.T) {
 	if h := p.HTTP; p.Listen != "0.0.0.0:7420" || p.State != "/var/lib/varve/state" || h.Token != apiToken || h.CertFile == "" || h.MaxRows != 5_000_000 || len(h.Hosts) != 5 {
 		t.Errorf("the chart made:\n%s", pipeline)
 	}
-	for values, want := range map[string]string{
-		"pipeline.targets.local.type=sqlite":                                "replicas cannot share it",
-		"pipeline.sources.db.type=kafka":                                    "add scale_out",
-		"pipeline.sources.db.type=kafka,pipeline.sources.db.scale_out=true": "replicas: 2",
+	const columns, target = "columns: {z: int, n: int, a: int}", "\ntargets: {out: {type: postgres}}"
+	for text, want := range map[string]string{
+		"sources: {db: {type: postgres}}\ntargets: {out: {type: sqlite}}":         "replicas cannot share it",
+		"sources: {in: {type: kafka}}" + target:                                   "add scale_out",
+		"sources: {in: {type: kafka, scale_out: true, " + columns + "}}" + target: columns,
+		"state: here": "which the chart sets",
 	} {
-		printed, _ := render(values)
+		file := filepath.Join(t.TempDir(), "varve.yaml")
+		guaranteeCheck(t, os.WriteFile(file, []byte(text), 0o600))
+		printed, _ := deployTool(t, "helm", append([]string{"template", "shop", "--set-file", "pipeline=" + file}, chart...)...)
 		pgContains(t, printed, want)
 	}
 }

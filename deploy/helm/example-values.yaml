@@ -1,7 +1,7 @@
 # A database's history in S3, with a standby. The Secret varve holds VARVE_TOKEN, DATABASE_URL and CATALOG_URL.
 image: {repository: registry.example.com/varve, tag: 1.0.0}
 replicas: 2
-pipeline:
+pipeline: |
   name: shop
   sources:
     db: {type: postgres, url: "${DATABASE_URL}"}

@@ -5,9 +5,12 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The pipeline file, as YAML. The chart sets state and the address and token under listen.
+# The text of the pipeline file, without state and listen, which the chart adds.
 # Write a secret as ${NAME}, and put NAME in the Secret below.
-pipeline: {}
+pipeline: ""
+
+# More options of listen, such as hosts or max_rows. The chart sets the address and the token.
+listen: {}
 
 # A Secret whose keys become environment variables. It must have VARVE_TOKEN, of at least 16 characters.
 secretName: varve

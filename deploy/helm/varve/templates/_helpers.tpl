@@ -7,9 +7,18 @@ app.kubernetes.io/name: varve
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/* The user's pipeline, with what the pod decides. */}}
+{{/* The user's pipeline, with what the pod decides. It stays text, since Helm would sort its columns and read the name n as false. */}}
 {{- define "varve.pipeline" -}}
-{{- $pipeline := deepCopy .Values.pipeline }}
+{{- if not (kindIs "string" .Values.pipeline) }}
+{{- fail "pipeline is not text: write it as `pipeline: |`, or use --set-file pipeline=varve.yaml" }}
+{{- end }}
+{{- $pipeline := fromYaml .Values.pipeline }}
+{{- with $pipeline.Error }}
+{{- fail (printf "pipeline cannot be read: %s" .) }}
+{{- end }}
+{{- if or (hasKey $pipeline "state") (hasKey $pipeline "listen") }}
+{{- fail "pipeline has state or listen, which the chart sets: remove them, and put options under the chart's own listen" }}
+{{- end }}
 {{- if not (and $pipeline.sources $pipeline.targets) }}
 {{- fail "pipeline has no sources or no targets: give it the contents of a pipeline file" }}
 {{- end }}
@@ -27,7 +36,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 {{- $name := include "varve.name" . }}
 {{- $service := printf "%s.%s" $name .Release.Namespace }}
-{{- $listen := kindIs "map" $pipeline.listen | ternary $pipeline.listen dict }}
+{{- $listen := deepCopy (.Values.listen | default dict) }}
 {{- $hosts := list $name $service (printf "%s.svc" $service) (printf "%s.svc.cluster.local" $service) }}
 {{- $_ := set $listen "hosts" (concat $hosts ($listen.hosts | default list)) }}
 {{- $_ = set $listen "address" "0.0.0.0:7420" }}
@@ -35,7 +44,6 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- if .Values.tlsSecretName }}
 {{- $_ = set $listen "tls" (dict "cert_file" "/etc/varve-tls/tls.crt" "key_file" "/etc/varve-tls/tls.key") }}
 {{- end }}
-{{- $_ = set $pipeline "listen" $listen }}
-{{- $_ = set $pipeline "state" "/var/lib/varve/state" }}
-{{- toYaml $pipeline }}
+{{- .Values.pipeline }}
+{{ toYaml (dict "listen" $listen "state" "/var/lib/varve/state") }}
 {{- end }}
