@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"slices"
 	"time"
@@ -137,6 +138,31 @@ func forgottenIn(ctx context.Context, target merge.Target, flow config.Flow) (ma
 		}
 	}
 	return tables, nil
+}
+
+// isNumbered reports whether a table's key only counts its rows, and so means nothing in any other table.
+func isNumbered(table merge.Table) bool {
+	return isAppended(table) && table.Columns[table.Keys[0]].Type.Kind == record.BigInt
+}
+
+// releaseNumbers is for a full refresh, which gives the numbers of forgotten rows to others.
+func releaseNumbers(ctx context.Context, target merge.Target, flow config.Flow, logger *slog.Logger) error {
+	forgotten, err := forgottenIn(ctx, target, flow)
+	for name, f := range forgotten {
+		table, err := target.Open(ctx, name)
+		if err != nil && !errors.Is(err, merge.ErrNoTable) {
+			return err
+		} else if err != nil || len(f.Keys) == 0 || !isNumbered(table.Stored().Table) {
+			continue
+		}
+		logger.Warn("the rows are numbered anew, so those that were forgotten come back if the source still has them", "table", name.String(), "fix", "forget them again")
+		for digest := range f.Keys {
+			if err := recordErasure(ctx, target, flow, erasure{table: name, action: actionAllow, digest: digest}); err != nil {
+				return err
+			}
+		}
+	}
+	return err
 }
 
 // checkStillForgotten refuses a full refresh that could uncover a column, since it knows columns by their present names alone.

@@ -198,6 +198,9 @@ func (f *forgetting) erasureOf(stored merge.Stored) (what merge.Erasure, err err
 		}
 		return what, nil
 	}
+	if stored.Flow == "" && isNumbered(stored.Table) {
+		return what, fmt.Errorf("%s was set aside, and has other rows under the same numbers\n  fix: drop that table", stored.Name)
+	}
 	var key record.Row
 	for _, at := range stored.Keys {
 		part := slices.IndexFunc(f.Key, func(part keyPart) bool { return part.Column == stored.Columns[at].Name })

@@ -22,6 +22,7 @@ type aim struct {
 	request
 	table    placedTable
 	versions int64
+	numbered bool
 }
 
 // aimAll returns the requests for a table and for its like in the flow's other destinations, and the job that is to do them.
@@ -33,6 +34,11 @@ func aimAll(ctx context.Context, p *config.Pipeline, table placedTable, options 
 	aims, f := []aim{first}, first.Forget
 	for _, flow := range owner.writers() {
 		if flow.Name == f.Flow || config.Declared(flow.Name) != config.Declared(f.Flow) || !p.Targets[flow.Target].KeepsRows() {
+			continue
+		}
+		if first.numbered && f.Key != nil {
+			loggerOrSilence(options.Logger).Warn("another destination numbers its rows for itself, and is left as it is", "table", flow.Target+"."+flow.Destination(f.Source).String(),
+				"fix", "look the row up there, and forget it too")
 			continue
 		}
 		switch _, other, err := aimOne(ctx, p, placedTable{flow.Target, flow.Destination(f.Source)}, options); {
@@ -56,6 +62,7 @@ func aimOne(ctx context.Context, p *config.Pipeline, table placedTable, options 
 		if err != nil {
 			return err
 		}
+		a.numbered = isNumbered(snapshot.Stored().Table)
 		if owner, err = a.aimAt(p, table.target, snapshot.Stored(), options.Key); err != nil || options.AllowAgain {
 			return err
 		}

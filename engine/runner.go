@@ -152,6 +152,9 @@ func (r *runner) beginAnew(ctx context.Context, tables []*record.Schema) error {
 			return err
 		}
 	}
+	if err := releaseNumbers(ctx, r.target, r.flow, r.Logger); err != nil {
+		return err
+	}
 	writer, err := r.target.Acquire(ctx, r.flow.Name)
 	if err != nil {
 		return err

@@ -69,14 +69,28 @@ func TestForgetHashesAKeyThatWasMaskedBeforeSteps(t *testing.T) {
 	wantNowhere(t, f.Dir, hashed("zora@example.org"), "private remark")
 }
 
-func TestForgetSaysHowToFindAHiddenKey(t *testing.T) {
-	f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s", "steps: [where: seq > 0]")
-	f.Write(t, "in/1.jsonl", person("zora@example.org", "", 1)+person("amy@example.org", "", 2))
+func TestAForgottenRowsNumberTakesNoOtherRow(t *testing.T) {
+	t.Parallel()
+	const file = `sources: {feed: {type: file, path: ./in/*.jsonl, settle: 0s}}
+targets: {lake: {type: sqlite, path: ./lake.db}}
+flows: {f: {from: feed, steps: [where: seq > 0], into: [lake.main.f%s]}}
+`
+	f := &sourceFlow{Pipeline: testenv.NewPipeline(t, fmt.Sprintf(file, ""))}
+	f.Write(t, "in/1.jsonl", person("amy", "", 1)+person("zora@example.org", "", 2))
+	f.Run(t, "run", "--once")
+	f.Write(t, "varve.yaml", fmt.Sprintf(file, ", lake.main.later"))
+	f.Write(t, "in/2.jsonl", person("bo", "", 3)+person("cy", "", 4))
 	f.Run(t, "run", "--once")
 	f.Fails(t, 2, []string{"varve query main.f --columns __ROW_ID"}, "forget", "f", "--key", "id=zora@example.org", "--yes")
-	id := f.texts(t, "__ROW_ID", "query", "f", "--columns", "__ROW_ID", "--where", "seq = 1")[0]
-	f.Run(t, "forget", "f", "--key", "__ROW_ID="+id, "--yes")
+	key := "__ROW_ID=" + f.texts(t, "__ROW_ID", "query", "f", "--columns", "__ROW_ID", "--where", "seq = 2")[0]
+	f.Fails(t, 0, []string{"1 version of main.f", "lake.main.later"}, "forget", "f", "--key", key, "--yes")
 	wantNowhere(t, f.Dir, "zora@example.org")
+	wantTable(t, f.Pipeline, "later", "id", "bo", "cy")
+
+	f.Write(t, "in/1.jsonl", person("amy", "", 1)+person("di", "", 2))
+	f.Fails(t, 0, []string{"numbered anew"}, "run", "--once", "--full-refresh", "f")
+	wantTable(t, f.Pipeline, "f", "id", "amy", "bo", "cy", "di")
+	f.Fails(t, 1, []string{"was set aside"}, "forget", "f", "--key", key, "--yes")
 }
 
 func TestAQueryBehindAFeedsRetentionWarns(t *testing.T) {
