@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -23,13 +24,20 @@ import (
 // browser reads tables for the API, as the commands do: through connections of its own, and never the flows'.
 type browser struct{ pipeline *config.Pipeline }
 
-func (b browser) List(ctx context.Context) (tables []web.Listed, err error) {
-	err = eachTarget(b.pipeline, nil, func(targetName string, target merge.Target) error {
-		return eachTable(ctx, target, func(stored merge.Stored, through record.Stamp) {
-			tables = append(tables, listed(targetName, stored, through))
+func (b browser) List(ctx context.Context) (tables []web.Listed, unread []error) {
+	for _, name := range slices.Sorted(maps.Keys(b.pipeline.Targets)) {
+		one := *b.pipeline
+		one.Targets = map[string]config.Target{name: one.Targets[name]}
+		err := eachTarget(&one, nil, func(_ string, target merge.Target) error {
+			return eachTable(ctx, target, func(stored merge.Stored, through record.Stamp) {
+				tables = append(tables, listed(name, stored, through))
+			})
 		})
-	})
-	return tables, err
+		if err != nil {
+			unread = append(unread, err)
+		}
+	}
+	return tables, unread
 }
 
 func listed(target string, stored merge.Stored, through record.Stamp) web.Listed {

@@ -155,6 +155,32 @@ func TestAStoppedFlowIsAsFarAsItsLastDestination(t *testing.T) {
 	}
 }
 
+func TestTheDaemonOutlastsADatabaseThatIsClosedForAWhile(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t)
+	source, target, admin := server.NewDatabase(t), server.NewDatabase(t), server.NewDatabase(t)
+	source.Exec(t, "CREATE TABLE t (id serial PRIMARY KEY)")
+	s := serve(t, testenv.NewPipeline(t, fmt.Sprintf("name: %s\nsources: {db: {type: postgres, url: %q}}\ntargets: {a: {type: postgres, url: %q}, b: {type: sqlite, path: b.db}}\n",
+		testenv.UniqueName(), source.URL, target.URL)+"flows: {f: {from: db.public.t, into: [a, b], trigger: 50ms, auto_cdc: {}}}"))
+	s.Await(t, "it to be ready", s.isReady)
+	for i, url := range []string{target.URL, source.URL} {
+		name, _, _ := strings.Cut(filepath.Base(url), "?")
+		admin.Exec(t, "ALTER DATABASE "+name+" ALLOW_CONNECTIONS false")
+		admin.Exec(t, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+name+"'")
+		if i == 0 {
+			source.Exec(t, "INSERT INTO t DEFAULT VALUES")
+			pgContains(t, s.want(200, `"id":"b.public.t"`, "/api/v1/tables").body, `"warnings":["target a: `)
+		}
+		s.Await(t, "it to wait for "+name, func() bool {
+			flow := s.flow("f")
+			return flow.State == monitor.Retrying && strings.Contains(flow.LastError.Fix, name+`" ALLOW_CONNECTIONS`)
+		})
+		admin.Exec(t, "ALTER DATABASE "+name+" ALLOW_CONNECTIONS true")
+		source.Exec(t, "INSERT INTO t DEFAULT VALUES")
+		s.Await(t, "it to be ready again", s.isReady)
+	}
+}
+
 func TestStatusMeasuresMySQLsLog(t *testing.T) {
 	t.Parallel()
 	f := newSourceFlow(t, mysqlSource(testenv.MySQL(t, testenv.MariaDB).NewDatabase(t)), "CREATE TABLE t (id int PRIMARY KEY, v text)")

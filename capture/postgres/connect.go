@@ -102,6 +102,7 @@ const (
 	codeLimitExceeded    = "53400"
 	codeLockNotAvailable = "55P03"
 	codeInUse            = "55006"
+	codeClosed           = "55000" // of a database, in answer to a connection
 )
 
 func sqlState(err error) string {
@@ -134,6 +135,8 @@ func (s *source) explainConnect(err error) error {
 		fix = fmt.Sprintf("GRANT CONNECT ON DATABASE %s TO %[2]s; ALTER ROLE %[2]s REPLICATION;", quote(s.config.Database), quote(s.config.User))
 	case codeTooManyClients:
 		fix = "close other connections, or raise max_connections or max_wal_senders"
+	case codeClosed:
+		cause, fix = fault.Transient(cause), "ALTER DATABASE "+quote(s.config.Database)+" ALLOW_CONNECTIONS true;"
 	}
 	return fmt.Errorf("cannot connect to PostgreSQL at %s as %q: %w\n  fix: %s",
 		net.JoinHostPort(s.config.Host, fmt.Sprint(s.config.Port)), s.config.User, cause, fix)

@@ -133,11 +133,12 @@ func (d *dialect) Steady(ctx context.Context, conn *sql.Conn, t *sqltarget.Table
 func (d *dialect) explainConnect(err error) error {
 	cause, fix, passing := err, "check the host, port and sslmode in the target's url, and that the server is running", lost(err)
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
-		cause, passing = server, passes(server)
+		cause, passing = server, passes(server) || server.Code == "55000" // closed for maintenance
 		fix = map[string]string{
 			"28P01": "correct the user or the password in the target's url",
 			"28000": "check the user and sslmode in the target's url, and that pg_hba.conf lets this user connect from here",
 			"3D000": "CREATE DATABASE " + d.Quote(d.config.Database) + "; or correct the target's url",
+			"55000": "ALTER DATABASE " + d.Quote(d.config.Database) + " ALLOW_CONNECTIONS true;",
 			"42501": "GRANT CONNECT ON DATABASE " + d.Quote(d.config.Database) + " TO " + d.Quote(d.config.User) + ";",
 		}[server.Code]
 	} else if network, ok := errors.AsType[*net.OpError](err); ok {

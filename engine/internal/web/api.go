@@ -147,13 +147,24 @@ func (s *Server) operations(w http.ResponseWriter, _ *http.Request, q url.Values
 }
 
 func (s *Server) tables(w http.ResponseWriter, r *http.Request, _ url.Values) error {
-	var tables []Listed
-	err := s.inTurn(r, func(ctx context.Context) (err error) {
-		tables, err = s.Tables.List(ctx)
-		return err
+	answer := struct {
+		Tables   []Listed `json:"tables"`
+		Warnings []string `json:"warnings"`
+	}{[]Listed{}, []string{}}
+	err := s.inTurn(r, func(ctx context.Context) error {
+		tables, unread := s.Tables.List(ctx)
+		if len(tables) == 0 && len(unread) > 0 {
+			return unread[0]
+		}
+		answer.Tables = append(answer.Tables, tables...)
+		for _, err := range unread {
+			message, _, _ := strings.Cut(err.Error(), "\n")
+			answer.Warnings = append(answer.Warnings, message)
+		}
+		return nil
 	})
 	if err == nil {
-		reply(w, http.StatusOK, map[string][]Listed{"tables": append([]Listed{}, tables...)})
+		reply(w, http.StatusOK, answer)
 	}
 	return err
 }

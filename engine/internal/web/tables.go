@@ -10,7 +10,8 @@ import (
 
 // Tables reads the pipeline's targets.
 type Tables interface {
-	List(ctx context.Context) ([]Listed, error)
+	// List gives an error for each target that cannot be read, and the tables of the others.
+	List(ctx context.Context) (tables []Listed, unread []error)
 
 	// Open calls read with one committed state of a table. The logger is warned where that may be incomplete.
 	Open(ctx context.Context, name string, logger *slog.Logger, read func(Table) error) error

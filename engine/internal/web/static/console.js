@@ -10,6 +10,7 @@ const main = document.querySelector('main');
 const find = document.getElementById('find');
 let leave = new AbortController();
 let tables = [];
+let warnings = [];
 
 // A view is given its element, its parameters, and a signal for when it is left.
 async function show() {
@@ -45,7 +46,8 @@ function listTables() {
   find.hidden = tables.length < 12;
   refill(document.getElementById('tables'),
     found.map(table => h('a', {href: link(tablePath(table.id)), title: table.id}, several ? table.id : table.name)),
-    found.length === 0 && h('p.faint', {}, tables.length ? 'None matches.' : 'None yet.'));
+    found.length === 0 && h('p.faint', {}, tables.length ? 'None matches.' : 'None yet.'),
+    warnings.map(warning => h('p.faint', {}, warning)));
   markPlace();
 }
 
@@ -75,7 +77,7 @@ show();
 get('flows').then(({pipeline}) => document.getElementById('pipeline').textContent = pipeline, () => {}); // the view reports a failure
 poll(null, 15000, async () => {
   try {
-    ({tables} = await get('tables'));
+    ({tables, warnings} = await get('tables'));
     listTables();
   } catch (error) {
     fill(document.getElementById('tables'), h('p.faint', {}, error.message));

@@ -234,8 +234,9 @@ components:
               error: {type: string}
     Tables:
       type: object
-      required: [tables]
+      required: [tables, warnings]
       properties:
+        warnings: {type: array, items: {type: string}, description: "One for each target that cannot be read, whose tables are missing."}
         tables:
           type: array
           items:
