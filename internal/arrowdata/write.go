@@ -115,7 +115,7 @@ func appendValue(to array.Builder, t *record.Type, v record.Value) {
 			appendValue(to.ValueBuilder(), t.Element, v)
 		}
 	case *array.StringBuilder:
-		if t.Kind == record.UUID {
+		if t.Kind != record.String && t.Kind != record.JSON {
 			v = record.Value(t.Format(v))
 		}
 		to.BinaryBuilder.Append(v)
