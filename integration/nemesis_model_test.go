@@ -235,6 +235,31 @@ func (c *comparison) forgetDoubts(from, to time.Time) {
 	}
 }
 
+// cameAndWentUnseen reports whether, at a commit, a table of PostgreSQL was one that was created and dropped
+// between two looks at the catalog. Nothing shows that it ever was. One look would have given it a gap.
+func (m *model) cameAndWentUnseen(t *testing.T, table, commit int, c *comparison, stamps map[int]time.Time) bool {
+	exists := func(n int) bool { return n >= 0 && n < len(m.commits) && !m.commits[n].tables[table].dropped }
+	if m.db.kind != "postgres" || !exists(commit) || slices.ContainsFunc(c.versions, func(v pgVersion) bool { return v.validAt(stamps[commit]) }) {
+		return false
+	}
+	before, after := commit, commit
+	for exists(before) {
+		before--
+	}
+	for exists(after) {
+		after++
+	}
+	if before < 0 || after == len(m.commits) || slices.ContainsFunc(c.gaps, func(g record.Gap) bool {
+		return g.From <= record.StampOf(stamps[after]) && g.To > record.StampOf(stamps[before+1])
+	}) {
+		return false
+	}
+	if commit == before+1 {
+		t.Logf("%s was there unseen from commit %d to %d, for %s", m.tables[table].name, commit, after, stamps[after].Sub(stamps[commit]))
+	}
+	return true
+}
+
 // check compares a table at every commit, and just before the next, and returns at how many it could.
 func (m *model) check(t *testing.T, table int, c *comparison, stamps map[int]time.Time) (compared int) {
 	t.Helper()
@@ -247,7 +272,7 @@ func (m *model) check(t *testing.T, table int, c *comparison, stamps map[int]tim
 		if m.db.kind == "postgres" { // whose log does not show DDL
 			c.forgetDoubts(previous, at)
 		}
-		if previous = at; c.inGap(at) {
+		if previous = at; c.inGap(at) || m.cameAndWentUnseen(t, table, n, c, stamps) {
 			continue
 		}
 		c.compare(t, commit.tables[table], n, at)
