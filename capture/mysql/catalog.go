@@ -32,6 +32,8 @@ type definition struct {
 
 	// flaw, unless empty, says why the table cannot be followed.
 	flaw, fix string
+
+	noEngine bool // as while it is being created or altered
 }
 
 func (d *definition) refuse(flaw, fix string) {
@@ -123,6 +125,7 @@ func newDefinition(name record.Name, row []string) *definition {
 	case kind != "BASE TABLE":
 		d.refuse("is a "+strings.ToLower(kind)+", whose rows are not in the log", "select tables only")
 	case engine != "InnoDB":
+		d.noEngine = engine == ""
 		d.refuse("uses the "+engine+" engine, of which no consistent copy can be made", "ALTER TABLE "+qualified(name)+" ENGINE = InnoDB;")
 	}
 	return d

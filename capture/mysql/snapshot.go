@@ -47,6 +47,8 @@ type snapshot struct {
 	keyless []*table // among tables
 	held    bool     // nothing wrote to those from before the views until end
 
+	halfMade []record.Name // the tables that the catalog showed with no engine or column
+
 	inWindow     bool
 	spoiled      bool
 	overlayBytes int
@@ -161,15 +163,18 @@ func (r *run) takeSnapshot(ctx context.Context, from *cursor) (err error) {
 	return err
 }
 
-// planSnapshot looks again before it accepts a verdict. The catalog takes no lock, and
-// may show a table that is being altered or dropped with no engine, column or key.
+// planSnapshot looks again before it accepts a verdict, or leaves out a table that is half made. The catalog
+// takes no lock, and may show a table that is being created, altered or dropped with no engine, column or key.
 func (r *run) planSnapshot(ctx context.Context, from *cursor) (*snapshot, error) {
 	const looks, pause = 4, 250 * time.Millisecond
 	for look := 1; ; look++ {
 		r.dropSnapshot()
 		r.snapshot = &snapshot{from: from}
-		if err := r.chooseTables(ctx); err != nil || r.snapshot.verdict == nil || look == looks {
+		if err := r.chooseTables(ctx); err != nil || r.snapshot.verdict == nil && r.snapshot.halfMade == nil || look == looks {
 			return r.snapshot, err
+		}
+		for _, name := range r.snapshot.halfMade { // this waits for the statement's lock, and the next look tells the rest
+			_ = r.server.control.Exec(ctx, "SELECT 1 FROM "+qualified(name)+" LIMIT 0")
 		}
 		select {
 		case <-ctx.Done():
@@ -190,6 +195,9 @@ func (r *run) chooseTables(ctx context.Context) error {
 		present[t] = true
 		if !r.needsCopy(t) {
 			continue
+		}
+		if d.noEngine || len(d.columns) == 0 {
+			s.halfMade = append(s.halfMade, d.name)
 		}
 		if _, err := r.server.inspect(ctx, d); err != nil {
 			return err

@@ -88,7 +88,7 @@ func TestOnSeaweedFS(t *testing.T) {
 	}
 	t.Run("S3", func(t *testing.T) { conform(t, s3Store) })
 	t.Run("REST", func(t *testing.T) { // it has lower-case names only, and no renaming
-		conform(t, catalogStore, append(namesTests, "RetiredTablesAreKeptAndTheFlowIsNew")...)
+		conform(t, catalogStore, append(namesTests, "RetiredTablesAreKeptAndTheFlowIsNew", "ARetiredTableIsErasedToo")...)
 	})
 	t.Run("UpkeepInS3", func(t *testing.T) {
 		m, target := runModel(t, s3Store(t), 1)

@@ -47,6 +47,11 @@ func erasure(t *testing.T, connect Connect) {
 	if _, err := stranger.Erase(t.Context(), people.Name, merge.Erasure{Columns: []int{1}}); err == nil {
 		t.Fatal("a flow erased from another's table")
 	}
+}
+
+func erasureOfRetired(t *testing.T, connect Connect) {
+	target, people := connect(), People("people")
+	Acquire(t, target, "f").Insert(t, people, Person(1, "a", 20, 0))
 	people.Name = Must(Acquire(t, target, "f").Retire(t.Context(), "_old"))(t)[0]
 	Acquire(t, target, "f").erase(t, people.Name, merge.Erasure{Columns: []int{1}}, 1)
 	Expect(t, Open(t, target, people), merge.Filter{}, merge.Version{Row: record.NewRow(record.IntValue(1)), Start: record.IntValue(20)})

@@ -45,6 +45,7 @@ func Run(t *testing.T, newStore func(*testing.T) Connect, refuses ...Limit) {
 		{"RetiredTablesAreKeptAndTheFlowIsNew", retire},
 		{"AFencedWriterRetiresNothing", fencedRetire},
 		{"KeysColumnsAndOldVersionsAreErased", erasure},
+		{"ARetiredTableIsErasedToo", erasureOfRetired},
 		{"FlowsCommitSideBySide", sideBySide},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, newStore(t)) })
