@@ -59,7 +59,7 @@ linters:
               desc: the layout does not allow this import
         internal:
           list-mode: lax
-          files: ["${base-path}/internal/**", "!${base-path}/internal/demo/**", "!${base-path}/internal/testenv/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{demo,testenv,autocdc,dataflow,state}/**", "!$test"]
           allow:
             - github.com/varve-cdc/varve/internal
             - github.com/varve-cdc/varve/record

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/record"
 )

@@ -16,9 +16,9 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // browser reads tables for the API, as the commands do: through connections of its own, and never the flows'.

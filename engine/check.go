@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/streaming"
 	"github.com/varve-cdc/varve/targets/kafka"
 )
 
@@ -62,7 +62,7 @@ func (j *job) checkStreams(ctx context.Context) (reports []FlowReport, err error
 	return reports, nil
 }
 
-func (j *job) checkDestination(ctx context.Context, s config.Stream, d config.Destination, g *streaming.Graph) (findings []Finding) {
+func (j *job) checkDestination(ctx context.Context, s config.Stream, d config.Destination, g *dataflow.Graph) (findings []Finding) {
 	if err := checkTarget(ctx, j.pipeline, s.Writer(d), s.Table()); err != nil {
 		findings = append(findings, problem(err))
 	}

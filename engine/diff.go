@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // DiffOptions says what Diff compares. The instants are as QueryOptions.AsOf.

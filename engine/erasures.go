@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"

@@ -9,14 +9,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 const forgetJob = "forget"
@@ -151,8 +151,8 @@ func (f *forgetting) readKey(j *job, flow config.Flow, stored merge.Stored, give
 		f.Key = append(f.Key, keyPart{column.Name, column.Type.Format(value)})
 	}
 	if len(f.Key) != len(stored.Keys) || len(given) != len(stored.Keys) {
-		if stored.Columns[stored.Keys[0]].Name == streaming.RowID {
-			example = append(example, fmt.Sprintf("for each row that `varve query %s --columns %s --where ...` shows", stored.Name, streaming.RowID))
+		if stored.Columns[stored.Keys[0]].Name == dataflow.RowID {
+			example = append(example, fmt.Sprintf("for each row that `varve query %s --columns %s --where ...` shows", stored.Name, dataflow.RowID))
 		}
 		return fault.Usage("that is not the key of %s\n  fix: give %s", stored.Name, strings.Join(example, " "))
 	}

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // aim is the request for one table, with how many of its versions it concerns.

@@ -8,11 +8,11 @@ import (
 	"sync"
 
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 // guard stands directly behind a source, and masks its changes before a queue, a spill or
@@ -96,7 +96,7 @@ func (g *guard) tables(schemas []*record.Schema) ([]*record.Schema, error) {
 }
 
 // around returns a source whose changes are guarded.
-func (g *guard) around(source streaming.Source) streaming.Source {
+func (g *guard) around(source dataflow.Source) dataflow.Source {
 	if g == nil {
 		return source
 	}
@@ -104,7 +104,7 @@ func (g *guard) around(source streaming.Source) streaming.Source {
 }
 
 type guardedSource struct {
-	streaming.Source
+	dataflow.Source
 	guard *guard
 }
 

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/backfill"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mask"
 )

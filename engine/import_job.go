@@ -13,12 +13,12 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/backfill"
+	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // The command reads, masks and checks the rows, and leaves them in a file beside its request. So the

@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/backfill"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/merge"

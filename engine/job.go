@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 // job is some flows that run together, because one reads another or they share a source that
@@ -153,22 +153,22 @@ func writesTo(f config.Flow, target string, table record.Name) bool {
 	return f.Target == target && f.Destination(table) == table
 }
 
-func inputKind(source config.Source) streaming.InputKind {
+func inputKind(source config.Source) dataflow.InputKind {
 	switch feed := source.Feed(); {
 	case feed == nil:
-		return streaming.Log
+		return dataflow.Log
 	case source.File != nil && source.File.Snapshots:
-		return streaming.Exports
+		return dataflow.Exports
 	case feed.Enveloped():
-		return streaming.Envelopes
+		return dataflow.Envelopes
 	default:
-		return streaming.Events
+		return dataflow.Events
 	}
 }
 
 // relays reports whether a stream hands on a database's changes as they are, whatever their tables.
 func (j *job) relays(s config.Stream) bool {
-	return s.Upstream == "" && s.Steps == nil && s.AutoCDC == nil && inputKind(j.pipeline.Sources[s.Input.Source]) != streaming.Events
+	return s.Upstream == "" && s.Steps == nil && s.AutoCDC == nil && inputKind(j.pipeline.Sources[s.Input.Source]) != dataflow.Events
 }
 
 // Graph describes a pipeline's flows, a line each, in the order in which they are fed.

@@ -8,29 +8,30 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 	"github.com/varve-cdc/varve/streaming"
 )
 
 // graph returns a job's inputs and streams. The store is for the tables of as-of joins.
-func (j *job) graph(transforms map[string]streaming.Transformer, store *state.Store, logger *slog.Logger) *streaming.Graph {
-	g := &streaming.Graph{Trigger: j.members()[0].Trigger, Logger: logger}
+func (j *job) graph(transforms map[string]streaming.Transformer, store *state.Store, logger *slog.Logger) *dataflow.Graph {
+	g := &dataflow.Graph{Trigger: j.members()[0].Trigger, Logger: logger}
 	for _, f := range j.members() {
 		g.Trigger = min(g.Trigger, f.Trigger)
 	}
 	for _, name := range j.sources() {
-		g.Inputs = append(g.Inputs, streaming.Input{Name: name, Kind: inputKind(j.pipeline.Sources[name])})
+		g.Inputs = append(g.Inputs, dataflow.Input{Name: name, Kind: inputKind(j.pipeline.Sources[name])})
 	}
 	for _, s := range j.streams {
 		if j.relays(s) && !slices.ContainsFunc(j.streams, func(other config.Stream) bool { return slices.Contains(other.Reads(), s.Name) }) {
 			continue
 		}
-		stream := streaming.Stream{
+		stream := dataflow.Stream{
 			Name: s.Name, Input: s.Input.Source, Selects: s.Input.Selects, Upstream: s.Upstream, Watermark: s.Watermark, Steps: s.Steps, Mode: s.OutputMode,
-			Quarantine: s.Input.Quarantine, Transforms: map[int]streaming.Transformer{}, Histories: map[int]streaming.Versions{},
+			Quarantine: s.Input.Quarantine, Transforms: map[int]streaming.Transformer{}, Histories: map[int]dataflow.Versions{},
 		}
 		for i, step := range s.Steps {
 			if stream.Transforms[i] = transforms[step.Transform]; step.AsOfJoin != nil {
@@ -107,19 +108,19 @@ func (j *job) openSource(source string, logger *slog.Logger) (capture.Source, er
 }
 
 // outputs returns where a graph's changes go.
-func (r *jobRun) outputs(g *streaming.Graph) (outputs []streaming.Output, err error) {
+func (r *jobRun) outputs(g *dataflow.Graph) (outputs []dataflow.Output, err error) {
 	traits, err := g.Describe()
 	if err != nil {
 		return nil, err
 	}
 	for _, f := range r.flows {
-		o := streaming.Output{Name: f.Name, Input: f.Source, Selects: f.Selects}
+		o := dataflow.Output{Name: f.Name, Input: f.Source, Selects: f.Selects}
 		o.Consume = r.keep(r.pipeline, f, func() []*record.Schema { return selected(g, f) })
 		outputs = append(outputs, o)
 	}
 	for _, s := range r.streams {
 		for i, d := range s.Into {
-			o := streaming.Output{Name: d.Writer, Stream: s.Name, Table: s.Table(), Rejects: s.Input.Quarantine && i == 0}
+			o := dataflow.Output{Name: d.Writer, Stream: s.Name, Table: s.Table(), Rejects: s.Input.Quarantine && i == 0}
 			if r.relays(s) {
 				o.Stream, o.Input, o.Selects, o.Rejects = "", s.Input.Source, s.Input.Selects, s.Input.Quarantine
 			}
@@ -129,9 +130,9 @@ func (r *jobRun) outputs(g *streaming.Graph) (outputs []streaming.Output, err er
 			outputs = append(outputs, o)
 		}
 		if d := s.LateInto; d != nil {
-			o := streaming.Output{Name: d.Writer, Stream: s.Name, Late: true, Table: s.Table()}
+			o := dataflow.Output{Name: d.Writer, Stream: s.Name, Late: true, Table: s.Table()}
 			s.AutoCDC = nil
-			if err := r.connect(&o, s, *d, streaming.Traits{}, false); err != nil {
+			if err := r.connect(&o, s, *d, dataflow.Traits{}, false); err != nil {
 				return nil, err
 			}
 			outputs = append(outputs, o)
@@ -140,22 +141,22 @@ func (r *jobRun) outputs(g *streaming.Graph) (outputs []streaming.Output, err er
 	return outputs, nil
 }
 
-func selected(g *streaming.Graph, f config.Flow) []*record.Schema {
-	input := g.Inputs[slices.IndexFunc(g.Inputs, func(in streaming.Input) bool { return in.Name == f.Source })]
+func selected(g *dataflow.Graph, f config.Flow) []*record.Schema {
+	input := g.Inputs[slices.IndexFunc(g.Inputs, func(in dataflow.Input) bool { return in.Name == f.Source })]
 	return slices.DeleteFunc(slices.Clone(input.Tables), func(table *record.Schema) bool { return !f.Selects(table.Name) })
 }
 
 // connect gives an output its form and its consumer.
-func (r *jobRun) connect(o *streaming.Output, s config.Stream, d config.Destination, traits streaming.Traits, realTime bool) (err error) {
+func (r *jobRun) connect(o *dataflow.Output, s config.Stream, d config.Destination, traits dataflow.Traits, realTime bool) (err error) {
 	if r.Targets[d.Target] != nil || !r.pipeline.Targets[d.Target].KeepsRows() {
-		o.Form, o.Table, o.Keys = streaming.Messages, s.Writer(d).Into, s.Input.AutoCDC.Keys
+		o.Form, o.Table, o.Keys = dataflow.Messages, s.Writer(d).Into, s.Input.AutoCDC.Keys
 		return r.publish(o, s, d, realTime)
 	}
 	if o.Form, err = formOf(s, traits); err != nil {
 		return err
 	}
 	flow := s.Writer(d)
-	if o.Into, flow.Quarantine = flow.Into, o.Rejects; o.Form == streaming.Versioned {
+	if o.Into, flow.Quarantine = flow.Into, o.Rejects; o.Form == dataflow.Versioned {
 		o.Keys = s.AutoCDC.Keys
 	}
 	o.Consume = r.keep(r.behindSteps(flow, o.Form), flow, func() []*record.Schema { return nil })
@@ -163,43 +164,43 @@ func (r *jobRun) connect(o *streaming.Output, s config.Stream, d config.Destinat
 }
 
 // behindSteps returns the pipeline of the flow that keeps a stream's table, which takes the outbox for its source.
-func (j *job) behindSteps(flow config.Flow, form streaming.Form) *config.Pipeline {
+func (j *job) behindSteps(flow config.Flow, form dataflow.Form) *config.Pipeline {
 	alone, source := *j.pipeline, config.Source{}
 	switch form {
-	case streaming.Sequenced:
+	case dataflow.Sequenced:
 		source.File = &config.FileSource{}
-	case streaming.Feed:
+	case dataflow.Feed:
 		source.File = &config.FileSource{Feed: config.Feed{Format: "debezium-json"}}
 	}
 	alone.Sources = map[string]config.Source{flow.Source: source}
 	return &alone
 }
 
-func formOf(s config.Stream, traits streaming.Traits) (streaming.Form, error) {
+func formOf(s config.Stream, traits dataflow.Traits) (dataflow.Form, error) {
 	o := s.AutoCDC
 	switch {
-	case o == nil && traits.Kind == streaming.Exports:
+	case o == nil && traits.Kind == dataflow.Exports:
 		return 0, fault.Usage("flow %s would append every row of every export\n  fix: give it auto_cdc, with its keys", s.Name)
 	case o == nil:
-		return streaming.Rows, nil
-	case traits.Kind == streaming.Exports && o.SequenceBy != nil:
+		return dataflow.Rows, nil
+	case traits.Kind == dataflow.Exports && o.SequenceBy != nil:
 		return 0, fault.Usage("flow %s has a sequence_by, and each export has one place in the order\n  fix: remove it", s.Name)
 	case o.SequenceBy != nil && traits.Updating && traits.Stateless:
 		return 0, fault.Usage("flow %s has a sequence_by, and its changes bring their own order and deletes\n  fix: remove it", s.Name)
 	case o.SequenceBy != nil:
-		return streaming.Sequenced, nil
+		return dataflow.Sequenced, nil
 	case o.ApplyAsDeletes != "" || o.ApplyAsTruncates != "":
-	case traits.Stateless && (traits.Kind == streaming.Envelopes || traits.Kind == streaming.Exports):
-		return streaming.Feed, nil
+	case traits.Stateless && (traits.Kind == dataflow.Envelopes || traits.Kind == dataflow.Exports):
+		return dataflow.Feed, nil
 	case traits.Updating && o.LateEvents == nil && (o.IgnoreNullUpdates == nil || !*o.IgnoreNullUpdates):
-		return streaming.Versioned, nil
+		return dataflow.Versioned, nil
 	}
 	return 0, fault.Usage("flow %s has no sequence_by, which its rows or its other options need\n  fix: add it under auto_cdc, as in sequence_by: [updated_at]", s.Name)
 }
 
 // keep returns the consumer that runs an Auto CDC flow over an outbox.
-func (r *jobRun) keep(p *config.Pipeline, flow config.Flow, tables func() []*record.Schema) func(context.Context, *streaming.Outbox) error {
-	return func(ctx context.Context, from *streaming.Outbox) error {
+func (r *jobRun) keep(p *config.Pipeline, flow config.Flow, tables func() []*record.Schema) func(context.Context, *dataflow.Outbox) error {
+	return func(ctx context.Context, from *dataflow.Outbox) error {
 		writer := runner{pipeline: p, flow: flow, behind: r.job, memory: r.writerMemory(), RunOptions: RunOptions{
 			Once: r.Once, share: r.share, Logger: r.Logger.With("flow", flow.Name), Sources: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables()}},
 		}}
@@ -213,7 +214,7 @@ func (r *jobRun) keep(p *config.Pipeline, flow config.Flow, tables func() []*rec
 // outboxSource makes an outbox the source of a runner, which only opens it and asks for its tables.
 type outboxSource struct {
 	capture.Source
-	outbox *streaming.Outbox
+	outbox *dataflow.Outbox
 	tables []*record.Schema
 }
 
@@ -228,9 +229,9 @@ func (s outboxSource) Check(context.Context, capture.Selection) (capture.Report,
 func (s outboxSource) Tables() []*record.Schema { return s.tables }
 
 func (s outboxSource) Run(ctx context.Context, start capture.Start, emit func(record.Chunk) error) error {
-	has := streaming.Committed{Checkpoint: start.Checkpoint, Tables: map[record.Name]streaming.Known{}}
+	has := dataflow.Committed{Checkpoint: start.Checkpoint, Tables: map[record.Name]dataflow.Known{}}
 	for name, known := range start.Tables {
-		has.Tables[name] = streaming.Known(known)
+		has.Tables[name] = dataflow.Known(known)
 	}
 	return s.outbox.From(has).Run(ctx, emit)
 }

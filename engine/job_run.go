@@ -10,11 +10,11 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 // jobRun runs a job through a graph.
@@ -69,7 +69,7 @@ func (r *jobRun) run(ctx context.Context) (err error) {
 	attempt := func(ctx context.Context) error {
 		return r.withState(ctx, func(ctx context.Context) error {
 			err := r.attempt(ctx, sources)
-			if errors.Is(err, streaming.ErrStateLost) {
+			if errors.Is(err, dataflow.ErrStateLost) {
 				return fault.StateLost(err)
 			} else if errors.Is(err, state.ErrSuperseded) {
 				return fmt.Errorf("%w: %w\n  fix: run one daemon for each flow", merge.ErrFenced, err)
@@ -150,7 +150,7 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 		if err := cmp.Or(err, r.checkStreamMasks(input.Name, tables)); err != nil {
 			return err
 		}
-		input.Tables, input.From = tables, func(from streaming.Committed) streaming.Source {
+		input.Tables, input.From = tables, func(from dataflow.Committed) dataflow.Source {
 			r.started = true
 			read = append(read, newSessionSource(ctx, input.Name, session, r.start(input.Name, from)))
 			return guard.around(read[len(read)-1])
@@ -172,7 +172,7 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 	return g.Run(ctx)
 }
 
-func (r *jobRun) close(g *streaming.Graph) {
+func (r *jobRun) close(g *dataflow.Graph) {
 	for _, s := range g.Streams {
 		for _, history := range s.Histories {
 			history.(*versions).close()
@@ -184,7 +184,7 @@ func (r *jobRun) close(g *streaming.Graph) {
 	r.closers = nil
 }
 
-func (r *jobRun) start(source string, from streaming.Committed) capture.Start {
+func (r *jobRun) start(source string, from dataflow.Committed) capture.Start {
 	start := startFrom(from.Checkpoint, nil, source, r.Progress)
 	start.Once, start.Tables = r.Once, map[record.Name]capture.Known{}
 	for name, known := range from.Tables {

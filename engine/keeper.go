@@ -12,7 +12,7 @@ import (
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/objectstore"
-	"github.com/varve-cdc/varve/state"
+	"github.com/varve-cdc/varve/internal/state"
 )
 
 // keeper holds a state folder, and replaces one that is lost, stale or damaged.

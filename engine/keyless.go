@@ -7,10 +7,10 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 func keylessPolicy(flow config.Flow, table record.Name) capture.Keyless {
@@ -38,7 +38,7 @@ func appendsKeyless(p *config.Pipeline, flow config.Flow) bool {
 
 // isAppended reports whether a table's rows are known only by the numbers that a numbering gave them.
 func isAppended(table merge.Table) bool {
-	return len(table.Keys) == 1 && table.Columns[table.Keys[0]].Name == streaming.RowID
+	return len(table.Keys) == 1 && table.Columns[table.Keys[0]].Name == dataflow.RowID
 }
 
 // numbering gives a keyless table a key, in front of its columns: the stamp of a row's
@@ -61,8 +61,8 @@ func newNumbering(source *record.Schema, earlier *numbering) *numbering {
 	if earlier != nil {
 		n.counter = earlier.counter
 	}
-	n.schema.Columns = slices.Insert(slices.Clone(source.Columns), 0, record.Column{Name: streaming.RowID, Type: record.Type{Kind: record.UUID}})
-	n.schema.Keys, n.schema.Unchecked, n.schema.Fields = []int{0}, false, []record.Field{{Name: streaming.RowID}}
+	n.schema.Columns = slices.Insert(slices.Clone(source.Columns), 0, record.Column{Name: dataflow.RowID, Type: record.Type{Kind: record.UUID}})
+	n.schema.Keys, n.schema.Unchecked, n.schema.Fields = []int{0}, false, []record.Field{{Name: dataflow.RowID}}
 	for i := range source.Columns {
 		n.schema.Fields = append(n.schema.Fields, source.Field(i))
 	}

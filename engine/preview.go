@@ -16,9 +16,9 @@ import (
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 	"github.com/varve-cdc/varve/streaming"
 )
 

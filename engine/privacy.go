@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/record"
 )
 

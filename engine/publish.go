@@ -8,6 +8,7 @@ import (
 	"regexp"
 
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/shuffle"
 	"github.com/varve-cdc/varve/record"
@@ -17,7 +18,7 @@ import (
 )
 
 // publish connects an output to a target that only appends.
-func (r *jobRun) publish(o *streaming.Output, s config.Stream, d config.Destination, realTime bool) error {
+func (r *jobRun) publish(o *dataflow.Output, s config.Stream, d config.Destination, realTime bool) error {
 	target, eager := r.pipeline.Targets[d.Target], r.Targets[d.Target]
 	switch {
 	case eager != nil:
@@ -32,32 +33,32 @@ func (r *jobRun) publish(o *streaming.Output, s config.Stream, d config.Destinat
 		o.Eager = eager
 		return nil
 	}
-	o.Consume = func(ctx context.Context, from *streaming.Outbox) error {
-		return r.deliver(ctx, from, nil, &eagerSink{Eager: eager})
+	o.Consume = func(ctx context.Context, from *dataflow.Outbox) error {
+		return r.deliver(ctx, from, nil, &eagerSink{Sink: eager})
 	}
 	return nil
 }
 
-func (r *jobRun) deliver(ctx context.Context, from *streaming.Outbox, has *record.Checkpoint, to streaming.Sink) error {
-	return streaming.Flow{Source: from.From(streaming.Committed{Checkpoint: has}), Sink: &meteredSink{Sink: to}, BatchBytes: int(r.writerMemory() / batchShare)}.Run(ctx)
+func (r *jobRun) deliver(ctx context.Context, from *dataflow.Outbox, has *record.Checkpoint, to dataflow.Sink) error {
+	return dataflow.Flow{Source: from.From(dataflow.Committed{Checkpoint: has}), Sink: &meteredSink{Sink: to}, BatchBytes: int(r.writerMemory() / batchShare)}.Run(ctx)
 }
 
 // eagerSink commits by waiting.
 type eagerSink struct {
-	streaming.Eager
+	streaming.Sink
 	end *record.Checkpoint
 }
 
 func (s *eagerSink) Write(ctx context.Context, chunk *record.Chunk) error {
 	s.end = chunk.End
-	return s.Eager.Write(ctx, chunk)
+	return s.Sink.Write(ctx, chunk)
 }
 
 func (s *eagerSink) Commit(ctx context.Context) (*record.Checkpoint, error) {
 	return s.end, s.Sent()(ctx)
 }
 
-func (r *jobRun) publishToKafka(o *streaming.Output, s config.Stream, d config.Destination, realTime bool) error {
+func (r *jobRun) publishToKafka(o *dataflow.Output, s config.Stream, d config.Destination, realTime bool) error {
 	c := r.pipeline.Targets[d.Target].Kafka
 	options, err := kafkaOptions(c)
 	if err != nil {
@@ -85,7 +86,7 @@ func (r *jobRun) publishToKafka(o *streaming.Output, s config.Stream, d config.D
 		o.Eager = target
 		return nil
 	}
-	o.Consume = func(ctx context.Context, from *streaming.Outbox) error {
+	o.Consume = func(ctx context.Context, from *dataflow.Outbox) error {
 		has, err := target.Acquire(ctx)
 		if r.refreshes(s.Name) {
 			has = nil

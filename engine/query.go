@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 // RowWriter receives a result. An error from it ends the read.
@@ -114,7 +114,7 @@ func (v *tableView) pickColumns(names []string) (columns []record.Column, places
 		known[i] = column.Name
 	}
 	if len(names) == 0 {
-		names = slices.DeleteFunc(slices.Clone(known[:len(v.Columns)]), func(name string) bool { return name == streaming.RowID })
+		names = slices.DeleteFunc(slices.Clone(known[:len(v.Columns)]), func(name string) bool { return name == dataflow.RowID })
 	}
 	for _, name := range names {
 		place := slices.Index(known, name)

@@ -7,9 +7,9 @@ import (
 	"log/slog"
 
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // HistoryOptions says what History reads. Its fields are as in QueryOptions.

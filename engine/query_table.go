@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"

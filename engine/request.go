@@ -16,9 +16,9 @@ import (
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/objectstore"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // A command that changes a flow's tables leaves a request in the flow's state folder.

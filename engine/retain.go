@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 // expiryInterval returns how often a flow looks for versions to drop, or zero if it keeps all.
@@ -24,7 +24,7 @@ func expiryInterval(flow config.Flow) (interval time.Duration) {
 
 // runRetaining runs a flow, and drops old versions meanwhile: at the start and now and then,
 // whether changes come or not, or else when a run that ends has committed.
-func (r *runner) runRetaining(ctx context.Context, stage *autocdc.Stage, flow streaming.Flow) error {
+func (r *runner) runRetaining(ctx context.Context, stage *autocdc.Stage, flow dataflow.Flow) error {
 	interval := expiryInterval(r.flow)
 	if interval == 0 {
 		return flow.Run(ctx)
@@ -56,7 +56,7 @@ func (r *runner) runRetaining(ctx context.Context, stage *autocdc.Stage, flow st
 
 // sharedSink lets two goroutines take turns at a sink, until either has met an error.
 type sharedSink struct {
-	streaming.Sink
+	dataflow.Sink
 	mu  sync.Mutex
 	err error
 }

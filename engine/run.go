@@ -38,7 +38,7 @@ type RunOptions struct {
 	Transforms map[string]streaming.Transformer
 
 	// Targets stand in for the pipeline's targets of the same names, such as those of type memory.
-	Targets map[string]streaming.Eager
+	Targets map[string]streaming.Sink
 
 	// Console is where targets of that type print. The default is standard output.
 	Console io.Writer

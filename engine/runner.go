@@ -8,14 +8,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 const (
@@ -131,7 +131,7 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	start.Labels = wantsLabels(r.flow)
 	start.Newcomer = checkpoint == nil && !slices.Contains(r.FullRefresh, r.flow.Name)
 	source := newSessionSource(ctx, r.flow.Source, session, start)
-	err = r.runRetaining(ctx, stage, streaming.Flow{Source: guard.around(source), Sink: &markingSink{Stage: stage, store: r.store}, Trigger: r.flow.Trigger, BatchBytes: int(r.memory / batchShare)})
+	err = r.runRetaining(ctx, stage, dataflow.Flow{Source: guard.around(source), Sink: &markingSink{Stage: stage, store: r.store}, Trigger: r.flow.Trigger, BatchBytes: int(r.memory / batchShare)})
 	if source.acked != nil {
 		r.retries = 0
 		if err == nil {

@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/audit"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"

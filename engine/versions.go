@@ -10,13 +10,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/dataflow"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
-	"github.com/varve-cdc/varve/streaming"
 )
 
 // leastRefreshPause is the shortest time between two looks at the table of an as-of join.
@@ -30,7 +30,7 @@ type versions struct {
 	name   record.Name
 	space  *state.Space // nil where only the table's layout is wanted
 
-	history *streaming.History
+	history *dataflow.History
 	view    *tableView
 	cursor  *state.Cursor
 	nextAt  time.Time
@@ -52,7 +52,7 @@ func (v *versions) close() {
 	}
 }
 
-func (v *versions) History() *streaming.History { return v.history }
+func (v *versions) History() *dataflow.History { return v.history }
 
 // Refresh spends at most a fifth of the time on the table.
 func (v *versions) Refresh(ctx context.Context) (err error) {
@@ -81,7 +81,7 @@ func (v *versions) Refresh(ctx context.Context) (err error) {
 			return fmt.Errorf("reading %s: %w", v.name, err)
 		}
 	}
-	if history := (&streaming.History{Columns: view.Columns, Keys: view.Keys, Sequence: *view.Sequence}); !reflect.DeepEqual(history, v.history) {
+	if history := (&dataflow.History{Columns: view.Columns, Keys: view.Keys, Sequence: *view.Sequence}); !reflect.DeepEqual(history, v.history) {
 		v.history = history
 	}
 	v.view = view
@@ -135,19 +135,19 @@ func (v *versions) load(ctx context.Context, view *tableView) (err error) {
 	return err
 }
 
-func (v *versions) Covers(at record.Value) streaming.Coverage {
+func (v *versions) Covers(at record.Value) dataflow.Coverage {
 	instant, isTime := stampAt(v.history.Sequence, at)
 	switch {
 	case !isTime:
-		return streaming.Covered
+		return dataflow.Covered
 	case instant > v.view.through:
-		return streaming.NotYet
+		return dataflow.NotYet
 	case slices.ContainsFunc(v.view.gaps, func(gap record.Gap) bool {
 		return gap.From != 0 && gap.Reason != autocdc.ImportReason && gap.From <= instant && (gap.To == 0 || instant < gap.To)
 	}):
-		return streaming.InGap
+		return dataflow.InGap
 	default:
-		return streaming.Covered
+		return dataflow.Covered
 	}
 }
 

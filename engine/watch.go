@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/monitor"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming"
@@ -108,7 +109,7 @@ func (s *sessionSource) Ack(checkpoint record.Checkpoint) {
 
 // meteredSink makes operations of the batches of a target that only appends.
 type meteredSink struct {
-	streaming.Sink
+	dataflow.Sink
 	meter monitor.Meter
 }
 
@@ -127,7 +128,7 @@ func (s *meteredSink) Commit(ctx context.Context) (*record.Checkpoint, error) {
 
 // countingEager counts what a real-time flow hands on without batches.
 type countingEager struct {
-	streaming.Eager
+	streaming.Sink
 	flow string
 }
 
@@ -135,11 +136,11 @@ func (e countingEager) Write(ctx context.Context, chunk *record.Chunk) error {
 	var meter monitor.Meter
 	meter.Bad += meter.Take(chunk)
 	monitor.Add(ctx, e.flow, meter.Counts)
-	return e.Eager.Write(ctx, chunk)
+	return e.Sink.Write(ctx, chunk)
 }
 
 // watchOutputs makes each output a part of its flow.
-func watchOutputs(outputs []streaming.Output) {
+func watchOutputs(outputs []dataflow.Output) {
 	for i := range outputs {
 		o := &outputs[i]
 		flow, consume := config.Declared(o.Name), o.Consume
@@ -147,7 +148,7 @@ func watchOutputs(outputs []streaming.Output) {
 			o.Eager = countingEager{o.Eager, flow}
 			continue
 		}
-		o.Consume = func(ctx context.Context, from *streaming.Outbox) error {
+		o.Consume = func(ctx context.Context, from *dataflow.Outbox) error {
 			ctx, leave := monitor.Enter(ctx, flow)
 			defer leave()
 			return consume(ctx, from)

@@ -7,10 +7,10 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/varve-cdc/varve/autocdc"
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/capture/postgres"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"

@@ -115,7 +115,7 @@ func TestClockTimersFireAndStateExpires(t *testing.T) {
 	defer stop()
 	pipeline, ended := loadPipeline(t, p), make(chan error, 1)
 	go func() {
-		ended <- engine.Run(ctx, pipeline, engine.RunOptions{Transforms: map[string]streaming.Transformer{"later": later}, Targets: map[string]streaming.Eager{"db": &out}})
+		ended <- engine.Run(ctx, pipeline, engine.RunOptions{Transforms: map[string]streaming.Transformer{"later": later}, Targets: map[string]streaming.Sink{"db": &out}})
 	}()
 	testenv.Eventually(t, "the timer fires", func() bool { return len(ended) > 0 || out.Rows("main.f") != nil })
 	stop()

@@ -1,3 +1,4 @@
+// Package streaming lets a Go program add a step to a flow: a [Transform], with [State] and timers for each key.
 package streaming
 
 import (
@@ -7,9 +8,9 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/dataflow/keyed"
+	"github.com/varve-cdc/varve/internal/dataflow/op"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/streaming/internal/keyed"
-	"github.com/varve-cdc/varve/streaming/internal/op"
 )
 
 // Transform is a step written in Go, with state and timers for each key. Its functions are
@@ -34,7 +35,7 @@ type Transform[K comparable, In, Out any] struct {
 }
 
 // Transformer is any Transform.
-type Transformer interface{ operator() op.Operator }
+type Transformer interface{ Operator() op.Operator }
 
 // Timer is a call of OnTimer for a key. Setting one again changes nothing.
 type Timer struct {
@@ -51,7 +52,8 @@ const (
 	memberEntry = 'Q'
 )
 
-func (t Transform[K, In, Out]) operator() op.Operator { return &transform[K, In, Out]{Transform: t} }
+// Operator is how the engine runs the transform. A program has no use for it.
+func (t Transform[K, In, Out]) Operator() op.Operator { return &transform[K, In, Out]{Transform: t} }
 
 type transform[K comparable, In, Out any] struct {
 	Transform[K, In, Out]

@@ -12,9 +12,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // The kinds of fact, in the order in which a key meets them.

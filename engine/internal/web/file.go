@@ -15,8 +15,8 @@ import (
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/state"
 )
 
 // mostFileBytes bounds the temporary space of one result.

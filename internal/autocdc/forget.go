@@ -1,0 +1,207 @@
+package autocdc
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/state"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
+)
+
+// Forgotten is what has been erased from a table, and is kept out of it. Nil is nothing.
+type Forgotten struct {
+	Table   record.Name
+	Keys    map[string]bool // by Digest
+	Columns []string
+
+	// Fields has the source's column behind each of Columns that the table still has.
+	Fields map[string]record.Field
+
+	// KeyNames are the key's columns, where a record spells their values as Format
+	// does. Otherwise it is nil, and any bad record may be a forgotten key's.
+	KeyNames []string
+}
+
+// Digest stands for a key, given as the text of its values.
+func (f *Forgotten) Digest(texts ...string) string {
+	parts := record.NewRow(record.Value(f.Table.String()))
+	for _, text := range texts {
+		parts = parts.Append(record.StringValue(text))
+	}
+	sum := sha256.Sum256(parts)
+	return hex.EncodeToString(sum[:16])
+}
+
+// HasKey reports whether a row of a table's key columns is forgotten.
+func (f *Forgotten) HasKey(table *merge.Table, key record.Row) bool {
+	if f == nil || len(f.Keys) == 0 {
+		return false
+	}
+	texts := make([]string, len(table.Keys))
+	for i, at := range table.Keys {
+		texts[i] = table.Columns[at].Type.Format(key.At(i))
+	}
+	return f.Keys[f.Digest(texts...)]
+}
+
+// HasColumn reports whether a column is forgotten, under its present name or an earlier one.
+func (f *Forgotten) HasColumn(name string, field record.Field) bool {
+	return f != nil && slices.ContainsFunc(f.Columns, func(forgotten string) bool {
+		return name == forgotten || field == cmp.Or(f.Fields[forgotten], record.Field{Name: forgotten, Generation: field.Generation})
+	})
+}
+
+// Mentions reports whether a bad record may be a forgotten key's. In doubt it says yes.
+func (f *Forgotten) Mentions(text []byte) bool {
+	if len(f.Keys) == 0 || len(text) == 0 {
+		return false
+	}
+	if f.KeyNames == nil || !utf8.Valid(text) {
+		return true
+	}
+	if _, err := format.Object(nil, text); err == nil {
+		return f.isIn(text)
+	}
+	has := func(separators string) bool {
+		parts := strings.FieldsFunc(string(text), func(r rune) bool { return strings.ContainsRune(separators, r) })
+		return slices.ContainsFunc(parts, func(part string) bool { return f.Keys[f.Digest(strings.TrimSpace(part))] })
+	}
+	return len(f.KeyNames) > 1 || has(`"`) || has(",;|\t\"") || has(",;|\t\":{}[] ")
+}
+
+// isIn looks for a forgotten key at any depth of JSON.
+func (f *Forgotten) isIn(text []byte) bool {
+	fields, err := format.Object(nil, text)
+	if err != nil {
+		fields, _ = format.Elements(nil, text) // a scalar has none
+	}
+	var texts []string
+	for _, name := range f.KeyNames {
+		if at := slices.IndexFunc(fields, func(field format.Field) bool { return format.SameName(string(field.Name), name) }); at >= 0 {
+			texts = append(texts, string(fields[at].Text()))
+		}
+	}
+	return f.Keys[f.Digest(texts...)] || slices.ContainsFunc(fields, func(field format.Field) bool { return f.isIn(field.Raw) })
+}
+
+// conceal returns a bad record's message without what is not to be stored.
+func (s *Stage) conceal(m *record.Message) *record.Message {
+	withheld := false
+	for _, f := range s.config.Forgotten {
+		withheld = withheld || f.Mentions(m.Bytes)
+	}
+	if s.config.Redact != nil {
+		m = s.config.Redact(m)
+	}
+	var hidden []string
+	for _, f := range s.config.Forgotten {
+		hidden = append(hidden, f.Columns...)
+	}
+	enveloped := false
+	for _, t := range s.tables {
+		if t.feed != nil {
+			hidden, enveloped = append(hidden, t.ignored()...), t.options.Feed.Enveloped
+		}
+	}
+	if withheld || hidden != nil {
+		hides := func(field string) bool {
+			return slices.ContainsFunc(hidden, func(name string) bool { return format.SameName(name, field) })
+		}
+		if m = (mask.Redactor{Hides: hides, Enveloped: enveloped || len(s.byName) == 0}).Message(m); withheld {
+			m.Bytes = nil
+		}
+	}
+	return m
+}
+
+// forgets reports whether a key's events are to be dropped, and says so once.
+func (s *Stage) forgets(t *table, key []byte) bool {
+	if !t.options.forgotten.HasKey(&t.latest.table.Table, key) {
+		return false
+	}
+	if !t.dropsForgotten {
+		s.config.Logger.Warn("the source still sends a key that was forgotten, and it is left out", "table", t.options.Into.String())
+	}
+	t.dropsForgotten = true
+	return true
+}
+
+// SourceOf returns the source's table whose history a table holds, or false for any other, such as a quarantine.
+func SourceOf(stored merge.Stored) (record.Name, bool) {
+	n, err := parseNote(stored)
+	return n.source(), err == nil && n.Table != ""
+}
+
+// FieldsOf returns, by the names of a table's columns, the source's columns that feed them.
+func FieldsOf(stored merge.Stored) map[string]record.Field {
+	n, _ := parseNote(stored) // without a note, each has its own name
+	fields := map[string]record.Field{}
+	for i, field := range storedForm(stored.Table, n.Fields).fields {
+		fields[stored.Columns[i].Name] = field
+	}
+	return fields
+}
+
+// Scrub takes keys or columns out of a flow's state for one of its tables. The index is emptied, and
+// the next start rebuilds it from the table. The store still has to be purged.
+func Scrub(store *state.Store, stored merge.Stored, what merge.Erasure) error {
+	n, err := parseNote(stored)
+	if err != nil {
+		return err
+	}
+	if _, err := store.Space(spaceOf(stored.Name)).Recover(""); err != nil || n.Feed == nil {
+		return err
+	}
+	f := &feed{events: store.Space(spaceOf(stored.Name) + eventsEnding)}
+	if err := f.recover(n.Feed, stored.Name, stored.Flow); err != nil {
+		return err
+	}
+	cursor, err := f.events.Cursor()
+	if err != nil {
+		return err
+	}
+	defer cursor.Close()
+	update := f.events.Update()
+	if what.Columns != nil {
+		err = cursor.Between(nil, nil, func(key, value []byte) error {
+			if key[0] == metaPrefix {
+				return nil
+			}
+			e := parseKept(item{order: key, value: value})
+			e.row, e.whole = blanked(e.row, what.Columns), blanked(e.whole, what.Columns)
+			if next := appendKept(nil, &e); !bytes.Equal(next, value) {
+				return update.Set(key, next)
+			}
+			return nil
+		})
+	}
+	for _, key := range what.Keys {
+		err = errors.Join(err, update.Delete(append([]byte(echoPrefix), key...)),
+			cursor.Between(key, append(slices.Clip(key), pastKey), func(key, _ []byte) error { return update.Delete(key) }))
+	}
+	f.swept = nil // it is a key
+	if err := errors.Join(err, f.save(update)); err != nil {
+		return err
+	}
+	return update.Amend()
+}
+
+func blanked(row record.Row, columns []int) (next record.Row) {
+	for at := 0; len(row) > 0; at++ {
+		var v record.Value
+		if v, row = row.Next(); slices.Contains(columns, at) {
+			v = nil
+		}
+		next = next.Append(v)
+	}
+	return next
+}

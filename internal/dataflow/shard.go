@@ -1,0 +1,143 @@
+package dataflow
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/varve-cdc/varve/internal/dataflow/op"
+	"github.com/varve-cdc/varve/record"
+)
+
+// shardItems is how many items a shard may hold that have not been merged.
+const shardItems = batchItems / 2
+
+// shard is one instance of a keyed operator, with its state.
+type shard struct {
+	operator  op.Keyed
+	context   op.Context
+	unflushed bool
+
+	// Of the batch under way.
+	todo     []int // places in routed
+	final    int64 // the watermark at its end
+	at       order // of the last step
+	spans    []span
+	sent     int // how many of the context's items have been merged
+	failures []failure
+	done     bool
+	err      error
+}
+
+// order is when a step happens. A timer comes before the first item whose watermark has reached it.
+type order struct {
+	mark  int64
+	index int
+}
+
+func (a order) compare(b order) int {
+	if a.mark != b.mark {
+		return cmp.Compare(a.mark, b.mark)
+	}
+	return a.index - b.index
+}
+
+// span is the items that one step emitted.
+type span struct {
+	order
+	before int64 // the watermark that they follow
+	end    int
+}
+
+// failure is an item that could not be processed, or was late if there is no error.
+type failure struct {
+	index int
+	err   error
+}
+
+// begin starts on a batch, and reports whether there is anything to do.
+func (sh *shard) begin(final int64, b *batch) bool {
+	c := &sh.context
+	clear(c.Out)
+	c.Out, c.Now, c.Closing = c.Out[:0], b.now, b.epoch != nil
+	sh.final, sh.at, sh.spans, sh.sent, sh.done = final, order{mark: math.MinInt64}, sh.spans[:0], 0, false
+	return len(sh.todo) > 0 || c.Timers[op.EventTime].Next() <= final || c.Timers[op.WallTime].Next() <= b.now || b.flush && (sh.unflushed || c.Closing)
+}
+
+// work takes steps until there are none, or enough items wait to be merged.
+func (sh *shard) work(s *sharded, b *batch) {
+	c := &sh.context
+	if sh.sent > 0 { // what was merged makes room
+		c.Out = c.Out[:copy(c.Out, c.Out[sh.sent:])]
+		for i := range sh.spans {
+			sh.spans[i].end -= sh.sent
+		}
+		sh.sent = 0
+	}
+	if expecting, ok := sh.operator.(op.Expecting); ok && len(sh.todo) > 1 {
+		for _, i := range sh.todo[:min(len(sh.todo), shardItems)] {
+			r := &s.routed[i]
+			c.State.Expect(expecting.Expected(s.keys[r.start:r.end], &r.item))
+		}
+		c.State.Warm()
+	}
+	for !sh.done && sh.err == nil && len(c.Out) < shardItems {
+		emitted := len(c.Out)
+		if sh.step(s, b); len(c.Out) > emitted {
+			sh.spans = append(sh.spans, span{order: sh.at, before: c.Mark, end: len(c.Out)})
+		}
+	}
+}
+
+func (sh *shard) moveTo(at order, mark int64) {
+	if at.compare(sh.at) > 0 {
+		sh.at = at
+	}
+	sh.context.Mark = max(sh.context.Mark, mark)
+}
+
+func (sh *shard) step(s *sharded, b *batch) {
+	c, next := &sh.context, order{mark: sh.final, index: len(s.routed)}
+	if len(sh.todo) > 0 {
+		next = order{mark: s.routed[sh.todo[0]].mark, index: sh.todo[0]}
+	}
+	if at := c.Timers[op.EventTime].Next(); at <= next.mark {
+		sh.moveTo(order{mark: at, index: -1}, at-1)
+		sh.fire(op.EventTime, at)
+		return
+	}
+	sh.moveTo(next, next.mark)
+	switch buffering, _ := sh.operator.(op.Buffering); {
+	case len(sh.todo) > 0 && buffering != nil && buffering.Crowded():
+		_, sh.err = sh.operator.Flush(c)
+	case len(sh.todo) > 0:
+		r := &s.routed[next.index]
+		sh.todo, sh.unflushed, c.Key, c.Late = sh.todo[1:], true, s.keys[r.start:r.end:r.end], false
+		if err := sh.operator.Process(c, r.input, &r.item); err != nil || c.Late {
+			sh.failures = append(sh.failures, failure{next.index, err})
+		}
+	case c.Timers[op.WallTime].Next() <= b.now:
+		sh.fire(op.WallTime, c.Timers[op.WallTime].Next())
+	case b.flush:
+		sh.unflushed, sh.err = sh.operator.Flush(c)
+		sh.done = !sh.unflushed
+	default:
+		sh.done = true
+	}
+}
+
+func (sh *shard) fire(clock op.Clock, at int64) {
+	c := &sh.context
+	keys := c.Timers[clock].Take()
+	for rest := keys; len(rest) > 0; {
+		var key record.Value
+		key, rest = rest.Next()
+		c.State.Expect(key)
+	}
+	c.State.Warm()
+	for sh.unflushed = true; len(keys) > 0 && sh.err == nil; {
+		var key record.Value
+		key, keys = keys.Next()
+		c.Key = key
+		sh.err = sh.operator.Fire(c, clock, at)
+	}
+}
