@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // readAutoCDC reads a flow's auto_cdc or one table's overrides. The SCD type is
 // inherited where the section gives none.
-func readAutoCDC(s *section, input inputKind, inherited int) AutoCDC {
+func readAutoCDC(s *section, input inputKind, inherited int) spec.AutoCDC {
 	defer s.finish()
-	options := AutoCDC{
+	options := spec.AutoCDC{
 		Keys:             columnNames(s.get("keys").someItems()),
 		StoredAsSCDType:  s.get("stored_as_scd_type").integer(0, 1, 2),
 		SequenceBy:       sequence(input.fitting(s.get("sequence_by")).someItems()),
@@ -26,7 +27,7 @@ func readAutoCDC(s *section, input inputKind, inherited int) AutoCDC {
 	}
 	options.ColumnList, options.ExceptColumnList = s.eitherList("column_list", "except_column_list")
 	options.TrackHistoryColumnList, options.TrackHistoryExceptColumnList = s.eitherList("track_history_column_list", "track_history_except_column_list")
-	if options.choosesTracking() && cmp.Or(options.StoredAsSCDType, inherited) == 1 {
+	if options.ChoosesTracking() && cmp.Or(options.StoredAsSCDType, inherited) == 1 {
 		s.loader.report(s.line, s.key+" has a track_history list, but Type 1 keeps no history", "remove the list, or set stored_as_scd_type: 2")
 	}
 	if v := s.get("ignore_null_updates"); v.given() {
@@ -38,11 +39,11 @@ func readAutoCDC(s *section, input inputKind, inherited int) AutoCDC {
 	}
 	if v := input.fitting(s.get("late_events")); v.given() {
 		options.LateEvents = v.lateness()
-		options.lateForever = options.LateEvents == nil
+		options.LateForever = options.LateEvents == nil
 	}
 	options.Mask = s.get("mask").masks()
-	options.readAudit(s)
-	options.readPolicies(s)
+	readAudit(&options, s)
+	readPolicies(&options, s)
 	options.ColumnNames = readColumnNames(s.get("column_names"))
 	return options
 }
@@ -119,20 +120,20 @@ func (v value) expression() string {
 }
 
 // lateness returns nil for forever.
-func (v value) lateness() *Lateness {
+func (v value) lateness() *spec.Lateness {
 	text, ok := v.text()
 	if !ok || strings.EqualFold(text, "forever") {
 		return nil
 	}
 	if distance, err := strconv.ParseInt(text, 10, 64); err == nil && distance >= 0 {
-		return &Lateness{Amount: distance}
+		return &spec.Lateness{Amount: distance}
 	}
 	span, ok := longDuration(text)
 	if !ok {
 		v.refuse("is not forever, a duration or a whole number",
 			"write it as 30m, 12h, 7d, 2w or 1y where the sequence is a time, and as 1000 where it is a number")
 	}
-	return &Lateness{Amount: int64(span), IsDuration: true}
+	return &spec.Lateness{Amount: int64(span), IsDuration: true}
 }
 
 // longDuration is time.ParseDuration with days, weeks and years of 365 days in front, as in 1d12h.

@@ -5,20 +5,15 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/objectstore"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
-// Checkpoints is where flows copy the state that their targets cannot give back.
-type Checkpoints struct {
-	Location   string            // a folder, or s3://bucket/prefix
-	Properties map[string]string // Iceberg's, for S3; may hold secrets
-}
-
 // checkpoints reads a location, or a section that has one and its properties.
-func (v value) checkpoints(state string) *Checkpoints {
+func (v value) checkpoints(state string) *spec.Checkpoints {
 	if !v.given() {
 		return nil
 	}
-	c := &Checkpoints{Properties: map[string]string{}}
+	c := &spec.Checkpoints{Properties: map[string]string{}}
 	if v.node.kind != scalarNode {
 		s := v.section()
 		defer s.finish()

@@ -5,37 +5,19 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
-// FeedColumn is a column whose type the pipeline file gives.
-type FeedColumn = format.Column
-
-// FeedSpelling settles what the text of a value leaves open.
-type FeedSpelling = format.Spelling
-
-// Feed says how the records of a file or Kafka source are read.
-type Feed struct {
-	Format      string       // empty where each file shows its own
-	Columns     []FeedColumn // nil where they are inferred
-	ColumnTypes []FeedColumn // of some columns, where the others are inferred
-	Spelling    FeedSpelling
-}
-
-// Enveloped reports whether the records name their own tables, operations and order.
-func (f Feed) Enveloped() bool {
-	return f.Format == "debezium-json" || f.Format == "debezium-avro" || f.Format == "canal-json" || f.Format == "maxwell-json"
-}
-
 // readFeed reads the keys that files and Kafka share. The first format is the default.
-func readFeed(s *section, formats ...string) Feed {
+func readFeed(s *section, formats ...string) spec.Feed {
 	columns, types := s.get("columns"), s.get("column_types")
 	if columns.given() && types.given() {
 		s.loader.report(max(columns.line, types.line), "columns and column_types are both given",
 			"keep columns to list all the columns, or column_types to fix some types and infer the rest")
 	}
-	return Feed{
+	return spec.Feed{
 		Format: s.get("format").choice(formats...), Columns: columns.feedColumns(), ColumnTypes: types.feedColumns(),
-		Spelling: FeedSpelling{
+		Spelling: format.Spelling{
 			DateOrder:     s.get("date_order").optionalChoice("dmy", "mdy"),
 			DecimalMark:   map[string]byte{"point": '.', "comma": ','}[s.get("decimal_mark").optionalChoice("point", "comma")],
 			EpochUnit:     s.get("epoch_unit").optionalChoice("s", "ms", "us", "ns"),
@@ -52,7 +34,7 @@ func (v value) optionalChoice(choices ...string) string {
 	return v.choice(choices...)
 }
 
-func (v value) feedColumns() (columns []FeedColumn) {
+func (v value) feedColumns() (columns []format.Column) {
 	s := v.section()
 	if v.given() && len(s.entries) == 0 && (v.node.kind == mapNode || v.node.kind == nullNode) {
 		v.loader.report(v.line, v.key+" is empty", "list names and types, as in {id: bigint, name: string}, or remove it")
@@ -66,7 +48,7 @@ func (v value) feedColumns() (columns []FeedColumn) {
 		case ok && !known:
 			v.loader.report(declared.line, fmt.Sprintf("%s: %s is not a type", shown(declared.key, "a column"), shown(name, "the value")),
 				"use boolean, int, bigint, float, double, decimal(p,s) with p up to 38, string, binary, uuid, date, time, timestamp, timestamptz, their _ns forms, json or array<type>")
-		case slices.ContainsFunc(columns, func(c FeedColumn) bool { return c.Name == column.Name }):
+		case slices.ContainsFunc(columns, func(c format.Column) bool { return c.Name == column.Name }):
 			v.loader.report(declared.line, shown(declared.key, "a column")+" is declared twice", "remove one of them")
 		}
 		columns = append(columns, column)

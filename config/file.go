@@ -6,29 +6,12 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
-// FileSource is a source of type file.
-type FileSource struct {
-	Feed
-	Path          string        // a pattern
-	Settle        time.Duration // default 1s
-	OnChangedFile string        // fail, reread or ignore
-	Encoding      string        // empty where each file shows its own
-
-	// These are for CSV.
-	Delimiter  byte // zero where each file shows its own
-	NoHeader   bool
-	NullValues []string
-
-	// Snapshots says that each file is a full export of the table.
-	Snapshots    bool
-	SequenceFrom string  // name or modified
-	MaxShrink    float64 // from 0 to 1; default 0.5
-}
-
-func (l *loader) readFile(s *section) *FileSource {
-	f := &FileSource{
+func (l *loader) readFile(s *section) *spec.FileSource {
+	f := &spec.FileSource{
 		Feed:          readFeed(s, "auto", "json", "csv", "parquet", "debezium-json", "canal-json", "maxwell-json"),
 		Path:          s.require("path", "./in/*.jsonl").folder(""),
 		Settle:        s.get("settle").settle(),
@@ -39,12 +22,12 @@ func (l *loader) readFile(s *section) *FileSource {
 	if f.Format == "auto" {
 		f.Format = ""
 	}
-	f.readCSV(s)
-	f.readSnapshots(s)
+	readCSV(f, s)
+	readSnapshots(f, s)
 	return f
 }
 
-func (f *FileSource) readCSV(s *section) {
+func readCSV(f *spec.FileSource, s *section) {
 	delimiter, header, nulls := s.get("delimiter"), s.get("header"), s.get("null_values")
 	if f.Format != "" && f.Format != "csv" {
 		refuseGiven("is for CSV, and the format is "+f.Format, "remove it", delimiter, header, nulls)
@@ -67,7 +50,7 @@ func (f *FileSource) readCSV(s *section) {
 	}
 }
 
-func (f *FileSource) readSnapshots(s *section) {
+func readSnapshots(f *spec.FileSource, s *section) {
 	from, shrink := s.get("sequence_from"), s.get("max_shrink")
 	switch {
 	case !f.Snapshots:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -24,12 +25,12 @@ func (l *loader) readFlow(s *section) {
 		return
 	}
 	defer s.finish()
-	f := Flow{Name: s.key, Trigger: s.get("trigger").trigger()}
+	f := spec.Flow{Name: s.key, Trigger: s.get("trigger").trigger()}
 	selected := l.readSelection(&f, s.require("from", "db.public.*"), s.get("exclude"))
 	into := s.require("into", "lake")
-	input, autoCDC := l.pipeline.Sources[f.Source].input(), s.require("auto_cdc", "{}")
+	input, autoCDC := inputOf(l.pipeline.Sources[f.Source]), s.require("auto_cdc", "{}")
 	f.AutoCDC = readAutoCDC(autoCDC.section(), input, 2)
-	f.AutoCDC.lateForever = false
+	f.AutoCDC.LateForever = false
 	if f.AutoCDC.StoredAsSCDType == 0 {
 		f.AutoCDC.StoredAsSCDType = 2
 	}
@@ -39,8 +40,8 @@ func (l *loader) readFlow(s *section) {
 		l.checkNeeds(f, autoCDC)
 	}
 	l.readOnNewTable(&f, s.get("on_new_table"))
-	f.AutoCDC.readPolicies(s)
-	f.AutoCDC.Mask = withMasks(s.get("mask").masks(), f.AutoCDC.Mask)
+	readPolicies(&f.AutoCDC, s)
+	f.AutoCDC.Mask = spec.WithMasks(s.get("mask").masks(), f.AutoCDC.Mask)
 	l.readOnTableError(&f, s.get("on_table_error"))
 	if v := s.get("on_bad_record"); v.choice("fail", "quarantine") == "quarantine" {
 		f.Quarantine = input.fitting(v).given()
@@ -70,22 +71,22 @@ func (v value) trigger() time.Duration {
 }
 
 // readSelection reports whether it understood which tables the flow selects.
-func (l *loader) readSelection(f *Flow, from, exclude value) bool {
+func (l *loader) readSelection(f *spec.Flow, from, exclude value) bool {
 	before := len(l.problems)
 	f.From = l.readPatterns(f, from.someItems())
 	f.Exclude = l.readPatterns(f, exclude.items())
 	understood := len(l.problems) == before && f.From != nil
 	source := l.pipeline.Sources[f.Source]
-	if understood && source.input().oneTable() && !f.Selects(plainTable(f.Source)) {
-		l.report(from.line, fmt.Sprintf("flow %s selects nothing: the one table of %s is %s", f.Name, f.Source, plainTable(f.Source)),
+	if understood && inputOf(source).oneTable() && !f.Selects(spec.PlainTable(f.Source)) {
+		l.report(from.line, fmt.Sprintf("flow %s selects nothing: the one table of %s is %s", f.Name, f.Source, spec.PlainTable(f.Source)),
 			"write from: "+f.Source+", with no exclude")
 		understood = false
 	}
 	return understood
 }
 
-func (l *loader) readPatterns(f *Flow, items []value) []Pattern {
-	var patterns []Pattern
+func (l *loader) readPatterns(f *spec.Flow, items []value) []spec.Pattern {
+	var patterns []spec.Pattern
 	for _, v := range items {
 		source, pattern, ok := v.pattern()
 		defined, known := l.pipeline.Sources[source]
@@ -93,7 +94,7 @@ func (l *loader) readPatterns(f *Flow, items []value) []Pattern {
 		case !ok:
 		case !known:
 			v.refuse("does not begin with the name of a source, and is not that of a flow", oneOf(l.pipeline.Sources, "sources"))
-		case pattern.whole && defined.input() == databaseLog:
+		case pattern.Whole && inputOf(defined) == databaseLog:
 			v.refuse("is a database, and needs the tables named", fmt.Sprintf("write it as %[1]s.public.orders, %[1]s.public.* or %[1]s.*.*", source))
 		case f.Source != "" && source != f.Source:
 			v.refuse("names another source than "+f.Source, "give each source its own flow")
@@ -112,17 +113,17 @@ func oneOf[T any](defined map[string]T, key string) string {
 }
 
 // checkDestinations refuses the clashes that show without looking at the source.
-func (l *loader) checkDestinations(f Flow, into value) {
+func (l *loader) checkDestinations(f spec.Flow, into value) {
 	if !into.given() {
 		return
 	}
-	wildcard := slices.ContainsFunc(f.From, func(p Pattern) bool { _, named := p.named(); return !named && !p.whole })
-	if f.Into.Table != "" && (wildcard || len(f.Named()) > 1) && !l.pipeline.Sources[f.Source].input().oneTable() {
+	wildcard := slices.ContainsFunc(f.From, func(p spec.Pattern) bool { _, named := p.Named(); return !named && !p.Whole })
+	if f.Into.Table != "" && (wildcard || len(f.Named()) > 1) && !inputOf(l.pipeline.Sources[f.Source]).oneTable() {
 		into.refuse("names one table, but from may select several", "leave out the table's name, or select one table with no wildcard")
 		return
 	}
 	for _, p := range f.From {
-		namespace, _ := p.namespace.Literal()
+		namespace, _ := p.Namespace.Literal()
 		if strings.EqualFold(f.Destination(record.Name{Namespace: namespace}).Namespace, ownNamespace) {
 			into.refuse("would write to the namespace "+ownNamespace+", which is Varve's own", "name another namespace, as in into: lake.shop")
 		}
@@ -144,9 +145,9 @@ func (l *loader) checkDestinations(f Flow, into value) {
 }
 
 // destinations returns those of a flow's tables in the target that the file alone shows.
-func (l *loader) destinations(f Flow) []record.Name {
-	if f.Into.Table != "" || l.pipeline.Sources[f.Source].input().oneTable() {
-		return []record.Name{f.Destination(plainTable(f.Source))}
+func (l *loader) destinations(f spec.Flow) []record.Name {
+	if f.Into.Table != "" || inputOf(l.pipeline.Sources[f.Source]).oneTable() {
+		return []record.Name{f.Destination(spec.PlainTable(f.Source))}
 	}
 	names := f.Named()
 	for i, name := range names {
@@ -156,14 +157,14 @@ func (l *loader) destinations(f Flow) []record.Name {
 }
 
 // readTables reads the overrides, and returns the key of each.
-func (l *loader) readTables(f *Flow, s *section) map[record.Name]value {
-	f.Tables = map[record.Name]AutoCDC{}
+func (l *loader) readTables(f *spec.Flow, s *section) map[record.Name]value {
+	f.Tables = map[record.Name]spec.AutoCDC{}
 	keys := map[record.Name]value{}
 	for _, e := range s.entries {
 		key := value{loader: l, key: "tables", line: e.line, node: &node{kind: scalarNode, text: e.key}}
 		options := s.valueOf(e)
 		options.key = shown(e.key, "the table")
-		overrides := readAutoCDC(options.section(), l.pipeline.Sources[f.Source].input(), f.AutoCDC.StoredAsSCDType)
+		overrides := readAutoCDC(options.section(), inputOf(l.pipeline.Sources[f.Source]), f.AutoCDC.StoredAsSCDType)
 		parts, ok := key.dottedName()
 		if !ok {
 			continue
@@ -182,9 +183,9 @@ func (l *loader) readTables(f *Flow, s *section) map[record.Name]value {
 	return keys
 }
 
-func (l *loader) checkOverrides(f Flow, keys map[record.Name]value) {
+func (l *loader) checkOverrides(f spec.Flow, keys map[record.Name]value) {
 	for name, key := range keys {
-		if one := plainTable(f.Source); l.pipeline.Sources[f.Source].input().oneTable() && name != one {
+		if one := spec.PlainTable(f.Source); inputOf(l.pipeline.Sources[f.Source]).oneTable() && name != one {
 			key.refuse("is not the source's one table, "+one.String(), "put its options under auto_cdc")
 		} else if !f.Selects(name) {
 			key.refuse("is a table that the flow does not select", "correct the name, in which case matters, or change from and exclude")

@@ -9,39 +9,12 @@ import (
 
 	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/objectstore"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
-// IcebergTarget is a target of type iceberg.
-type IcebergTarget struct {
-	Warehouse  string // a local folder or an s3:// URL; "" where a REST catalog chooses
-	Catalog    IcebergCatalog
-	Properties map[string]string // may hold secrets
-
-	Layout IcebergLayout
-	Tables map[record.Name]IcebergLayout // by the target's names, with what they inherit
-
-	NoCompaction bool
-	ReaderGrace  time.Duration // zero for the default
-	TempDir      string        // where a file waits for its upload: the state folder
-
-	Turn chan struct{} // shared by the target's flows, which each open it
-}
-
-// IcebergLayout is how a table's files are written.
-type IcebergLayout struct {
-	FormatVersion int
-	CopyOnWrite   bool
-	PartitionBy   []PartitionField
-}
-
-// PartitionField is a column and a transform, as Iceberg spells it: identity, month, bucket[16].
-type PartitionField struct {
-	Column, Transform string
-}
-
-func readIceberg(s *section) *IcebergTarget {
-	t := &IcebergTarget{Turn: make(chan struct{}, 1), TempDir: s.loader.pipeline.State, Properties: s.get("properties").icebergProperties()}
+func readIceberg(s *section) *spec.IcebergTarget {
+	t := &spec.IcebergTarget{Turn: make(chan struct{}, 1), TempDir: s.loader.pipeline.State, Properties: s.get("properties").icebergProperties()}
 	catalog := s.get("catalog")
 	t.Catalog = readIcebergCatalog(catalog, t.Properties)
 	if t.Catalog.REST == nil || s.take("warehouse").given() {
@@ -51,7 +24,7 @@ func readIceberg(s *section) *IcebergTarget {
 				`add catalog: {type: rest, uri: …}, {type: sql, uri: "postgresql://…"} or {type: glue}`)
 		}
 	}
-	t.Layout = readIcebergLayout(s, IcebergLayout{FormatVersion: 2})
+	t.Layout = readIcebergLayout(s, spec.IcebergLayout{FormatVersion: 2})
 	t.Tables = readIcebergTables(s.get("tables").section(), t.Layout)
 	t.NoCompaction = !s.get("compaction").boolean(true)
 	grace := s.get("reader_grace")
@@ -98,7 +71,7 @@ func (v value) icebergProperties() map[string]string {
 	return properties
 }
 
-func readIcebergLayout(s *section, layout IcebergLayout) IcebergLayout {
+func readIcebergLayout(s *section, layout spec.IcebergLayout) spec.IcebergLayout {
 	layout.FormatVersion = s.get("format_version").integer(layout.FormatVersion, 2, 3)
 	if mode := s.get("write_mode"); mode.given() {
 		layout.CopyOnWrite = mode.choice("merge-on-read", "copy-on-write") == "copy-on-write"
@@ -107,7 +80,7 @@ func readIcebergLayout(s *section, layout IcebergLayout) IcebergLayout {
 		layout.PartitionBy = nil
 		for _, item := range by.items() {
 			field, ok := item.partitionField()
-			if ok && slices.ContainsFunc(layout.PartitionBy, func(f PartitionField) bool { return f.Column == field.Column }) {
+			if ok && slices.ContainsFunc(layout.PartitionBy, func(f spec.PartitionField) bool { return f.Column == field.Column }) {
 				item.refuse("names a column a second time", "partition by each column once")
 			}
 			layout.PartitionBy = append(layout.PartitionBy, field)
@@ -118,11 +91,11 @@ func readIcebergLayout(s *section, layout IcebergLayout) IcebergLayout {
 
 var partitionTransform = regexp.MustCompile(`(?i)^(?:(year|month|day|hour)s?\s*\(|(bucket|truncate)\s*\(\s*([1-9]\d{0,8})\s*,)\s*(.*\S)\s*\)$`)
 
-func (v value) partitionField() (PartitionField, bool) {
+func (v value) partitionField() (spec.PartitionField, bool) {
 	text, ok := v.text()
-	field := PartitionField{Column: text, Transform: "identity"}
+	field := spec.PartitionField{Column: text, Transform: "identity"}
 	if groups := partitionTransform.FindStringSubmatch(text); groups != nil {
-		if field = (PartitionField{groups[4], strings.ToLower(groups[1])}); groups[2] != "" {
+		if field = (spec.PartitionField{Column: groups[4], Transform: strings.ToLower(groups[1])}); groups[2] != "" {
 			field.Transform = fmt.Sprintf("%s[%s]", strings.ToLower(groups[2]), groups[3])
 		}
 	}
@@ -133,7 +106,7 @@ func (v value) partitionField() (PartitionField, bool) {
 	return field, ok
 }
 
-func readIcebergTables(s *section, inherited IcebergLayout) (tables map[record.Name]IcebergLayout) {
+func readIcebergTables(s *section, inherited spec.IcebergLayout) (tables map[record.Name]spec.IcebergLayout) {
 	for _, e := range s.entries {
 		key := value{loader: s.loader, key: "tables", line: e.line, node: &node{kind: scalarNode, text: e.key}}
 		options := s.valueOf(e)
@@ -144,7 +117,7 @@ func readIcebergTables(s *section, inherited IcebergLayout) (tables map[record.N
 		parts, ok := key.dottedName()
 		if names, literal := ident.Literals(parts); literal && len(names) == 2 {
 			if tables == nil {
-				tables = map[record.Name]IcebergLayout{}
+				tables = map[record.Name]spec.IcebergLayout{}
 			}
 			tables[record.Name{Namespace: names[0], Table: names[1]}] = layout
 		} else if ok {

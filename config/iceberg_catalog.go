@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // The properties that have a REST catalog's requests signed, as PyIceberg names them.
@@ -15,30 +17,7 @@ const (
 	signingRegion = "rest.signing-region"
 )
 
-// IcebergCatalog has at most one field set. With none, the catalog is a SQLite file in the warehouse.
-type IcebergCatalog struct {
-	SQL  *SQLCatalog
-	REST *RESTCatalog
-	Glue bool
-}
-
-// SQLCatalog is a catalog of type sql.
-type SQLCatalog struct {
-	PostgresURL string // may hold a password
-	SQLitePath  string
-	Name        string
-}
-
-// RESTCatalog is a catalog of type rest.
-type RESTCatalog struct {
-	URI, Warehouse, Prefix     string
-	Token, Credential          string // secrets
-	SigningName, SigningRegion string
-	TokenURI, Scope            string
-	Bookkeeping                string
-}
-
-func readIcebergCatalog(v value, properties map[string]string) (catalog IcebergCatalog) {
+func readIcebergCatalog(v value, properties map[string]string) (catalog spec.IcebergCatalog) {
 	if v.given() {
 		s := v.section()
 		kind := s.require("type", "rest")
@@ -60,12 +39,12 @@ func readIcebergCatalog(v value, properties map[string]string) (catalog IcebergC
 	return catalog
 }
 
-func readRESTCatalog(s *section, properties map[string]string) *RESTCatalog {
+func readRESTCatalog(s *section, properties map[string]string) *spec.RESTCatalog {
 	text := func(key string) string {
 		text, _ := s.get(key).text()
 		return text
 	}
-	c := &RESTCatalog{
+	c := &spec.RESTCatalog{
 		URI: s.require("uri", "https://catalog.example.com").httpURL(), Warehouse: text("warehouse"), Prefix: text("prefix"),
 		Token: text("token"), Credential: text("credential"), TokenURI: s.get("oauth2_server_uri").httpURL(), Scope: text("scope"),
 		Bookkeeping: text("bookkeeping"),
@@ -96,8 +75,8 @@ func (v value) httpURL() string {
 // postgresScheme also takes SQLAlchemy's, which PyIceberg's users have at hand.
 var postgresScheme = regexp.MustCompile(`^postgres(ql)?(\+\w+)?://`)
 
-func readSQLCatalog(s *section) *SQLCatalog {
-	c, uri := new(SQLCatalog), s.require("uri", "${CATALOG_URL}")
+func readSQLCatalog(s *section) *spec.SQLCatalog {
+	c, uri := new(spec.SQLCatalog), s.require("uri", "${CATALOG_URL}")
 	c.Name, _ = s.get("name").text()
 	text, ok := uri.text()
 	switch path, isFile := strings.CutPrefix(text, "sqlite:///"); {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -13,9 +14,9 @@ func icebergWith(options string) string { return edited("warehouse: ./warehouse"
 
 func TestIcebergOptionsAreRead(t *testing.T) {
 	t.Setenv("DATABASE_URL", "postgres://127.0.0.1/shop")
-	load := func(options string) (*IcebergTarget, string) {
+	load := func(options string) (*spec.IcebergTarget, string) {
 		path := write(t, icebergWith(options))
-		p, err := Load(path)
+		p, err := loadSpec(path)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -25,16 +26,16 @@ func TestIcebergOptionsAreRead(t *testing.T) {
     properties: {rest.sigv4-enabled: true, rest.signing-region: eu-west-1}, format_version: 3, partition_by: [month(__END_AT)],
     tables: {public.a: {partition_by: [region, "Bucket(16, id)"]}, public.b: {write_mode: copy-on-write, partition_by: []}}`)
 	equal(t, c.Warehouse, "s3://lake/history")
-	equal(t, *c.Catalog.REST, RESTCatalog{URI: "https://c.example.com", SigningName: "execute-api", SigningRegion: "eu-west-1"})
+	equal(t, *c.Catalog.REST, spec.RESTCatalog{URI: "https://c.example.com", SigningName: "execute-api", SigningRegion: "eu-west-1"})
 	equal(t, []any{c.NoCompaction, c.ReaderGrace}, []any{true, 2 * time.Hour})
-	equal(t, c.Layout, IcebergLayout{FormatVersion: 3, PartitionBy: []PartitionField{{"__END_AT", "month"}}})
-	equal(t, c.Tables, map[record.Name]IcebergLayout{
-		{Namespace: "public", Table: "a"}: {FormatVersion: 3, PartitionBy: []PartitionField{{"region", "identity"}, {"id", "bucket[16]"}}},
+	equal(t, c.Layout, spec.IcebergLayout{FormatVersion: 3, PartitionBy: []spec.PartitionField{{Column: "__END_AT", Transform: "month"}}})
+	equal(t, c.Tables, map[record.Name]spec.IcebergLayout{
+		{Namespace: "public", Table: "a"}: {FormatVersion: 3, PartitionBy: []spec.PartitionField{{Column: "region", Transform: "identity"}, {Column: "id", Transform: "bucket[16]"}}},
 		{Namespace: "public", Table: "b"}: {FormatVersion: 3, CopyOnWrite: true},
 	})
 
 	c, _ = load(`warehouse: w, catalog: {type: sql, uri: "postgresql+psycopg2://u@h/d", name: main}`)
-	equal(t, *c.Catalog.SQL, SQLCatalog{PostgresURL: "postgresql://u@h/d", Name: "main"})
+	equal(t, *c.Catalog.SQL, spec.SQLCatalog{PostgresURL: "postgresql://u@h/d", Name: "main"})
 	c, folder := load(`warehouse: "s3://a", catalog: {type: sql, uri: "sqlite:///c.db"}`)
 	equal(t, c.Catalog.SQL.SQLitePath, filepath.Join(folder, "c.db"))
 	c, _ = load(`catalog: {type: rest, uri: "http://h"}`)
@@ -64,7 +65,7 @@ func TestBadIcebergOptionsAreRefusedAndSecretsNotShown(t *testing.T) {
 		`warehouse: w, reader_grace: 0s`:                                        "a second or more",
 	} {
 		cases = append(cases, refusal{icebergWith(options), 5, want})
-		if _, err := Load(write(t, icebergWith(options))); err != nil && strings.Contains(err.Error(), "hunter2") {
+		if _, err := loadSpec(write(t, icebergWith(options))); err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("a secret is in: %v", err)
 		}
 	}

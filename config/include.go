@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-cdc/varve/config/internal/flowsql"
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // A statement becomes the entry that it would be under flows, and one reader
@@ -164,7 +165,7 @@ func (l *loader) fullName(parts []string, line int) string {
 		}
 	}
 	if len(parts) == 2 {
-		parts = []string{parts[0], plainTable("").Namespace, parts[1]}
+		parts = []string{parts[0], spec.PlainTable("").Namespace, parts[1]}
 	}
 	return ident.Join(parts...)
 }

@@ -8,11 +8,12 @@ import (
 	"testing"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 const includes = feedSources + "include: sql/*.sql\n"
 
-func loadWithSQL(t *testing.T, pipeline, statements string) (*Pipeline, error) {
+func loadWithSQL(t *testing.T, pipeline, statements string) (*spec.Pipeline, error) {
 	t.Helper()
 	folder := filepath.Join(t.TempDir(), "odd [name]")
 	if err := os.MkdirAll(filepath.Join(folder, "sql"), 0o700); err != nil {
@@ -23,7 +24,7 @@ func loadWithSQL(t *testing.T, pipeline, statements string) (*Pipeline, error) {
 			t.Fatal(err)
 		}
 	}
-	return Load(filepath.Join(folder, "varve.yaml"))
+	return loadSpec(filepath.Join(folder, "varve.yaml"))
 }
 
 const (

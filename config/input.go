@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // inputKind is what a source gives a flow, which decides the options that the flow needs and may have.
@@ -18,9 +18,9 @@ const (
 	snapshotFiles
 )
 
-func (s Source) input() inputKind {
+func inputOf(s spec.Source) inputKind {
 	switch feed := s.Feed(); {
-	case s.Postgres != nil || s.MySQL != nil:
+	case s.Postgres != nil || s.MySQL != nil || s.Custom != nil && feed == nil:
 		return databaseLog
 	case feed == nil:
 		return unknownInput
@@ -35,8 +35,6 @@ func (s Source) input() inputKind {
 
 // oneTable reports whether the records name no table, and so all belong to main.<source>.
 func (k inputKind) oneTable() bool { return k == plainFeed || k == snapshotFiles }
-
-func plainTable(source string) record.Name { return record.Name{Namespace: "main", Table: source} }
 
 // fitting refuses an option for feeds that this input has no use for, and returns it as absent.
 func (k inputKind) fitting(v value) value {
@@ -61,18 +59,18 @@ func (k inputKind) fitting(v value) value {
 }
 
 // checkNeeds asks for the options that the source cannot supply.
-func (l *loader) checkNeeds(f Flow, autoCDC value) {
+func (l *loader) checkNeeds(f spec.Flow, autoCDC value) {
 	source := l.pipeline.Sources[f.Source]
-	if !source.input().oneTable() || !autoCDC.given() {
+	if !inputOf(source).oneTable() || !autoCDC.given() {
 		return
 	}
-	options := f.TableOptions(plainTable(f.Source))
+	options := f.TableOptions(spec.PlainTable(f.Source))
 	// A Kafka message's key may give the keys.
 	if options.Keys == nil && source.Kafka == nil {
 		l.report(autoCDC.line, fmt.Sprintf("flow %s has no keys, and the files of %s do not say which columns identify a row", f.Name, f.Source),
 			"add them under auto_cdc, as in keys: [id]")
 	}
-	if options.SequenceBy == nil && source.input() == plainFeed {
+	if options.SequenceBy == nil && inputOf(source) == plainFeed {
 		l.report(autoCDC.line, fmt.Sprintf("flow %s has no sequence_by, and the records of %s do not say in which order they happened", f.Name, f.Source),
 			"add it under auto_cdc, as in sequence_by: [updated_at]")
 	}

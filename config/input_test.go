@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 const feedSources = `name: shop
@@ -27,10 +29,10 @@ func TestFeedOptionsAreRead(t *testing.T) {
 	equal(t, f.Quarantine, true)
 	equal(t, f.Selects(table("main", "feed")), true)
 	equal(t, f.Destination(table("main", "feed")), table("main", "users"))
-	equal(t, f.TableOptions(table("main", "feed")), AutoCDC{
+	equal(t, f.TableOptions(table("main", "feed")), spec.AutoCDC{
 		Keys: []string{"id"}, StoredAsSCDType: 2, SequenceBy: []string{"lsn + 1", `"Updated At"`},
 		ApplyAsDeletes: "op = 'd'", ApplyAsTruncates: "op = 't'", IgnoreNullUpdates: new(true),
-		LateEvents: &Lateness{Amount: int64(204 * time.Hour), IsDuration: true},
+		LateEvents: &spec.Lateness{Amount: int64(204 * time.Hour), IsDuration: true},
 	})
 }
 
@@ -45,8 +47,8 @@ func TestTablesOfAnEnvelopedFeedAreFilteredAndOverridden(t *testing.T) {
       shop.a: {late_events: forever, ignore_null_updates: false, sequence_by: n}
 `).Flows[0]
 	equal(t, []bool{f.Selects(table("shop", "b")), f.Selects(table("shop", "tmp_b"))}, []bool{true, false})
-	equal(t, f.TableOptions(table("shop", "a")), AutoCDC{StoredAsSCDType: 2, SequenceBy: []string{"n"}, IgnoreNullUpdates: new(false)})
-	equal(t, f.TableOptions(table("shop", "b")), AutoCDC{StoredAsSCDType: 2, LateEvents: &Lateness{Amount: 100}, IgnoreNullUpdates: new(true)})
+	equal(t, f.TableOptions(table("shop", "a")), spec.AutoCDC{StoredAsSCDType: 2, SequenceBy: []string{"n"}, IgnoreNullUpdates: new(false)})
+	equal(t, f.TableOptions(table("shop", "b")), spec.AutoCDC{StoredAsSCDType: 2, LateEvents: &spec.Lateness{Amount: 100}, IgnoreNullUpdates: new(true)})
 }
 
 func TestSeveralFlowsMayReadOneFileSource(t *testing.T) {

@@ -8,55 +8,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 const defaultMetadataInterval = 30 * time.Second
 
-// KafkaSource is a source of type kafka.
-type KafkaSource struct {
-	Feed
-	KafkaCluster
-	Topics           []string
-	TopicPattern     string // a regular expression for whole names; set where Topics is not
-	ExcludeTopics    []string
-	Group            string // default varve_<name>
-	StartAtLatest    bool
-	StartAt          time.Time     // zero for earliest and latest
-	MetadataInterval time.Duration // default 30s
-	Placeholder      string        // Debezium's for an unavailable value; empty for its default
-	ScaleOut         *ScaleOut     // nil where one daemon reads every partition
-}
-
-// KafkaCluster says how to reach a cluster.
-type KafkaCluster struct {
-	Brokers        []string // host:port
-	TLS            *TLS
-	SASL           *SASL
-	SchemaRegistry *SchemaRegistry
-}
-
-// TLS holds the options of an encrypted connection. Each may be empty.
-type TLS struct {
-	CAFile, CertFile, KeyFile string
-	ServerName                string
-	InsecureSkipVerify        bool
-}
-
-// SASL is a login to Kafka.
-type SASL struct {
-	Mechanism          string // plain, scram-sha-256 or scram-sha-512
-	Username, Password string
-}
-
-// SchemaRegistry is a registry that has Confluent's API.
-type SchemaRegistry struct {
-	URL                       string // may hold a password
-	Username, Password, Token string
-	TLS                       *TLS
-}
-
-func (l *loader) readKafka(s *section) *KafkaSource {
-	k := &KafkaSource{
+func (l *loader) readKafka(s *section) *spec.KafkaSource {
+	k := &spec.KafkaSource{
 		Feed:             readFeed(s, "json", "avro", "debezium-json", "debezium-avro", "canal-json", "maxwell-json"),
 		KafkaCluster:     readKafkaCluster(s),
 		ExcludeTopics:    topicNames(s.get("exclude_topics").items()),
@@ -72,7 +31,7 @@ func (l *loader) readKafka(s *section) *KafkaSource {
 	} else {
 		k.Group = l.ownName()
 	}
-	k.readStart(s.get("start"))
+	readKafkaStart(k, s.get("start"))
 	k.ScaleOut = l.readScaleOut(s.get("scale_out"))
 	k.Placeholder, _ = s.get("unavailable_value_placeholder").text()
 	if strings.HasSuffix(k.Format, "avro") && k.SchemaRegistry == nil {
@@ -81,8 +40,8 @@ func (l *loader) readKafka(s *section) *KafkaSource {
 	return k
 }
 
-func readKafkaCluster(s *section) KafkaCluster {
-	c := KafkaCluster{TLS: readTLS(s.get("tls")), SASL: readSASL(s.get("sasl")), SchemaRegistry: readSchemaRegistry(s.get("schema_registry"))}
+func readKafkaCluster(s *section) spec.KafkaCluster {
+	c := spec.KafkaCluster{TLS: readTLS(s.get("tls")), SASL: readSASL(s.get("sasl")), SchemaRegistry: readSchemaRegistry(s.get("schema_registry"))}
 	for _, v := range s.require("brokers", `["127.0.0.1:9092"]`).someItems() {
 		if list, ok := v.text(); ok {
 			for broker := range strings.SplitSeq(list, ",") { // as in bootstrap.servers
@@ -141,7 +100,7 @@ func (v value) metadataInterval() time.Duration {
 	return interval
 }
 
-func (k *KafkaSource) readStart(v value) {
+func readKafkaStart(k *spec.KafkaSource, v value) {
 	text, ok := v.text()
 	if k.StartAtLatest = text == "latest"; !ok || k.StartAtLatest || text == "earliest" {
 		return
@@ -156,12 +115,12 @@ func (k *KafkaSource) readStart(v value) {
 }
 
 // readTLS reads true, false or a mapping.
-func readTLS(v value) *TLS {
+func readTLS(v value) *spec.TLS {
 	if !v.given() || v.node.kind == scalarNode && !v.boolean(false) {
 		return nil
 	}
 	if v.node.kind == scalarNode {
-		return &TLS{}
+		return &spec.TLS{}
 	}
 	s := v.section()
 	defer s.finish()
@@ -171,7 +130,7 @@ func readTLS(v value) *TLS {
 		}
 		return ""
 	}
-	t := &TLS{CAFile: file("ca_file"), CertFile: file("cert_file"), KeyFile: file("key_file"), InsecureSkipVerify: s.get("insecure_skip_verify").boolean(false)}
+	t := &spec.TLS{CAFile: file("ca_file"), CertFile: file("cert_file"), KeyFile: file("key_file"), InsecureSkipVerify: s.get("insecure_skip_verify").boolean(false)}
 	t.ServerName, _ = s.get("server_name").text()
 	if (t.CertFile == "") != (t.KeyFile == "") {
 		v.loader.report(v.line, "tls has only one of cert_file and key_file", "give both; they may name the same file")
@@ -179,13 +138,13 @@ func readTLS(v value) *TLS {
 	return t
 }
 
-func readSASL(v value) *SASL {
+func readSASL(v value) *spec.SASL {
 	if !v.given() {
 		return nil
 	}
 	s := v.section()
 	defer s.finish()
-	login := &SASL{}
+	login := &spec.SASL{}
 	mechanism := s.require("mechanism", "scram-sha-512")
 	text, ok := mechanism.text()
 	if login.Mechanism = strings.ToLower(text); ok && !slices.Contains([]string{"plain", "scram-sha-256", "scram-sha-512"}, login.Mechanism) {
@@ -197,11 +156,11 @@ func readSASL(v value) *SASL {
 }
 
 // readSchemaRegistry reads a URL or a mapping.
-func readSchemaRegistry(v value) *SchemaRegistry {
+func readSchemaRegistry(v value) *spec.SchemaRegistry {
 	if !v.given() {
 		return nil
 	}
-	r, address := &SchemaRegistry{}, v
+	r, address := &spec.SchemaRegistry{}, v
 	if v.node.kind != scalarNode {
 		s := v.section()
 		defer s.finish()

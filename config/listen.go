@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 const (
@@ -13,23 +15,8 @@ const (
 	shortestToken = 16
 )
 
-// HTTP is how the daemon serves its console, API and metrics.
-type HTTP struct {
-	Chosen bool // the file gives the address
-
-	Token             string // empty only on loopback
-	CertFile, KeyFile string // empty without TLS
-
-	// Hosts are the names by which clients reach the daemon, besides localhost and IP addresses.
-	Hosts []string
-
-	// MaxRows and Timeout bound one request.
-	MaxRows int
-	Timeout time.Duration
-}
-
 // listen reads an address, or a section that has one and its options.
-func (v value) listen() (address string, h HTTP) {
+func (v value) listen() (address string, h spec.HTTP) {
 	options := v
 	if v.isScalar() {
 		options.node = nil

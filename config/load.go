@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 const (
@@ -20,19 +21,11 @@ const (
 	leastMemory   = 64 << 20
 )
 
-// Load reads a pipeline file. Its error lists each problem that it found, with
-// the line and the fix, and holds no secret.
-func Load(path string) (*Pipeline, error) { return load(path, (*loader).readAll) }
-
-// LoadTargets is Load for a caller that reads only the targets. It sets nothing
-// but Targets, and needs none of the variables that the rest of the file names.
-func LoadTargets(path string) (*Pipeline, error) { return load(path, (*loader).readTargets) }
-
 // loader reads one file, and collects its problems.
 type loader struct {
 	path     string // as the user gave it
 	folder   string
-	pipeline Pipeline
+	pipeline spec.Pipeline
 	problems []problem
 
 	named    bool     // whether the file has a name key
@@ -42,7 +35,7 @@ type loader struct {
 	asked func(mapping *node, key string) // set only to derive the JSON Schema
 
 	flowNames []string
-	writers   []Flow         // of the tables that flows and streams keep
+	writers   []spec.Flow    // of the tables that flows and streams keep
 	lines     map[string]int // of each stream's from
 	unread    map[string]int // the lines of the streams that have no destination, and no reader so far
 }
@@ -57,7 +50,7 @@ type topLevel struct {
 	name, state, checkpoints, listen, memory, sources, targets, flows, include, maskKey value
 }
 
-func load(path string, read func(*loader, topLevel)) (*Pipeline, error) {
+func load(path string, read func(*loader, topLevel)) (*spec.Pipeline, error) {
 	text, err := readText(path)
 	if err != nil {
 		return nil, err
@@ -65,10 +58,7 @@ func load(path string, read func(*loader, topLevel)) (*Pipeline, error) {
 	return loadText(path, text, read)
 }
 
-// Parse is Load for the text of a file, which need not exist. Its path is for messages, and where relative paths start.
-func Parse(path, text string) (*Pipeline, error) { return loadText(path, text, (*loader).readAll) }
-
-func loadText(path, text string, read func(*loader, topLevel)) (*Pipeline, error) {
+func loadText(path, text string, read func(*loader, topLevel)) (*spec.Pipeline, error) {
 	folder, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, fault.Usage("%s: %w\n  fix: give -c the path in full", path, err)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -41,9 +42,11 @@ func write(t *testing.T, text string) string {
 	return path
 }
 
-func mustLoad(t *testing.T, text string) *Pipeline {
+func loadSpec(path string) (*spec.Pipeline, error) { return load(path, (*loader).readAll) }
+
+func mustLoad(t *testing.T, text string) *spec.Pipeline {
 	t.Helper()
-	p, err := Load(write(t, text))
+	p, err := loadSpec(write(t, text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,18 +64,18 @@ func table(namespace, name string) record.Name { return record.Name{Namespace: n
 
 func TestDefaultsAreFilledInAndPathsStartAtTheFile(t *testing.T) {
 	path := write(t, usual)
-	p, err := Load(path)
+	p, err := loadSpec(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	equal(t, p.State, filepath.Join(filepath.Dir(path), ".varve"))
 	equal(t, p.Targets["lake"].Iceberg.Warehouse, filepath.Join(filepath.Dir(path), "warehouse"))
 	equal(t, p.Memory, 1<<30)
-	equal(t, *p.Sources["db"].Postgres, PostgresSource{URL: testURL, Slot: "varve_shop", Publication: "varve_shop", ManagePublication: true, CopyConnections: 4})
+	equal(t, *p.Sources["db"].Postgres, spec.PostgresSource{URL: testURL, Slot: "varve_shop", Publication: "varve_shop", ManagePublication: true, CopyConnections: 4})
 	f := p.Flows[0]
 	equal(t, []string{f.Name, f.Source, f.Target}, []string{"history", "db", "lake"})
 	equal(t, f.Trigger, 10*time.Second)
-	equal(t, f.TableOptions(table("public", "a")), AutoCDC{StoredAsSCDType: 2})
+	equal(t, f.TableOptions(table("public", "a")), spec.AutoCDC{StoredAsSCDType: 2})
 	equal(t, f.Destination(table("public", "a")), table("public", "a"))
 }
 
@@ -154,7 +157,7 @@ type refusal struct {
 func checkRefusals(t *testing.T, cases []refusal) {
 	t.Helper()
 	for _, c := range cases {
-		_, err := Load(write(t, c.text))
+		_, err := loadSpec(write(t, c.text))
 		if !fault.IsUsage(err) {
 			t.Errorf("want a usage error with %q, got %v", c.want, err)
 			continue
@@ -168,7 +171,7 @@ func checkRefusals(t *testing.T, cases []refusal) {
 }
 
 func TestAllProblemsAreReportedInOrderOfLine(t *testing.T) {
-	_, err := Load(write(t, sourceWith("slto: a")+"    trigger: 5\nmemory: much\n"))
+	_, err := loadSpec(write(t, sourceWith("slto: a")+"    trigger: 5\nmemory: much\n"))
 	equal(t, regexp.MustCompile(`yaml:\d+`).FindAllString(fmt.Sprint(err), -1), []string{"yaml:3", "yaml:11", "yaml:12"})
 }
 
@@ -192,7 +195,7 @@ func TestErrorsHoldNoSecret(t *testing.T) {
 		usual + testURL + "\n",
 		usual + "memory: ${VARVE_TEST_UNSET:-hunter2}\n",
 	} {
-		if _, err := Load(write(t, text)); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if _, err := loadSpec(write(t, text)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, for:\n%s", err, text)
 		}
 	}
@@ -237,7 +240,7 @@ func TestVariablesExpandOnceAndAreNotYAML(t *testing.T) {
 
 func TestTargetsLoadWithoutTheVariablesOfSources(t *testing.T) {
 	path := write(t, edited("DATABASE_URL", "VARVE_TEST_UNSET"))
-	p, err := LoadTargets(path)
+	p, err := load(path, (*loader).readTargets)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -247,7 +250,7 @@ func TestTargetsLoadWithoutTheVariablesOfSources(t *testing.T) {
 func TestSourceOptionsAreRead(t *testing.T) {
 	text := sourceWith("slot: s, publication: P, manage_publication: false, copy_connections: 2, arrays: list, decimal_nan: null")
 	p := mustLoad(t, strings.TrimPrefix(text, "name: shop\n"))
-	equal(t, *p.Sources["db"].Postgres, PostgresSource{URL: testURL, Slot: "s", Publication: "P", CopyConnections: 2, ArraysAsLists: true, NaNAsNull: true})
+	equal(t, *p.Sources["db"].Postgres, spec.PostgresSource{URL: testURL, Slot: "s", Publication: "P", CopyConnections: 2, ArraysAsLists: true, NaNAsNull: true})
 }
 
 func TestEveryNameGivesAValidSlotOfItsOwn(t *testing.T) {
@@ -292,9 +295,9 @@ func TestOverridesReplaceBothListsOfAPair(t *testing.T) {
         keys: [x]
       public.d: {stored_as_scd_type: 1}
 `).Flows[0]
-	equal(t, f.TableOptions(table("public", "a")), AutoCDC{Keys: []string{"id"}, StoredAsSCDType: 2, ColumnList: []string{"id", "b"}, TrackHistoryExceptColumnList: []string{}})
-	equal(t, f.TableOptions(table("public", "b.c")), AutoCDC{Keys: []string{"x"}, StoredAsSCDType: 2, ColumnList: []string{"x"}, TrackHistoryExceptColumnList: []string{}})
-	equal(t, f.TableOptions(table("public", "d")), AutoCDC{Keys: []string{"id"}, StoredAsSCDType: 1, ExceptColumnList: []string{"007", "no", "1.50"}})
+	equal(t, f.TableOptions(table("public", "a")), spec.AutoCDC{Keys: []string{"id"}, StoredAsSCDType: 2, ColumnList: []string{"id", "b"}, TrackHistoryExceptColumnList: []string{}})
+	equal(t, f.TableOptions(table("public", "b.c")), spec.AutoCDC{Keys: []string{"x"}, StoredAsSCDType: 2, ColumnList: []string{"x"}, TrackHistoryExceptColumnList: []string{}})
+	equal(t, f.TableOptions(table("public", "d")), spec.AutoCDC{Keys: []string{"id"}, StoredAsSCDType: 1, ExceptColumnList: []string{"007", "no", "1.50"}})
 }
 
 func TestDamagedFilesAreLoadedOrRefused(t *testing.T) {
@@ -309,7 +312,7 @@ func TestDamagedFilesAreLoadedOrRefused(t *testing.T) {
 		if err := os.WriteFile(path, text[:len(text)-random.IntN(12)], 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Load(path); err != nil && !fault.IsUsage(err) {
+		if _, err := loadSpec(path); err != nil && !fault.IsUsage(err) {
 			t.Fatalf("%v, for:\n%s", err, text)
 		}
 	}

@@ -64,7 +64,7 @@ func loadExample(t *testing.T, pipeline, page string) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := Load(path); err != nil {
+	if _, err := loadSpec(path); err != nil {
 		t.Errorf("%v\nin:\n%s", err, pipeline)
 	}
 }

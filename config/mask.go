@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 const (
@@ -18,14 +19,6 @@ const (
 	maskKeyFile     = "mask.key"
 	shortestMaskKey = 16
 )
-
-// MaskKey is the secret of the masks that are hmac.
-type MaskKey struct {
-	Secret string
-
-	// Unsaved, unless empty, says that the secret has just been made up, and is the file that is to keep it.
-	Unsaved string
-}
 
 // masks reads columns and their masks.
 func (v value) masks() map[string]string {
@@ -49,7 +42,7 @@ func (v value) masks() map[string]string {
 }
 
 // readStreamMasks reads the masks that come before a stream's steps.
-func (l *loader) readStreamMasks(stream *Stream, v value, autoCDC value) {
+func (l *loader) readStreamMasks(stream *spec.Stream, v value, autoCDC value) {
 	if stream.Input.AutoCDC.Mask = v.masks(); v.given() && stream.Upstream != "" {
 		l.report(v.line, "mask is for a flow that reads a source", "move it to "+stream.Upstream+", or mask with a select step")
 	}
@@ -59,7 +52,7 @@ func (l *loader) readStreamMasks(stream *Stream, v value, autoCDC value) {
 }
 
 // maskKey takes the key from the file, the environment, or the key file beside the pipeline's.
-func (l *loader) maskKey(v value) (key MaskKey) {
+func (l *loader) maskKey(v value) (key spec.MaskKey) {
 	var given bool
 	if key.Secret, given = v.text(); v.given() && !given || !l.hashes {
 		return key
@@ -72,7 +65,7 @@ func (l *loader) maskKey(v value) (key MaskKey) {
 		text, err := os.ReadFile(path)
 		switch where, key.Secret = path, strings.TrimSpace(string(text)); {
 		case errors.Is(err, fs.ErrNotExist):
-			return MaskKey{Secret: rand.Text() + rand.Text(), Unsaved: path}
+			return spec.MaskKey{Secret: rand.Text() + rand.Text(), Unsaved: path}
 		case err != nil:
 			l.report(v.line, "cannot read the masks' key: "+err.Error(), "let this user read it, or set "+maskKeyVariable)
 			return key
@@ -82,15 +75,4 @@ func (l *loader) maskKey(v value) (key MaskKey) {
 		l.report(v.line, where+" is too short to be the masks' key", "give at least 16 characters, such as those of `openssl rand -hex 32`")
 	}
 	return key
-}
-
-// withMasks returns a flow's masks and a table's own, which win.
-func withMasks(flow, own map[string]string) map[string]string {
-	if own == nil {
-		return flow
-	}
-	all := map[string]string{}
-	maps.Copy(all, flow)
-	maps.Copy(all, own)
-	return all
 }

@@ -1,16 +1,12 @@
 package config
 
-// MySQLSource is a source of type mysql or mariadb.
-type MySQLSource struct {
-	URL             string // may hold a password
-	Name            string // of the lock that keeps a second daemon out; default varve_<name>
-	CopyConnections int    // default 4
-	ResyncWhenLost  bool
-}
+import (
+	"github.com/varve-cdc/varve/internal/spec"
+)
 
-func (l *loader) readMySQL(s *section) *MySQLSource {
+func (l *loader) readMySQL(s *section) *spec.MySQLSource {
 	address, _ := s.require("url", "${DATABASE_URL}").text()
-	return &MySQLSource{
+	return &spec.MySQLSource{
 		URL:             address,
 		Name:            l.readLock(s.get("lock")),
 		CopyConnections: s.get("copy_connections").integer(4, 1, 64),
@@ -23,7 +19,7 @@ func (l *loader) readLock(v value) string {
 		return l.ownName()
 	}
 	lock, _ := v.text()
-	if len(lock) > maxIdentifier {
+	if len(lock) > spec.MaxIdentifier {
 		v.refuse("cannot be the name of a lock", "use up to 63 bytes")
 	}
 	return lock

@@ -4,48 +4,25 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/ident"
-	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/internal/spec"
 )
-
-// Pattern selects tables.
-type Pattern struct {
-	namespace, table ident.Part
-	whole            bool // written as a source's name alone
-}
-
-func everything() Pattern {
-	anything := ident.Part{"", ""}
-	return Pattern{namespace: anything, table: anything, whole: true}
-}
-
-func (p Pattern) matches(name record.Name) bool {
-	return p.table != nil && p.namespace.Match(name.Namespace) && p.table.Match(name.Table)
-}
-
-// named returns the one table that a pattern with no wildcard selects.
-func (p Pattern) named() (record.Name, bool) {
-	if len(p.namespace) != 1 || len(p.table) != 1 {
-		return record.Name{}, false
-	}
-	return record.Name{Namespace: p.namespace[0], Table: p.table[0]}, true
-}
 
 const quotingFix = `put a name that holds a dot, a star, a comma or a quote in double quotes: public."My.Table"`
 
 // pattern reads source.namespace.table, or source.
-func (v value) pattern() (source string, p Pattern, ok bool) {
+func (v value) pattern() (source string, p spec.Pattern, ok bool) {
 	parts, ok := v.dottedName()
 	if !ok {
-		return "", Pattern{}, false
+		return "", spec.Pattern{}, false
 	}
 	if len(parts) == 1 && len(parts[0]) == 1 {
-		return parts[0][0], everything(), true
+		return parts[0][0], spec.Everything(), true
 	}
 	if len(parts) != 3 || len(parts[0]) != 1 {
 		v.refuse("is not source.namespace.table", "write it as db.public.orders, db.public.* or db.*.*, with several in a list, or name a file or Kafka source alone; "+quotingFix)
-		return "", Pattern{}, false
+		return "", spec.Pattern{}, false
 	}
-	return parts[0][0], Pattern{namespace: parts[1], table: parts[2]}, true
+	return parts[0][0], spec.Pattern{Namespace: parts[1], Table: parts[2]}, true
 }
 
 func (v value) dottedName() ([]ident.Part, bool) {

@@ -6,14 +6,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // forever is a Retain that was given as that, and so overrides the flow's.
 const forever = -1
 
 // readPolicies reads the options that stand beside auto_cdc, or among a table's own.
-func (a *AutoCDC) readPolicies(s *section) {
+func readPolicies(a *spec.AutoCDC, s *section) {
 	a.OnNewColumn = cmp.Or(s.get("on_new_column").optionalChoice("include", "ignore", "fail"), a.OnNewColumn)
 	a.OnKeyless = cmp.Or(s.get("on_keyless").optionalChoice("skip", "fail", "append"), a.OnKeyless)
 	a.Retain = cmp.Or(s.get("retain").retention(), a.Retain)
@@ -30,7 +30,7 @@ func (v value) retention() time.Duration {
 }
 
 // readAudit reads what is to be known of each version.
-func (a *AutoCDC) readAudit(s *section) {
+func readAudit(a *spec.AutoCDC, s *section) {
 	a.UntrackedValues = s.get("untracked_values").optionalChoice("last", "first")
 	items := s.get("metadata_columns").items()
 	if items != nil {
@@ -43,24 +43,14 @@ func (a *AutoCDC) readAudit(s *section) {
 	}
 }
 
-// overridePolicies applies a table's own masks, policies and audit options.
-func (a *AutoCDC) overridePolicies(own AutoCDC) {
-	a.Mask = withMasks(a.Mask, own.Mask)
-	a.OnNewColumn, a.OnKeyless = cmp.Or(own.OnNewColumn, a.OnNewColumn), cmp.Or(own.OnKeyless, a.OnKeyless)
-	a.Retain, a.UntrackedValues = max(cmp.Or(own.Retain, a.Retain), 0), cmp.Or(own.UntrackedValues, a.UntrackedValues)
-	if own.MetadataColumns != nil {
-		a.MetadataColumns = own.MetadataColumns
-	}
-}
-
-func (l *loader) readOnNewTable(f *Flow, v value) {
-	if policy := v.choice("include", "ignore", "fail"); policy != "include" && !l.pipeline.Sources[f.Source].input().oneTable() {
+func (l *loader) readOnNewTable(f *spec.Flow, v value) {
+	if policy := v.choice("include", "ignore", "fail"); policy != "include" && !inputOf(l.pipeline.Sources[f.Source]).oneTable() {
 		f.OnNewTable = policy
 	}
 }
 
-// Admitting returns the flow less the source's tables that a test turns down. Nil admits all.
-func (f Flow) Admitting(admits func(source record.Name) bool) Flow {
-	f.admits = admits
-	return f
+func (l *loader) readOnTableError(f *spec.Flow, v value) {
+	if f.Suspend = v.choice("stop", "suspend") == "suspend"; f.Suspend && l.pipeline.Sources[f.Source].Feed() != nil {
+		v.refuse("needs a database, of which a table can be copied again", "remove it; a feed has on_bad_record: quarantine")
+	}
 }

@@ -3,18 +3,14 @@ package config
 import (
 	"cmp"
 	"time"
+
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 const defaultSessionTimeout = 15 * time.Second
 
-// ScaleOut lets several daemons share the partitions of a Kafka source.
-type ScaleOut struct {
-	PartitionedBy  []string      // the columns whose values decide a message's partition; nil where that is not known
-	SessionTimeout time.Duration // the silence after which a daemon loses its partitions
-}
-
 // readScaleOut reads true, false or a mapping.
-func (l *loader) readScaleOut(v value) *ScaleOut {
+func (l *loader) readScaleOut(v value) *spec.ScaleOut {
 	if !v.given() || v.node.kind == scalarNode && !v.boolean(false) {
 		return nil
 	}
@@ -22,7 +18,7 @@ func (l *loader) readScaleOut(v value) *ScaleOut {
 		l.report(v.line, "scale_out needs checkpoints, through which a partition's state follows it to another daemon",
 			"add them at the top of the file, in a place that all the daemons reach, as in checkpoints: s3://bucket/varve")
 	}
-	o := &ScaleOut{SessionTimeout: defaultSessionTimeout}
+	o := &spec.ScaleOut{SessionTimeout: defaultSessionTimeout}
 	if v.node.kind != scalarNode {
 		s := v.section()
 		defer s.finish()

@@ -122,7 +122,7 @@ func (s spot) describeMapping() schema {
 	}
 	var types []string
 	var cases []schema
-	for _, word := range append(regexp.MustCompile(`\w+`).FindAllString(refusal, -1), "postgresql", "memory") { // which it does not advertise
+	for _, word := range append(regexp.MustCompile(`\w+`).FindAllString(refusal, -1), "postgresql", "memory", "custom") { // which it does not advertise
 		given := &node{kind: scalarNode, text: word}
 		if complaints, _ := s.under("type", nil).try(given); complaints == "" && !slices.Contains(types, word) {
 			given.line, types = 0, append(types, word)

@@ -1,24 +1,22 @@
 package config
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
-// maxIdentifier is the most bytes that PostgreSQL keeps of a name.
-const maxIdentifier = 63
-
 func (l *loader) readSources(sources value) {
-	l.pipeline.Sources = map[string]Source{}
+	l.pipeline.Sources = map[string]spec.Source{}
 	var earlier []string
 	for _, v := range sources.named() {
 		source := l.readSource(v.section())
 		for _, other := range earlier {
-			if shared := source.shares(l.pipeline.Sources[other]); shared != "" {
+			if shared := sharedBy(source, l.pipeline.Sources[other]); shared != "" {
 				l.report(v.line, fmt.Sprintf("sources %s and %s have the same %s", other, v.key, shared), "give each its own slot and publication")
 			}
 		}
@@ -27,7 +25,7 @@ func (l *loader) readSources(sources value) {
 }
 
 // readSource has one case for each type of source.
-func (l *loader) readSource(s *section) (source Source) {
+func (l *loader) readSource(s *section) (source spec.Source) {
 	kind := s.require("type", "postgres")
 	switch text, ok := kind.text(); strings.ToLower(text) {
 	case "postgres", "postgresql":
@@ -38,6 +36,8 @@ func (l *loader) readSource(s *section) (source Source) {
 		source.File = l.readFile(s)
 	case "kafka":
 		source.Kafka = l.readKafka(s)
+	case "custom":
+		source.Custom = &spec.CustomSource{IsFeed: s.get("kind").choice("database", "feed") == "feed"}
 	default:
 		if ok {
 			kind.refuse("is an unknown type", "use postgres, mysql, mariadb, kafka or file")
@@ -48,10 +48,10 @@ func (l *loader) readSource(s *section) (source Source) {
 	return source
 }
 
-func (l *loader) readPostgres(s *section) *PostgresSource {
+func (l *loader) readPostgres(s *section) *spec.PostgresSource {
 	address, _ := s.require("url", "${DATABASE_URL}").text()
 	nan := s.get("decimal_nan")
-	return &PostgresSource{
+	return &spec.PostgresSource{
 		URL:               address,
 		Slot:              l.readSlot(s.get("slot")),
 		Publication:       l.readPublication(s.get("publication")),
@@ -69,7 +69,7 @@ func (l *loader) readSlot(v value) string {
 		return l.ownName()
 	}
 	slot, ok := v.text()
-	if ok && (len(slot) > maxIdentifier || !regexp.MustCompile(`^[a-z0-9_]+$`).MatchString(slot)) {
+	if ok && (len(slot) > spec.MaxIdentifier || !regexp.MustCompile(`^[a-z0-9_]+$`).MatchString(slot)) {
 		v.refuse("cannot be the name of a slot", "use up to 63 lower-case letters, digits and underscores")
 	}
 	return slot
@@ -80,7 +80,7 @@ func (l *loader) readPublication(v value) string {
 		return l.ownName()
 	}
 	publication, _ := v.text()
-	if len(publication) > maxIdentifier || strings.ContainsFunc(publication, unicode.IsControl) {
+	if len(publication) > spec.MaxIdentifier || strings.ContainsFunc(publication, unicode.IsControl) {
 		v.refuse("cannot be the name of a publication", "use up to 63 bytes, and no control characters")
 	}
 	return publication
@@ -93,23 +93,11 @@ func (l *loader) ownName() string {
 	if !l.named {
 		l.report(1, "the file has no name", "add one that no other pipeline on the server has, as in name: shop")
 	}
-	return OwnName(l.pipeline.Name)
+	return spec.OwnName(l.pipeline.Name)
 }
 
-// OwnName returns the default name of what a pipeline makes or claims in a source:
-// its slot, publication, lock or consumer group.
-func OwnName(name string) string {
-	own := "varve_" + regexp.MustCompile(`[^a-z0-9_]`).ReplaceAllString(strings.ToLower(name), "_")
-	if len(own) <= maxIdentifier && !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
-		return own
-	}
-	digest := sha256.Sum256([]byte(name))
-	suffix := fmt.Sprintf("_%x", digest[:4])
-	return own[:min(len(own), maxIdentifier-len(suffix))] + suffix
-}
-
-// shares names what two sources would both claim, as far as their URLs show it.
-func (s Source) shares(other Source) string {
+// sharedBy names what two sources would both claim, as far as their URLs show it.
+func sharedBy(s, other spec.Source) string {
 	a, b := s.Postgres, other.Postgres
 	switch {
 	case a == nil || b == nil || a.URL == "":

@@ -1,15 +1,11 @@
 package config
 
-// SQLTarget is a target of type postgres, mysql or sqlite.
-type SQLTarget struct {
-	Type    string // postgres, mysql or sqlite, however the file spells it
-	URL     string // of a server; may hold a password
-	Path    string // of a SQLite file
-	TempDir string // where a large batch waits: the state folder
-}
+import (
+	"github.com/varve-cdc/varve/internal/spec"
+)
 
-func readSQLTarget(s *section, kind string) *SQLTarget {
-	target := &SQLTarget{Type: kind, TempDir: s.loader.pipeline.State}
+func readSQLTarget(s *section, kind string) *spec.SQLTarget {
+	target := &spec.SQLTarget{Type: kind, TempDir: s.loader.pipeline.State}
 	switch kind {
 	case "sqlite":
 		target.Path = s.require("path", "./history.db").folder("")

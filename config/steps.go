@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/steps"
 )
 
@@ -18,7 +19,7 @@ const (
 	mostWindows = 1000
 )
 
-func (l *loader) readStep(stream *Stream, v value) (step Step) {
+func (l *loader) readStep(stream *spec.Stream, v value) (step steps.Step) {
 	v.key = "a step"
 	s := v.section()
 	defer s.finish()
@@ -120,7 +121,7 @@ func readAggregate(s *section) steps.Aggregate {
 }
 
 // readJoin makes a stream of the other side, unless that is a flow.
-func (l *loader) readJoin(stream *Stream, s *section) steps.Join {
+func (l *loader) readJoin(stream *spec.Stream, s *section) steps.Join {
 	with := s.require("with", "clicks")
 	j := steps.Join{
 		With: l.upstreamIn(with), Keys: sequence(s.require("keys", "[id]").someItems()), WithKeys: sequence(s.get("with_keys").someItems()),
@@ -134,7 +135,7 @@ func (l *loader) readJoin(stream *Stream, s *section) steps.Join {
 	if j.With != "" || !with.given() {
 		return j
 	}
-	other := Stream{Input: Flow{Trigger: stream.Input.Trigger}, OutputMode: steps.Update}
+	other := spec.Stream{Input: spec.Flow{Trigger: stream.Input.Trigger}, OutputMode: steps.Update}
 	if !l.readSelection(&other.Input, with, value{}) {
 		return j
 	}

@@ -8,67 +8,10 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/record"
 )
-
-// These describe what a stream does to its rows.
-type (
-	// Step is an entry under steps.
-	Step = steps.Step
-	// Watermark says how far event time has come.
-	Watermark = steps.Watermark
-)
-
-// Stream is an entry under flows that has steps, reads another flow, or writes without Auto CDC.
-// A flow that another one reads, and a source that is joined, are streams too, with no destination.
-type Stream struct {
-	Name string
-
-	// Input has the source, the selection and keys of its tables, the trigger and on_bad_record.
-	Input    Flow
-	Upstream string // a stream, in place of the source
-
-	Watermark  *Watermark
-	Steps      []Step
-	OutputMode string // append, update or complete
-
-	AutoCDC  *AutoCDC // unless nil, it follows the steps
-	Into     []Destination
-	LateInto *Destination
-}
-
-// Destination is an entry of into.
-type Destination struct {
-	// Writer is the flow's name, with an ending for each destination after the first.
-	Writer string
-	Target string
-	Table  record.Name // a part that is empty is taken from the stream; a topic is a table
-}
-
-// Table returns the name that a stream's rows have where into gives none: main.<flow>, or
-// where Auto CDC keeps one table of a database, that table's.
-func (s Stream) Table() record.Name {
-	if named := s.Input.Named(); s.AutoCDC != nil && len(named) == 1 {
-		return named[0]
-	}
-	return plainTable(s.Name)
-}
-
-// Writer returns the flow that keeps a stream's rows in a destination's table.
-func (s Stream) Writer(d Destination) Flow {
-	f := Flow{Name: d.Writer, Source: s.Name, From: []Pattern{everything()}, Target: d.Target, Into: d.Table, AutoCDC: AutoCDC{StoredAsSCDType: 1}}
-	if f.Into = f.Destination(s.Table()); s.AutoCDC != nil {
-		f.AutoCDC = *s.AutoCDC
-	}
-	return f
-}
-
-// Declared returns the name under flows that a flow or a stream comes from.
-func Declared(name string) string {
-	name, _, _ = strings.Cut(name, "+")
-	return name
-}
 
 // isStream tells a stream from Auto CDC of a source's tables as they are.
 func (l *loader) isStream(s *section) bool {
@@ -94,7 +37,7 @@ func (l *loader) upstreamIn(v value) string {
 func (l *loader) readStream(s *section) {
 	defer s.finish()
 	from := s.require("from", "db.public.orders")
-	stream := Stream{Name: s.key, Upstream: l.upstreamIn(from), Input: Flow{Name: s.key, Trigger: s.get("trigger").trigger()}}
+	stream := spec.Stream{Name: s.key, Upstream: l.upstreamIn(from), Input: spec.Flow{Name: s.key, Trigger: s.get("trigger").trigger()}}
 	l.lines[s.key] = from.line
 	if stream.Upstream == "" {
 		l.readSelection(&stream.Input, from, s.get("exclude"))
@@ -109,7 +52,7 @@ func (l *loader) readStream(s *section) {
 	if autoCDC.given() {
 		options := readAutoCDC(autoCDC.section(), unknownInput, 2)
 		options.StoredAsSCDType, stream.AutoCDC = cmp.Or(options.StoredAsSCDType, 2), &options
-		if source.File != nil && source.input() != plainFeed && stream.Input.AutoCDC.Keys == nil {
+		if source.File != nil && inputOf(source) != plainFeed && stream.Input.AutoCDC.Keys == nil {
 			stream.Input.AutoCDC.Keys = options.Keys
 		}
 	}
@@ -124,8 +67,8 @@ func (l *loader) readStream(s *section) {
 			v.refuse("needs a target to set bad records aside in", "give the flow an into")
 		}
 	}
-	copies := stream.Steps == nil && stream.Upstream == "" && !autoCDC.given() && source.input() != plainFeed && source.input() != unknownInput
-	if copies && slices.ContainsFunc(stream.Into, func(d Destination) bool { return l.pipeline.Targets[d.Target].KeepsRows() }) {
+	copies := stream.Steps == nil && stream.Upstream == "" && !autoCDC.given() && inputOf(source) != plainFeed && inputOf(source) != unknownInput
+	if copies && slices.ContainsFunc(stream.Into, func(d spec.Destination) bool { return l.pipeline.Targets[d.Target].KeepsRows() }) {
 		s.require("auto_cdc", "{}")
 	}
 	for _, d := range stream.Into {
@@ -140,7 +83,7 @@ func (l *loader) readStream(s *section) {
 	l.pipeline.Streams = append(l.pipeline.Streams, stream)
 }
 
-func (l *loader) readDestinations(flow string, into value, autoCDC bool) (all []Destination) {
+func (l *loader) readDestinations(flow string, into value, autoCDC bool) (all []spec.Destination) {
 	for i, v := range into.someItems() {
 		d, ok := l.readDestination(flow, v)
 		if i > 0 {
@@ -151,7 +94,7 @@ func (l *loader) readDestinations(flow string, into value, autoCDC bool) (all []
 		case autoCDC && !l.pipeline.Targets[d.Target].KeepsRows():
 			v.refuse("cannot be a target of Auto CDC: it only appends, and cannot change or remove the rows that it has written",
 				"use "+rowTargets+"; or remove auto_cdc, to publish the changes themselves")
-		case slices.ContainsFunc(all, func(other Destination) bool { return other.Target == d.Target && other.Table == d.Table }):
+		case slices.ContainsFunc(all, func(other spec.Destination) bool { return other.Target == d.Target && other.Table == d.Table }):
 			v.refuse("is in the list twice", "remove one of them")
 		default:
 			all = append(all, d)
@@ -160,7 +103,7 @@ func (l *loader) readDestinations(flow string, into value, autoCDC bool) (all []
 	return all
 }
 
-func (l *loader) readDestination(writer string, v value) (d Destination, ok bool) {
+func (l *loader) readDestination(writer string, v value) (d spec.Destination, ok bool) {
 	parts, ok := v.dottedName()
 	if !ok {
 		return d, false
@@ -171,7 +114,7 @@ func (l *loader) readDestination(writer string, v value) (d Destination, ok bool
 		if topic != "" && !isTopicName(topic) {
 			v.refuse("does not end in the name of a topic", "use letters, digits, dots, dashes and underscores")
 		}
-		return Destination{Writer: writer, Target: names[0], Table: record.Name{Table: topic}}, true
+		return spec.Destination{Writer: writer, Target: names[0], Table: record.Name{Table: topic}}, true
 	}
 	if !ok || len(names) > 3 {
 		v.refuse("is not target, target.namespace or target.namespace.table", "write it as lake or lake.shop, with no wildcard")
@@ -181,18 +124,18 @@ func (l *loader) readDestination(writer string, v value) (d Destination, ok bool
 	if _, ok = l.pipeline.Targets[names[0]]; !ok {
 		v.refuse("does not begin with the name of a target", oneOf(l.pipeline.Targets, "targets"))
 	}
-	return Destination{Writer: writer, Target: names[0], Table: record.Name{Namespace: names[1], Table: names[2]}}, ok
+	return spec.Destination{Writer: writer, Target: names[0], Table: record.Name{Namespace: names[1], Table: names[2]}}, ok
 }
 
 const defaultIdleTimeout = time.Minute
 
-func (l *loader) readWatermark(v value, flow string) (*Watermark, *Destination) {
+func (l *loader) readWatermark(v value, flow string) (*steps.Watermark, *spec.Destination) {
 	if !v.given() {
 		return nil, nil
 	}
 	s := v.section()
 	defer s.finish()
-	w := &Watermark{Column: s.require("column", "at").nameOrExpression(), Delay: s.get("delay").duration(0), IdleTimeout: defaultIdleTimeout}
+	w := &steps.Watermark{Column: s.require("column", "at").nameOrExpression(), Delay: s.get("delay").duration(0), IdleTimeout: defaultIdleTimeout}
 	if idle := s.get("idle_timeout"); idle.given() && strings.EqualFold(idle.node.text, "never") {
 		w.IdleTimeout = 0
 	} else if idle.given() {
@@ -237,10 +180,10 @@ func (l *loader) linkStreams() {
 		if done[name] {
 			return
 		}
-		s := Stream{Name: name, OutputMode: steps.Update}
-		if at := slices.IndexFunc(declared, func(s Stream) bool { return s.Name == name }); at >= 0 {
+		s := spec.Stream{Name: name, OutputMode: steps.Update}
+		if at := slices.IndexFunc(declared, func(s spec.Stream) bool { return s.Name == name }); at >= 0 {
 			s = declared[at]
-		} else if at := slices.IndexFunc(l.pipeline.Flows, func(f Flow) bool { return f.Name == name }); at >= 0 {
+		} else if at := slices.IndexFunc(l.pipeline.Flows, func(f spec.Flow) bool { return f.Name == name }); at >= 0 {
 			s.Input = l.pipeline.Flows[at]
 		}
 		for _, other := range s.Reads() {
@@ -254,17 +197,4 @@ func (l *loader) linkStreams() {
 	for name, line := range l.unread {
 		l.report(line, name+" has no into", "add it, as in into: lake; only a flow that another one reads may go without")
 	}
-}
-
-// Reads returns the streams that a stream reads.
-func (s Stream) Reads() (names []string) {
-	if s.Upstream != "" {
-		names = append(names, s.Upstream)
-	}
-	for _, step := range s.Steps {
-		if step.Join != nil && step.Join.With != "" {
-			names = append(names, step.Join.With)
-		}
-	}
-	return names
 }

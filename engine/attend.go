@@ -5,9 +5,9 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -53,7 +53,7 @@ func (r *runner) persevere(ctx context.Context) error {
 }
 
 // following returns the flow without its suspended tables.
-func (r *runner) following() config.Flow {
+func (r *runner) following() spec.Flow {
 	var names []record.Name
 	for _, gap := range r.suspended {
 		if r.flow.Suspend && !r.asked.resyncs(gap.Table) {
@@ -79,7 +79,7 @@ func (r *runner) markForCopy(committed []autocdc.Committed) {
 
 // followed returns a function that lists the source's tables which a flow has met. Where
 // the target cannot be read it lists none, and the source's own complaint stands.
-func followed(p *config.Pipeline, flow config.Flow) func(context.Context) []record.Name {
+func followed(p *spec.Pipeline, flow spec.Flow) func(context.Context) []record.Name {
 	var names []record.Name
 	return func(ctx context.Context) []record.Name {
 		if names != nil || !p.Targets[flow.Target].KeepsRows() || flow.Target == "" {

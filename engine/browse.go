@@ -10,24 +10,24 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/web"
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
 
 // browser reads tables for the API, as the commands do: through connections of its own, and never the flows'.
-type browser struct{ pipeline *config.Pipeline }
+type browser struct{ pipeline *spec.Pipeline }
 
 func (b browser) List(ctx context.Context) (tables []web.Listed, unread []error) {
 	for _, name := range slices.Sorted(maps.Keys(b.pipeline.Targets)) {
 		one := *b.pipeline
-		one.Targets = map[string]config.Target{name: one.Targets[name]}
+		one.Targets = map[string]spec.Target{name: one.Targets[name]}
 		err := eachTarget(&one, nil, func(_ string, target merge.Target) error {
 			return eachTable(ctx, target, func(stored merge.Stored, through record.Stamp) {
 				tables = append(tables, listed(name, stored, through))
@@ -42,7 +42,7 @@ func (b browser) List(ctx context.Context) (tables []web.Listed, unread []error)
 
 func listed(target string, stored merge.Stored, through record.Stamp) web.Listed {
 	return web.Listed{
-		ID: ident.Join(target, stored.Name.Namespace, stored.Name.Table), Name: stored.Name.String(), Target: target, Flow: config.Declared(stored.Flow),
+		ID: ident.Join(target, stored.Name.Namespace, stored.Name.Table), Name: stored.Name.String(), Target: target, Flow: spec.Declared(stored.Flow),
 		Kind: kindOf(stored), CompleteThrough: timeOf(through), MetadataLocation: stored.Location,
 	}
 }

@@ -4,70 +4,63 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	neturl "net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
 
-type (
-	// Report is what was found about a source.
-	Report = capture.Report
-	// Finding is one thing that is wrong or worth knowing.
-	Finding = capture.Finding
-)
-
-// The severities of a finding.
-const (
-	Warning = capture.Warning
-	Problem = capture.Problem
-)
+// CheckReport is what Check found.
+type CheckReport struct {
+	Graph []string // a line for each flow, in the order in which they are fed
+	Flows []FlowReport
+}
 
 // FlowReport is what Check found about one flow: its source, options, target and state folder.
 type FlowReport struct {
 	Flow string
-	Report
+	capture.Report
 }
 
 // Check looks at all that a pipeline needs in order to run, and changes nothing.
-func Check(ctx context.Context, p *config.Pipeline) ([]FlowReport, error) {
+func Check(ctx context.Context, pipeline *config.Pipeline) (report CheckReport, _ error) {
+	p := spec.Of(pipeline)
 	if _, err := pickJobs(p, nil); err != nil {
-		return nil, err
+		return CheckReport{}, err
 	}
-	var reports []FlowReport
 	for _, flow := range p.Flows {
-		report, err := checkFlow(ctx, p, flow)
+		found, err := checkFlow(ctx, p, flow)
 		if err != nil {
-			return nil, inFlow(flow, err)
+			return CheckReport{}, inFlow(flow, err)
 		}
-		reports = append(reports, FlowReport{Flow: flow.Name, Report: report})
+		report.Flows = append(report.Flows, FlowReport{Flow: flow.Name, Report: found})
 	}
 	for _, j := range jobsOf(p) {
+		report.Graph = append(report.Graph, j.lines()...)
 		if len(j.streams) > 0 {
 			found, err := j.checkStreams(ctx)
-			if reports = append(reports, found...); err != nil {
-				return nil, inJob(j, err)
+			if report.Flows = append(report.Flows, found...); err != nil {
+				return CheckReport{}, inJob(j, err)
 			}
 		}
 	}
-	return reports, nil
+	return report, nil
 }
 
-func checkFlow(ctx context.Context, p *config.Pipeline, flow config.Flow) (Report, error) {
+func checkFlow(ctx context.Context, p *spec.Pipeline, flow spec.Flow) (capture.Report, error) {
 	source, err := openSource(p, flow, loggerOrSilence(nil))
 	if err != nil {
-		return Report{}, err
+		return capture.Report{}, err
 	}
 	report, err := source.Check(ctx, selection(p, flow))
 	if err != nil {
-		return Report{}, err
+		return capture.Report{}, err
 	}
 	if masked, err := flowGuard(p, flow, loggerOrSilence(nil)).tables(report.Tables); err != nil {
 		report.Findings = append(report.Findings, problem(err))
@@ -76,7 +69,7 @@ func checkFlow(ctx context.Context, p *config.Pipeline, flow config.Flow) (Repor
 	}
 	target, err := openTarget(p.Targets[flow.Target], loggerOrSilence(nil))
 	if err != nil {
-		return Report{}, err
+		return capture.Report{}, err
 	}
 	defer target.Close()
 
@@ -105,7 +98,7 @@ func checkFlow(ctx context.Context, p *config.Pipeline, flow config.Flow) (Repor
 }
 
 // surveyTarget finds what a flow has committed, without becoming its writer.
-func surveyTarget(ctx context.Context, target merge.Target, p *config.Pipeline, flow config.Flow) (*record.Checkpoint, []autocdc.Committed, error) {
+func surveyTarget(ctx context.Context, target merge.Target, p *spec.Pipeline, flow spec.Flow) (*record.Checkpoint, []autocdc.Committed, error) {
 	flows, err := target.Flows(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -146,27 +139,10 @@ func checkWritable(folder string) error {
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// Inspect looks at all the tables of the database at a URL, as a pipeline of the
-// given name would, and returns the type of source that it is.
-func Inspect(ctx context.Context, url, name string) (kind string, report Report, err error) {
-	kind, source, err := sourceAt(url, name)
-	if err != nil {
-		return "", Report{}, err
-	}
-	var database string // on MySQL a namespace is a database, and the server has others
-	if u, err := neturl.Parse(url); err == nil && kind != "postgres" {
-		database = strings.TrimPrefix(u.Path, "/")
-	}
-	report, err = source.Check(ctx, capture.Selection{
-		Match: func(name record.Name) bool { return database == "" || name.Namespace == database },
-		Keys:  func(record.Name) []string { return nil },
-	})
-	return kind, report, err
-}
-
 // Drop removes what a pipeline created in its sources, and says what that was.
 // The target's tables stay.
-func Drop(ctx context.Context, p *config.Pipeline) (removed []string, err error) {
+func Drop(ctx context.Context, pipeline *config.Pipeline) (removed []string, err error) {
+	p := spec.Of(pipeline)
 	for _, j := range jobsOf(p) {
 		for _, name := range j.sources() {
 			source, err := j.openSource(name, loggerOrSilence(nil))

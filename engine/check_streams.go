@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/dataflow"
+	"github.com/varve-cdc/varve/internal/publish/kafka"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/targets/kafka"
 )
 
 // checkStreams looks at the sources of a job's streams, compiles their steps, and tries their targets.
@@ -18,7 +19,7 @@ func (j *job) checkStreams(ctx context.Context) (reports []FlowReport, err error
 	silence := loggerOrSilence(nil)
 	g := j.graph(nil, nil, silence)
 	g.Checks = true
-	found := map[string]Report{}
+	found := map[string]capture.Report{}
 	for i, input := range g.Inputs {
 		source, err := j.openSource(input.Name, silence)
 		if err != nil {
@@ -34,7 +35,7 @@ func (j *job) checkStreams(ctx context.Context) (reports []FlowReport, err error
 		_, err = g.Columns(ctx)
 	}
 	for _, s := range j.streams {
-		if err == nil && !j.relays(s) && slices.ContainsFunc(s.Into, func(d config.Destination) bool { return j.pipeline.Targets[d.Target].KeepsRows() }) {
+		if err == nil && !j.relays(s) && slices.ContainsFunc(s.Into, func(d spec.Destination) bool { return j.pipeline.Targets[d.Target].KeepsRows() }) {
 			_, err = formOf(s, traits[s.Name])
 		}
 	}
@@ -44,7 +45,7 @@ func (j *job) checkStreams(ctx context.Context) (reports []FlowReport, err error
 	for _, s := range j.streams {
 		report, source := found[s.Input.Source], s.Input.Source
 		report.Tables = slices.DeleteFunc(slices.Clone(report.Tables), func(table *record.Schema) bool { return !s.Input.Selects(table.Name) })
-		found[source] = Report{Server: report.Server, Tables: found[source].Tables} // the rest is said once
+		found[source] = capture.Report{Server: report.Server, Tables: found[source].Tables} // the rest is said once
 		destinations := slices.Clone(s.Into)
 		if s.LateInto != nil {
 			destinations = append(destinations, *s.LateInto)
@@ -56,27 +57,27 @@ func (j *job) checkStreams(ctx context.Context) (reports []FlowReport, err error
 			report.Findings = append(report.Findings, problem(err))
 		}
 		if s.Into != nil || report.Findings != nil {
-			reports = append(reports, FlowReport{Flow: config.Declared(s.Name), Report: report})
+			reports = append(reports, FlowReport{Flow: spec.Declared(s.Name), Report: report})
 		}
 	}
 	return reports, nil
 }
 
-func (j *job) checkDestination(ctx context.Context, s config.Stream, d config.Destination, g *dataflow.Graph) (findings []Finding) {
+func (j *job) checkDestination(ctx context.Context, s spec.Stream, d spec.Destination, g *dataflow.Graph) (findings []capture.Finding) {
 	if err := checkTarget(ctx, j.pipeline, s.Writer(d), s.Table()); err != nil {
 		findings = append(findings, problem(err))
 	}
 	writer := s.Writer(d)
 	writer.Trigger = g.Trigger
-	findings = append(findings, checkIceberg(j.pipeline, writer, Report{})...)
+	findings = append(findings, checkIceberg(j.pipeline, writer, capture.Report{})...)
 	if g.Trigger != s.Input.Trigger && d.Writer == s.Name {
-		findings = append(findings, Finding{Severity: Warning, Fix: "give them one trigger",
+		findings = append(findings, capture.Finding{Severity: capture.Warning, Fix: "give them one trigger",
 			Message: fmt.Sprintf("the flows %s run together, so all have the shortest of their triggers", strings.Join(j.names(), ", "))})
 	}
 	return findings
 }
 
-func checkTarget(ctx context.Context, p *config.Pipeline, flow config.Flow, table record.Name) error {
+func checkTarget(ctx context.Context, p *spec.Pipeline, flow spec.Flow, table record.Name) error {
 	if c := p.Targets[flow.Target].Kafka; c != nil {
 		options, err := kafkaOptions(c)
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/record"
 )
@@ -31,7 +32,8 @@ type DiffOptions struct {
 // follow, with a removed row's old values and any other's new ones. The last
 // column, old, is a JSON object of the old values that a change replaced. Those
 // two get underscores in front where a data column has their name.
-func Diff(ctx context.Context, p *config.Pipeline, options DiffOptions, out RowWriter) error {
+func Diff(ctx context.Context, pipeline *config.Pipeline, options DiffOptions, out RowWriter) error {
+	p := spec.Of(pipeline)
 	if options.From == "" {
 		return fault.Usage("diff needs --from\n  fix: give the earlier instant, as in --from \"1h ago\"")
 	}

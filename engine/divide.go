@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/record"
 )
@@ -48,7 +48,7 @@ type spread struct {
 	updating bool
 	round    int
 
-	watermark *config.Watermark // unless its column has been lost
+	watermark *steps.Watermark // unless its column has been lost
 }
 
 // holds reports whether the rows that agree in some columns are in one partition.
@@ -75,13 +75,13 @@ func (j *job) divide() (*division, error) {
 	}
 	p := *j.pipeline
 	p.Sources, p.Targets = maps.Clone(p.Sources), maps.Clone(p.Targets)
-	p.Targets[shuffleTarget] = config.Target{Kafka: &config.KafkaTarget{KafkaCluster: source.KafkaCluster, Name: source.Group, Delivery: "exactly-once"}}
+	p.Targets[shuffleTarget] = spec.Target{Kafka: &spec.KafkaTarget{KafkaCluster: source.KafkaCluster, Name: source.Group, Delivery: "exactly-once"}}
 	d := &division{whole: j, job: &job{pipeline: &p, flows: j.flows}, source: name, keyed: len(j.flows) > 0, routes: map[string][]string{}, rounds: 1}
 	first := spread{by: source.ScaleOut.PartitionedBy, ownKey: true, updating: source.Enveloped()}
 	for _, f := range j.flows {
 		for _, o := range append(slices.Collect(maps.Values(f.Tables)), f.AutoCDC) {
 			if err := checkShared(o, first); err != nil {
-				return nil, fault.Usage("flow %s %w", config.Declared(f.Name), err)
+				return nil, fault.Usage("flow %s %w", spec.Declared(f.Name), err)
 			}
 		}
 	}
@@ -89,7 +89,7 @@ func (j *job) divide() (*division, error) {
 	for _, s := range j.streams {
 		var err error
 		if spreads[s.Name], err = d.addStream(s, spreads[s.Upstream]); err != nil {
-			return nil, fault.Usage("flow %s %w", config.Declared(s.Name), err)
+			return nil, fault.Usage("flow %s %w", spec.Declared(s.Name), err)
 		}
 	}
 	if len(j.streams) > 0 && source.Format == "json" && source.Columns == nil {
@@ -99,7 +99,7 @@ func (j *job) divide() (*division, error) {
 }
 
 // checkShared refuses Auto CDC whose keys could be in more than one partition.
-func checkShared(o config.AutoCDC, rows spread) error {
+func checkShared(o spec.AutoCDC, rows spread) error {
 	switch {
 	case o.ApplyAsTruncates != "":
 		return fmt.Errorf("has apply_as_truncates, and a truncate concerns every partition\n  fix: remove it, or scale_out")
@@ -112,7 +112,7 @@ func checkShared(o config.AutoCDC, rows spread) error {
 	return nil
 }
 
-func (d *division) addStream(s config.Stream, rows spread) (_ spread, err error) {
+func (d *division) addStream(s spec.Stream, rows spread) (_ spread, err error) {
 	if s.Upstream == "" && rows.updating {
 		if d.keyed = true; s.Input.Source == d.source {
 			err = checkShared(s.Input.AutoCDC, rows)
@@ -147,7 +147,7 @@ func (d *division) addStream(s config.Stream, rows spread) (_ spread, err error)
 }
 
 // gather sees to it that the first of some steps has all the rows of each of its keys.
-func (d *division) gather(s *config.Stream, rows *spread, rest []config.Step) error {
+func (d *division) gather(s *spec.Stream, rows *spread, rest []steps.Step) error {
 	var texts []string
 	switch step := rest[0]; {
 	case step.Join != nil || step.Transform != "":
@@ -177,13 +177,13 @@ func (d *division) gather(s *config.Stream, rows *spread, rest []config.Step) er
 	return nil
 }
 
-func needsTime(step config.Step) bool {
+func needsTime(step steps.Step) bool {
 	a, d := step.Aggregate, step.Dedupe
 	return a != nil && a.Size+a.Gap+a.Preceding > 0 || d != nil && d.WithinWatermark
 }
 
 // cut ends a stream's steps so far in a topic, and has it go on from there.
-func (d *division) cut(s *config.Stream, rows *spread, by []string) {
+func (d *division) cut(s *spec.Stream, rows *spread, by []string) {
 	p, number := d.job.pipeline, 1
 	for slices.ContainsFunc(d.cuts, func(c cut) bool { return c.source == s.Name+"+"+strconv.Itoa(number) }) {
 		number++
@@ -193,27 +193,27 @@ func (d *division) cut(s *config.Stream, rows *spread, by []string) {
 	d.cuts, d.routes[c.topic], d.rounds = append(d.cuts, c), by, max(d.rounds, c.round+1)
 
 	before := *s
-	before.Name, before.AutoCDC, before.Into = name, nil, []config.Destination{{Writer: name, Target: shuffleTarget, Table: record.Name{Table: c.topic}}}
+	before.Name, before.AutoCDC, before.Into = name, nil, []spec.Destination{{Writer: name, Target: shuffleTarget, Table: record.Name{Table: c.topic}}}
 	if before.Steps == nil {
-		before.Steps = []config.Step{{Where: "TRUE"}} // or it would relay its input, without the rows that are replaced
+		before.Steps = []steps.Step{{Where: "TRUE"}} // or it would relay its input, without the rows that are replaced
 	}
 	if before.OutputMode == steps.Complete {
 		before.OutputMode = steps.Update
 	}
 	if late := s.LateInto; late != nil {
-		before.LateInto = &config.Destination{Writer: name + "+late", Target: late.Target, Table: record.Name{Namespace: late.Table.Namespace, Table: fmt.Sprint(late.Table.Table, "_", number)}}
+		before.LateInto = &spec.Destination{Writer: name + "+late", Target: late.Target, Table: record.Name{Namespace: late.Table.Namespace, Table: fmt.Sprint(late.Table.Table, "_", number)}}
 	}
 	d.job.streams = append(d.job.streams, before)
 
 	// Of this source, only the kind of its rows is read from here.
-	p.Sources[name] = config.Source{Kafka: &config.KafkaSource{Feed: config.Feed{Format: map[bool]string{false: "json", true: "debezium-json"}[rows.updating]}}}
+	p.Sources[name] = spec.Source{Kafka: &spec.KafkaSource{Feed: spec.Feed{Format: map[bool]string{false: "json", true: "debezium-json"}[rows.updating]}}}
 	for i := range s.Into { // the table keeps the name that the first input gave it
 		if p.Targets[s.Into[i].Target].KeepsRows() {
 			s.Into = slices.Clone(s.Into)
 			s.Into[i].Table = s.Writer(s.Into[i]).Into
 		}
 	}
-	s.Input = config.Flow{Name: s.Name, Source: name, From: s.Writer(config.Destination{}).From, Trigger: s.Input.Trigger, Quarantine: s.Input.Quarantine}
+	s.Input = spec.Flow{Name: s.Name, Source: name, From: s.Writer(spec.Destination{}).From, Trigger: s.Input.Trigger, Quarantine: s.Input.Quarantine}
 	if s.Upstream, s.Steps, s.Watermark = "", nil, nil; rows.watermark == nil {
 		s.LateInto = nil
 	} else {
@@ -224,7 +224,7 @@ func (d *division) cut(s *config.Stream, rows *spread, by []string) {
 }
 
 // after returns what a step leaves of what is known.
-func (s spread) after(step config.Step, mode string) spread {
+func (s spread) after(step steps.Step, mode string) spread {
 	keeps := func(string) bool { return true }
 	switch {
 	case step.Select != nil:

@@ -12,9 +12,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -22,7 +22,7 @@ import (
 // A flow's erasures are the rows of an ordinary table, which is both their record and what keeps
 // them from being undone. It is written as if by a flow of its own, so that it outlasts a
 // full refresh, and so that the progress table says whether there is one.
-func erasuresWriter(flow config.Flow) string { return flow.Name + "+erasures" }
+func erasuresWriter(flow spec.Flow) string { return flow.Name + "+erasures" }
 
 // The actions in that table.
 const (
@@ -61,7 +61,7 @@ func (e erasure) row(at record.Stamp) record.Row {
 }
 
 // recordErasure adds a row. The first one makes the table, beside the one that it is about.
-func recordErasure(ctx context.Context, target merge.Target, flow config.Flow, e erasure) error {
+func recordErasure(ctx context.Context, target merge.Target, flow spec.Flow, e erasure) error {
 	writer, err := target.Acquire(ctx, erasuresWriter(flow))
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ func recordErasure(ctx context.Context, target merge.Target, flow config.Flow, e
 	return batch.Commit(ctx, merge.Progress{Flow: erasuresWriter(flow), Checkpoint: at, Tables: []record.Name{name}}, nil)
 }
 
-func readErasures(ctx context.Context, target merge.Target, flow config.Flow) (all []erasure, _ error) {
+func readErasures(ctx context.Context, target merge.Target, flow spec.Flow) (all []erasure, _ error) {
 	flows, err := target.Flows(ctx)
 	at := slices.IndexFunc(flows, func(p merge.Progress) bool { return p.Flow == erasuresWriter(flow) && len(p.Tables) > 0 })
 	if err != nil || at < 0 {
@@ -113,7 +113,7 @@ func readErasures(ctx context.Context, target merge.Target, flow config.Flow) (a
 }
 
 // forgottenIn returns what a flow keeps out of its tables, by their names in the target.
-func forgottenIn(ctx context.Context, target merge.Target, flow config.Flow) (map[record.Name]*autocdc.Forgotten, error) {
+func forgottenIn(ctx context.Context, target merge.Target, flow spec.Flow) (map[record.Name]*autocdc.Forgotten, error) {
 	all, err := readErasures(ctx, target, flow)
 	if err != nil {
 		return nil, err
@@ -146,7 +146,7 @@ func isNumbered(table merge.Table) bool {
 }
 
 // releaseNumbers is for a full refresh, which gives the numbers of forgotten rows to others.
-func releaseNumbers(ctx context.Context, target merge.Target, flow config.Flow, logger *slog.Logger) error {
+func releaseNumbers(ctx context.Context, target merge.Target, flow spec.Flow, logger *slog.Logger) error {
 	forgotten, err := forgottenIn(ctx, target, flow)
 	for name, f := range forgotten {
 		table, err := target.Open(ctx, name)
@@ -166,7 +166,7 @@ func releaseNumbers(ctx context.Context, target merge.Target, flow config.Flow, 
 }
 
 // checkStillForgotten refuses a full refresh that could uncover a column, since it knows columns by their present names alone.
-func checkStillForgotten(ctx context.Context, target merge.Target, flow config.Flow, tables []*record.Schema) error {
+func checkStillForgotten(ctx context.Context, target merge.Target, flow spec.Flow, tables []*record.Schema) error {
 	forgotten, err := forgottenIn(ctx, target, flow)
 	for _, table := range tables {
 		f := forgotten[flow.Destination(table.Name)]
@@ -181,7 +181,7 @@ func checkStillForgotten(ctx context.Context, target merge.Target, flow config.F
 }
 
 // plainKeys returns the names of a table's key columns, if their values have one spelling and no mask.
-func plainKeys(flow config.Flow, stored merge.Stored) (names []string) {
+func plainKeys(flow spec.Flow, stored merge.Stored) (names []string) {
 	source, _ := autocdc.SourceOf(stored)
 	for _, at := range stored.Keys {
 		column := stored.Columns[at]
@@ -193,7 +193,7 @@ func plainKeys(flow config.Flow, stored merge.Stored) (names []string) {
 	return names
 }
 
-func isMasked(flow config.Flow, source record.Name, column string) bool {
+func isMasked(flow spec.Flow, source record.Name, column string) bool {
 	for name := range flow.TableOptions(source).Mask {
 		if sameAsAny([]string{name}, column) {
 			return true

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -58,7 +59,8 @@ type keyPart struct {
 // copies that full refreshes have set aside, their old snapshots, and the flow's quarantine, state and
 // checkpoints. It records that without the value, and the flow stores no more of it. A daemon that
 // is running does the job. It returns how many versions the tables had of it.
-func Forget(ctx context.Context, p *config.Pipeline, options ForgetOptions) (versions int64, err error) {
+func Forget(ctx context.Context, pipeline *config.Pipeline, options ForgetOptions) (versions int64, err error) {
+	p := spec.Of(pipeline)
 	if (options.Key == nil) == (options.Column == "") {
 		return 0, fault.Usage("forget takes a key or a column\n  fix: give either --key COLUMN=VALUE or --column NAME")
 	}
@@ -125,7 +127,7 @@ func (f *forgetting) checkColumn(stored merge.Stored) error {
 }
 
 // readKey masks the values as the flow does. One that has the form of a hash is taken to be masked already.
-func (f *forgetting) readKey(j *job, flow config.Flow, stored merge.Stored, given map[string]string) error {
+func (f *forgetting) readKey(j *job, flow spec.Flow, stored merge.Stored, given map[string]string) error {
 	p := j.pipeline
 	var example []string
 	for _, at := range stored.Keys {

@@ -8,11 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
+	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -26,14 +27,14 @@ type aim struct {
 }
 
 // aimAll returns the requests for a table and for its like in the flow's other destinations, and the job that is to do them.
-func aimAll(ctx context.Context, p *config.Pipeline, table placedTable, options ForgetOptions) (*job, []aim, error) {
+func aimAll(ctx context.Context, p *spec.Pipeline, table placedTable, options ForgetOptions) (*job, []aim, error) {
 	owner, first, err := aimOne(ctx, p, table, options)
 	if err != nil {
 		return nil, nil, err
 	}
 	aims, f := []aim{first}, first.Forget
 	for _, flow := range owner.writers() {
-		if flow.Name == f.Flow || config.Declared(flow.Name) != config.Declared(f.Flow) || !p.Targets[flow.Target].KeepsRows() {
+		if flow.Name == f.Flow || spec.Declared(flow.Name) != spec.Declared(f.Flow) || !p.Targets[flow.Target].KeepsRows() {
 			continue
 		}
 		if first.numbered && f.Key != nil {
@@ -54,9 +55,9 @@ func aimAll(ctx context.Context, p *config.Pipeline, table placedTable, options 
 	return owner, aims, nil
 }
 
-func aimOne(ctx context.Context, p *config.Pipeline, table placedTable, options ForgetOptions) (owner *job, _ aim, _ error) {
+func aimOne(ctx context.Context, p *spec.Pipeline, table placedTable, options ForgetOptions) (owner *job, _ aim, _ error) {
 	a := aim{request: request{Job: forgetJob, Forget: &forgetting{Column: options.Column, Allow: options.AllowAgain}}, table: table}
-	only := &config.Pipeline{Targets: map[string]config.Target{table.target: p.Targets[table.target]}}
+	only := &spec.Pipeline{Targets: map[string]spec.Target{table.target: p.Targets[table.target]}}
 	err := eachTarget(only, nil, func(_ string, target merge.Target) error {
 		snapshot, err := target.Open(ctx, table.name)
 		if err != nil {
@@ -73,7 +74,7 @@ func aimOne(ctx context.Context, p *config.Pipeline, table placedTable, options 
 }
 
 // aimAt fills in a request for a table, and returns the job that is to do it.
-func (wanted *request) aimAt(p *config.Pipeline, target string, stored merge.Stored, key map[string]string) (*job, error) {
+func (wanted *request) aimAt(p *spec.Pipeline, target string, stored merge.Stored, key map[string]string) (*job, error) {
 	source, isHistory := autocdc.SourceOf(stored)
 	if !isHistory {
 		return nil, fault.Usage("%s is Varve's own record\n  fix: name the table that it is about; its quarantine is cleaned with it", stored.Name)
@@ -103,7 +104,7 @@ func (wanted *request) aimAt(p *config.Pipeline, target string, stored merge.Sto
 }
 
 // hashesBefore reports whether a column of that name was hashed on its way into a flow's steps.
-func (j *job) hashesBefore(flow config.Flow, column record.Column) bool {
+func (j *job) hashesBefore(flow spec.Flow, column record.Column) bool {
 	for name, how := range j.masksBefore(flow) {
 		if how == mask.HMAC && column.Type.Kind == record.String && sameAsAny([]string{name}, column.Name) {
 			return true
@@ -113,8 +114,8 @@ func (j *job) hashesBefore(flow config.Flow, column record.Column) bool {
 }
 
 // joinsTo reports whether a stream has an as-of join to one of the tables.
-func joinsTo(s config.Stream, aims []aim) bool {
-	return slices.ContainsFunc(s.Steps, func(step config.Step) bool {
+func joinsTo(s spec.Stream, aims []aim) bool {
+	return slices.ContainsFunc(s.Steps, func(step steps.Step) bool {
 		return step.AsOfJoin != nil && slices.ContainsFunc(aims, func(a aim) bool { return step.AsOfJoin.Target == a.table.target && step.AsOfJoin.Table == *a.Table })
 	})
 }
@@ -122,7 +123,7 @@ func joinsTo(s config.Stream, aims []aim) bool {
 // forgetInJoins cleans the copies of the tables that other jobs keep for their as-of joins.
 func forgetInJoins(ctx context.Context, owner *job, aims []aim, run RunOptions) error {
 	for _, j := range jobsOf(owner.pipeline) {
-		joins := slices.ContainsFunc(j.streams, func(s config.Stream) bool { return joinsTo(s, aims) })
+		joins := slices.ContainsFunc(j.streams, func(s spec.Stream) bool { return joinsTo(s, aims) })
 		if _, shared := j.scaleOut(); !joins || shared != nil || j.String() == owner.String() || !state.Exists(stateFolder(j.pipeline, j.self())) {
 			continue
 		}
@@ -136,28 +137,28 @@ func forgetInJoins(ctx context.Context, owner *job, aims []aim, run RunOptions) 
 // warnOfOthers names the flows that may have the values too, in their tables or their steps.
 func warnOfOthers(owner *job, aims []aim, logger *slog.Logger) {
 	f, writers := aims[0].Forget, owner.writers()
-	own := writers[slices.IndexFunc(writers, func(flow config.Flow) bool { return flow.Name == f.Flow })]
-	behindSteps := !slices.ContainsFunc(owner.flows, func(flow config.Flow) bool { return flow.Name == f.Flow })
+	own := writers[slices.IndexFunc(writers, func(flow spec.Flow) bool { return flow.Name == f.Flow })]
+	behindSteps := !slices.ContainsFunc(owner.flows, func(flow spec.Flow) bool { return flow.Name == f.Flow })
 	var others []string
 	for _, j := range jobsOf(owner.pipeline) {
 		together := j.String() == owner.String()
 		for _, flow := range j.members() {
 			if together && (behindSteps || flow.Source == "") || flow.Source == own.Source && flow.Selects(f.Source) {
-				others = append(others, config.Declared(flow.Name))
+				others = append(others, spec.Declared(flow.Name))
 			}
 		}
 		for _, s := range j.streams {
 			if joinsTo(s, aims) {
-				others = append(others, config.Declared(s.Name))
+				others = append(others, spec.Declared(s.Name))
 			}
 		}
 	}
 	slices.Sort(others)
-	if others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == config.Declared(f.Flow) }); len(others) > 0 {
+	if others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == spec.Declared(f.Flow) }); len(others) > 0 {
 		logger.Warn("other flows may have it too, in their tables and their steps' state", "flows", strings.Join(others, ","), "fix", "forget it in each of their tables")
 	}
 	if behindSteps {
-		logger.Warn("a step that keeps rows, such as dedupe, join or aggregate, keeps what it has of it", "flow", config.Declared(f.Flow),
+		logger.Warn("a step that keeps rows, such as dedupe, join or aggregate, keeps what it has of it", "flow", spec.Declared(f.Flow),
 			"fix", "remove it from the source, and mask such values before the steps")
 	}
 }

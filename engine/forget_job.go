@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -101,7 +101,7 @@ func (r *runner) eraseTables(ctx context.Context, e erasure) (leftOver, _ error)
 	return leftOver, nil
 }
 
-func isRetiredQuarantine(p *config.Pipeline, flow config.Flow, name record.Name) bool {
+func isRetiredQuarantine(p *spec.Pipeline, flow spec.Flow, name record.Name) bool {
 	flow.Quarantine = true
 	own := quarantine(p, flow)
 	return name.Namespace == own.Namespace && strings.HasPrefix(name.Table, own.Table)
@@ -166,13 +166,13 @@ func (r *jobRun) forget(ctx context.Context, attempt func(context.Context) error
 
 func (r *jobRun) forgetInTable(ctx context.Context) error {
 	writers := r.writers()
-	at := slices.IndexFunc(writers, func(f config.Flow) bool { return f.Name == r.asked.Forget.Flow })
+	at := slices.IndexFunc(writers, func(f spec.Flow) bool { return f.Name == r.asked.Forget.Flow })
 	if at < 0 {
 		return fmt.Errorf("the daemon has no flow %s\n  fix: start it again with this pipeline file", r.asked.Forget.Flow)
 	}
 	p, flow := *r.pipeline, writers[at]
 	if at >= len(r.flows) { // behind steps; its state is a feed's, if it has any that the target cannot give back
-		p.Sources = map[string]config.Source{flow.Source: {File: &config.FileSource{}}}
+		p.Sources = map[string]spec.Source{flow.Source: {File: &spec.FileSource{}}}
 	}
 	writer := runner{pipeline: &p, flow: flow, memory: r.writerMemory(), desk: r.desk, RunOptions: RunOptions{Logger: r.Logger.With("flow", flow.Name)}}
 	return writer.holding(ctx, writer.forget)

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -42,7 +42,7 @@ type guardedTable struct {
 }
 
 // flowGuard returns the guard of a flow that has its source to itself.
-func flowGuard(p *config.Pipeline, flow config.Flow, logger *slog.Logger) *guard {
+func flowGuard(p *spec.Pipeline, flow spec.Flow, logger *slog.Logger) *guard {
 	if !hasMasks(flow) && !appendsKeyless(p, flow) {
 		return nil
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/backfill"
-	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // ImportOptions say what history to import.
@@ -49,13 +49,18 @@ type ImportReport struct {
 	LeftOut []string // columns that the table does not have
 	Null    []string // the table's columns for which no row has a value
 
-	autocdc.Imported // zero after a dry run
+	// What became of the versions. All are zero after a dry run.
+	Added   int64
+	Joined  int64 // to the table's own first version of the key, which has the same values
+	Later   int64 // passed over, since they start after the table's own history does
+	Dropped int64 // since retain does not keep them, or their key is forgotten
 }
 
 // Import puts the versions of another tool's Type 2 table in front of a table's own history, masked as
 // the flow's rows are. It reads and checks them all first. Where the flow has not made the table yet, it then
 // runs once. A daemon that is running does the writing. To import the same rows again adds nothing.
-func Import(ctx context.Context, p *config.Pipeline, options ImportOptions) (report ImportReport, err error) {
+func Import(ctx context.Context, pipeline *config.Pipeline, options ImportOptions) (report ImportReport, err error) {
+	p := spec.Of(pipeline)
 	zone, err := time.LoadLocation(options.TimeZone)
 	if err != nil || zone == time.Local {
 		return report, fault.Usage("--time-zone: %q is not the name of a zone\n  fix: write it as Europe/Paris or UTC", options.TimeZone)
@@ -99,7 +104,7 @@ func Import(ctx context.Context, p *config.Pipeline, options ImportOptions) (rep
 		}
 	}
 	imported, err := into.job.handOver(ctx, wanted, check, run)
-	report.Imported = imported
+	report.Added, report.Joined, report.Later, report.Dropped = imported.Added, imported.Joined, imported.Later, imported.Dropped
 	return report, err
 }
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/backfill"
 	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -122,7 +122,7 @@ func (r *runner) importHistory(ctx context.Context) error {
 // importHistory is the same for flows that run together.
 func (r *jobRun) importHistory(ctx context.Context, attempt func(context.Context) error) error {
 	writers := r.writers()
-	at := slices.IndexFunc(writers, func(f config.Flow) bool { return f.Name == r.asked.Import.Flow })
+	at := slices.IndexFunc(writers, func(f spec.Flow) bool { return f.Name == r.asked.Import.Flow })
 	if at < 0 {
 		return fmt.Errorf("the daemon has no flow %s\n  fix: start it again with this pipeline file", r.asked.Import.Flow)
 	}
@@ -132,7 +132,7 @@ func (r *jobRun) importHistory(ctx context.Context, attempt func(context.Context
 		if err != nil {
 			return err
 		}
-		s := r.streams[slices.IndexFunc(r.streams, func(s config.Stream) bool { return s.Name == flow.Source })]
+		s := r.streams[slices.IndexFunc(r.streams, func(s spec.Stream) bool { return s.Name == flow.Source })]
 		form, err := formOf(s, traits[s.Name])
 		if err != nil {
 			return err

@@ -9,23 +9,23 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/backfill"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
 // importSource is where an import comes from: some files, or else a database's table.
 type importSource struct {
-	files    *config.FileSource
+	files    *spec.FileSource
 	database capture.Source
 	table    record.Name
 }
 
 // openImportSource reads --from, which is a URL, a source or a SQL target of the pipeline with its table, or a path.
-func openImportSource(p *config.Pipeline, options ImportOptions) (from importSource, err error) {
+func openImportSource(p *spec.Pipeline, options ImportOptions) (from importSource, err error) {
 	var parts []string
 	if split, err := ident.Split(options.From); err == nil {
 		parts, _ = ident.Literals(split)
@@ -37,18 +37,18 @@ func openImportSource(p *config.Pipeline, options ImportOptions) (from importSou
 		return from, fault.Usage("--from is a URL, but not that of PostgreSQL or MySQL\n  fix: export the table to Parquet, CSV or JSON files, and give their local path")
 	case isURL:
 		parts = nil
-		_, from.database, err = sourceAt(options.From, p.Name)
+		from.database, err = sourceAt(options.From, p.Name)
 	case len(parts) == 1 && source.File != nil && !source.File.Enveloped():
 		from.files = source.File
 		return from, nil
 	case len(parts) != 2 && (source.Postgres != nil || source.MySQL != nil):
-		from.database, err = openSource(p, config.Flow{Source: name}, loggerOrSilence(nil))
+		from.database, err = openSource(p, spec.Flow{Source: name}, loggerOrSilence(nil))
 	case len(parts) != 2 && target != nil && target.URL != "":
-		_, from.database, err = sourceAt(target.URL, p.Name)
+		from.database, err = sourceAt(target.URL, p.Name)
 	case options.FromTable != "":
 		return from, fault.Usage("--table is for a database, and --from names none\n  fix: give a URL, or the name of a source or a target that is one")
 	default:
-		from.files = &config.FileSource{}
+		from.files = &spec.FileSource{}
 		from.files.Path, err = filepath.Abs(options.From)
 		return from, err
 	}
@@ -67,6 +67,13 @@ func openImportSource(p *config.Pipeline, options ImportOptions) (from importSou
 	return from, nil
 }
 
+// dumper is a database's source, which can read any table or view once, with no key, no log and no claim.
+type dumper interface {
+	// Dump calls yield with each row of one consistent reading. A row is valid only during
+	// the call, and is NULL in the columns that wants turns down.
+	Dump(ctx context.Context, name record.Name, wants func(column string) bool, yield func(*record.Schema, record.Row) error) error
+}
+
 func (s importSource) spelling() format.Spelling {
 	if s.files == nil {
 		return format.Spelling{}
@@ -79,7 +86,7 @@ func (s importSource) read(ctx context.Context, into *backfill.Reader, report fu
 		return s.readFiles(ctx, into, report)
 	}
 	wants := func(column string) bool { return sameAsAny(into.Names(), column) }
-	return s.database.(capture.Dumper).Dump(ctx, s.table, wants, into.Add)
+	return s.database.(dumper).Dump(ctx, s.table, wants, into.Add)
 }
 
 // readFiles looks at the first file for the names, and then reads all as the table's types, so that nothing is inferred.
@@ -92,7 +99,7 @@ func (s importSource) readFiles(ctx context.Context, into *backfill.Reader, repo
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	open := func() (capture.Source, error) {
-		return openFiles(&files, config.Flow{Source: "import"}, format.Uses{Needed: into.Names()}, folder, loggerOrSilence(nil))
+		return openFiles(&files, spec.Flow{Source: "import"}, format.Uses{Needed: into.Names()}, folder, loggerOrSilence(nil))
 	}
 	source, err := open()
 	if err != nil {

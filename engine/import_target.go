@@ -7,11 +7,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/backfill"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -20,12 +20,12 @@ import (
 type importTarget struct {
 	placedTable
 	job    *job
-	flow   config.Flow
+	flow   spec.Flow
 	source record.Name
 	stored *merge.Stored // nil where the flow has yet to make it
 }
 
-func findToImport(ctx context.Context, p *config.Pipeline, text string) (importTarget, error) {
+func findToImport(ctx context.Context, p *spec.Pipeline, text string) (importTarget, error) {
 	var all []importTarget
 	pick := func() (importTarget, error) {
 		places := make([]placedTable, len(all))
@@ -76,7 +76,7 @@ func findToImport(ctx context.Context, p *config.Pipeline, text string) (importT
 func (t *importTarget) spelled() string { return ident.Join(t.target, t.name.Namespace, t.name.Table) }
 
 // own finds the flow of a table that exists.
-func (t *importTarget) own(p *config.Pipeline, view *tableView) error {
+func (t *importTarget) own(p *spec.Pipeline, view *tableView) error {
 	source, isHistory := autocdc.SourceOf(view.Stored)
 	for _, j := range jobsOf(p) {
 		for _, flow := range j.writers() {
@@ -90,7 +90,7 @@ func (t *importTarget) own(p *config.Pipeline, view *tableView) error {
 }
 
 // sourceTables returns those that a flow's source shows, before their masks.
-func sourceTables(ctx context.Context, p *config.Pipeline, flow config.Flow) ([]*record.Schema, error) {
+func sourceTables(ctx context.Context, p *spec.Pipeline, flow spec.Flow) ([]*record.Schema, error) {
 	source, err := openSource(p, flow, loggerOrSilence(nil))
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func sourceTables(ctx context.Context, p *config.Pipeline, flow config.Flow) ([]
 
 // prepare says what the rows are read for, and returns the request that will go with them.
 func (t *importTarget) prepare(ctx context.Context, reading *backfill.Options) (_ *importing, err error) {
-	p, hasSteps := t.job.pipeline, !slices.ContainsFunc(t.job.flows, func(f config.Flow) bool { return f.Name == t.flow.Name })
+	p, hasSteps := t.job.pipeline, !slices.ContainsFunc(t.job.flows, func(f spec.Flow) bool { return f.Name == t.flow.Name })
 	if name, source := t.job.scaleOut(); source != nil {
 		return nil, fault.Usage("the source %s has scale_out, and an import cannot tell which partition a key belongs to\n  fix: keep the old history in a table of its own", name)
 	}
@@ -138,7 +138,7 @@ func (t *importTarget) prepare(ctx context.Context, reading *backfill.Options) (
 }
 
 // masksBefore returns the masks of the streams from which a flow's table is computed.
-func (j *job) masksBefore(flow config.Flow) (masks map[string]string) {
+func (j *job) masksBefore(flow spec.Flow) (masks map[string]string) {
 	wanted := []string{flow.Source}
 	for _, s := range slices.Backward(j.streams) {
 		if !slices.Contains(wanted, s.Name) {

@@ -6,22 +6,23 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/dataflow"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
+	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/record"
 )
 
 // job is some flows that run together, because one reads another or they share a source that
 // has one position. Files stay where they are when read, so each job reads them for itself.
 type job struct {
-	pipeline *config.Pipeline
-	flows    []config.Flow
-	streams  []config.Stream
+	pipeline *spec.Pipeline
+	flows    []spec.Flow
+	streams  []spec.Stream
 }
 
 // jobsOf divides a pipeline into jobs, in the order of the file.
-func jobsOf(p *config.Pipeline) (jobs []*job) {
+func jobsOf(p *spec.Pipeline) (jobs []*job) {
 	group := map[string]string{}
 	var root func(name string) string
 	root = func(name string) string {
@@ -35,9 +36,9 @@ func jobsOf(p *config.Pipeline) (jobs []*job) {
 			group[b] = a
 		}
 	}
-	linkSource := func(f config.Flow) {
+	linkSource := func(f spec.Flow) {
 		if f.Source != "" && p.Sources[f.Source].File == nil {
-			link(config.Declared(f.Name), "+"+f.Source)
+			link(spec.Declared(f.Name), "+"+f.Source)
 		}
 	}
 	for _, f := range p.Flows {
@@ -46,12 +47,12 @@ func jobsOf(p *config.Pipeline) (jobs []*job) {
 	for _, s := range p.Streams {
 		linkSource(s.Input)
 		for _, other := range s.Reads() {
-			link(config.Declared(s.Name), config.Declared(other))
+			link(spec.Declared(s.Name), spec.Declared(other))
 		}
 	}
 	byRoot := map[string]*job{}
 	jobOf := func(name string) *job {
-		name = root(config.Declared(name))
+		name = root(spec.Declared(name))
 		if byRoot[name] == nil {
 			byRoot[name] = &job{pipeline: p}
 			jobs = append(jobs, byRoot[name])
@@ -71,7 +72,7 @@ func jobsOf(p *config.Pipeline) (jobs []*job) {
 func (j *job) alone() bool { return len(j.flows) == 1 && len(j.streams) == 0 }
 
 // members returns the job's flows, and the inputs of its streams.
-func (j *job) members() []config.Flow {
+func (j *job) members() []spec.Flow {
 	members := slices.Clone(j.flows)
 	for _, s := range j.streams {
 		members = append(members, s.Input)
@@ -82,7 +83,7 @@ func (j *job) members() []config.Flow {
 // names returns the job's names under flows.
 func (j *job) names() (names []string) {
 	for _, f := range j.members() {
-		if name := config.Declared(f.Name); !slices.Contains(names, name) {
+		if name := spec.Declared(f.Name); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -109,24 +110,24 @@ func (j *job) sources() (names []string) {
 
 // self stands for the job where a flow is asked for. It is named after one of its sources or of the
 // flows that read files: the first that has a state folder, so that the name outlasts the adding of a flow.
-func (j *job) self() config.Flow {
+func (j *job) self() spec.Flow {
 	var shared, readers []string
 	for _, f := range j.members() {
 		if f.Source != "" && j.pipeline.Sources[f.Source].File == nil {
 			shared = append(shared, "+source."+f.Source)
 		} else if f.Source != "" {
-			readers = append(readers, "+flow."+config.Declared(f.Name))
+			readers = append(readers, "+flow."+spec.Declared(f.Name))
 		}
 	}
 	slices.Sort(shared)
 	slices.Sort(readers)
 	names := slices.Concat(shared, readers)
-	used := slices.IndexFunc(names, func(name string) bool { return state.Exists(stateFolder(j.pipeline, config.Flow{Name: name})) })
-	return config.Flow{Name: names[max(used, 0)]}
+	used := slices.IndexFunc(names, func(name string) bool { return state.Exists(stateFolder(j.pipeline, spec.Flow{Name: name})) })
+	return spec.Flow{Name: names[max(used, 0)]}
 }
 
 // writers returns the job's flows, and then those that keep its streams' tables.
-func (j *job) writers() []config.Flow {
+func (j *job) writers() []spec.Flow {
 	writers := slices.Clone(j.flows)
 	for _, s := range j.streams {
 		for _, d := range s.Into {
@@ -141,7 +142,7 @@ func (j *job) reads(other *job) bool {
 	writers := other.writers()
 	for _, s := range j.streams {
 		for _, step := range s.Steps {
-			if a := step.AsOfJoin; a != nil && other != j && slices.ContainsFunc(writers, func(f config.Flow) bool { return writesTo(f, a.Target, a.Table) }) {
+			if a := step.AsOfJoin; a != nil && other != j && slices.ContainsFunc(writers, func(f spec.Flow) bool { return writesTo(f, a.Target, a.Table) }) {
 				return true
 			}
 		}
@@ -149,11 +150,11 @@ func (j *job) reads(other *job) bool {
 	return false
 }
 
-func writesTo(f config.Flow, target string, table record.Name) bool {
+func writesTo(f spec.Flow, target string, table record.Name) bool {
 	return f.Target == target && f.Destination(table) == table
 }
 
-func inputKind(source config.Source) dataflow.InputKind {
+func inputKind(source spec.Source) dataflow.InputKind {
 	switch feed := source.Feed(); {
 	case feed == nil:
 		return dataflow.Log
@@ -167,16 +168,8 @@ func inputKind(source config.Source) dataflow.InputKind {
 }
 
 // relays reports whether a stream hands on a database's changes as they are, whatever their tables.
-func (j *job) relays(s config.Stream) bool {
+func (j *job) relays(s spec.Stream) bool {
 	return s.Upstream == "" && s.Steps == nil && s.AutoCDC == nil && inputKind(j.pipeline.Sources[s.Input.Source]) != dataflow.Events
-}
-
-// Graph describes a pipeline's flows, a line each, in the order in which they are fed.
-func Graph(p *config.Pipeline) (lines []string) {
-	for _, j := range jobsOf(p) {
-		lines = append(lines, j.lines()...)
-	}
-	return lines
 }
 
 func (j *job) lines() (lines []string) {
@@ -184,7 +177,7 @@ func (j *job) lines() (lines []string) {
 		return strings.Join(slices.DeleteFunc([]string{target, table.Namespace, table.Table}, func(part string) bool { return part == "" }), ".")
 	}
 	for _, f := range j.flows {
-		lines = append(lines, fmt.Sprintf("%s: %s -> auto_cdc -> %s", config.Declared(f.Name), f.Source, destination(f.Target, f.Into)))
+		lines = append(lines, fmt.Sprintf("%s: %s -> auto_cdc -> %s", spec.Declared(f.Name), f.Source, destination(f.Target, f.Into)))
 	}
 	for _, s := range j.streams {
 		parts := []string{cmp.Or(s.Upstream, s.Input.Source)}
@@ -208,7 +201,7 @@ func (j *job) lines() (lines []string) {
 	return lines
 }
 
-func (j *job) describe(step config.Step) string {
+func (j *job) describe(step steps.Step) string {
 	switch {
 	case step.Join != nil:
 		return "join " + strings.TrimSuffix(step.Join.Prefix, "_")

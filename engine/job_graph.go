@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming"
@@ -26,7 +26,7 @@ func (j *job) graph(transforms map[string]streaming.Transformer, store *state.St
 		g.Inputs = append(g.Inputs, dataflow.Input{Name: name, Kind: inputKind(j.pipeline.Sources[name])})
 	}
 	for _, s := range j.streams {
-		if j.relays(s) && !slices.ContainsFunc(j.streams, func(other config.Stream) bool { return slices.Contains(other.Reads(), s.Name) }) {
+		if j.relays(s) && !slices.ContainsFunc(j.streams, func(other spec.Stream) bool { return slices.Contains(other.Reads(), s.Name) }) {
 			continue
 		}
 		stream := dataflow.Stream{
@@ -44,8 +44,8 @@ func (j *job) graph(transforms map[string]streaming.Transformer, store *state.St
 }
 
 // readers returns the members that read a source.
-func (j *job) readers(source string) []config.Flow {
-	return slices.DeleteFunc(j.members(), func(f config.Flow) bool { return f.Source != source })
+func (j *job) readers(source string) []spec.Flow {
+	return slices.DeleteFunc(j.members(), func(f spec.Flow) bool { return f.Source != source })
 }
 
 // selection returns all that the job wants of a source.
@@ -74,7 +74,7 @@ func (j *job) selection(source string) capture.Selection {
 	}
 	if all[0].Ignores != nil {
 		merged.ByName = func(name record.Name) bool {
-			return slices.ContainsFunc(j.streams, func(s config.Stream) bool { return s.Input.Source == source && s.Input.Selects(name) })
+			return slices.ContainsFunc(j.streams, func(s spec.Stream) bool { return s.Input.Source == source && s.Input.Selects(name) })
 		}
 		merged.Followed = func(ctx context.Context) (names []record.Name) {
 			for _, s := range all {
@@ -99,7 +99,7 @@ func (j *job) openSource(source string, logger *slog.Logger) (capture.Source, er
 		uses = addStreamUses(uses, s)
 	}
 	owner := j.readers(source)[0]
-	if !slices.ContainsFunc(j.flows, func(f config.Flow) bool { return f.Source == source }) {
+	if !slices.ContainsFunc(j.flows, func(f spec.Flow) bool { return f.Source == source }) {
 		if owner.Name = j.self().Name; j.pipeline.Sources[source].File != nil {
 			owner.Name = filepath.Join(owner.Name, "source."+source)
 		}
@@ -141,14 +141,14 @@ func (r *jobRun) outputs(g *dataflow.Graph) (outputs []dataflow.Output, err erro
 	return outputs, nil
 }
 
-func selected(g *dataflow.Graph, f config.Flow) []*record.Schema {
+func selected(g *dataflow.Graph, f spec.Flow) []*record.Schema {
 	input := g.Inputs[slices.IndexFunc(g.Inputs, func(in dataflow.Input) bool { return in.Name == f.Source })]
 	return slices.DeleteFunc(slices.Clone(input.Tables), func(table *record.Schema) bool { return !f.Selects(table.Name) })
 }
 
 // connect gives an output its form and its consumer.
-func (r *jobRun) connect(o *dataflow.Output, s config.Stream, d config.Destination, traits dataflow.Traits, realTime bool) (err error) {
-	if r.Targets[d.Target] != nil || !r.pipeline.Targets[d.Target].KeepsRows() {
+func (r *jobRun) connect(o *dataflow.Output, s spec.Stream, d spec.Destination, traits dataflow.Traits, realTime bool) (err error) {
+	if r.Sinks[d.Target] != nil || !r.pipeline.Targets[d.Target].KeepsRows() {
 		o.Form, o.Table, o.Keys = dataflow.Messages, s.Writer(d).Into, s.Input.AutoCDC.Keys
 		return r.publish(o, s, d, realTime)
 	}
@@ -164,19 +164,19 @@ func (r *jobRun) connect(o *dataflow.Output, s config.Stream, d config.Destinati
 }
 
 // behindSteps returns the pipeline of the flow that keeps a stream's table, which takes the outbox for its source.
-func (j *job) behindSteps(flow config.Flow, form dataflow.Form) *config.Pipeline {
-	alone, source := *j.pipeline, config.Source{}
+func (j *job) behindSteps(flow spec.Flow, form dataflow.Form) *spec.Pipeline {
+	alone, source := *j.pipeline, spec.Source{}
 	switch form {
 	case dataflow.Sequenced:
-		source.File = &config.FileSource{}
+		source.File = &spec.FileSource{}
 	case dataflow.Feed:
-		source.File = &config.FileSource{Feed: config.Feed{Format: "debezium-json"}}
+		source.File = &spec.FileSource{Feed: spec.Feed{Format: "debezium-json"}}
 	}
-	alone.Sources = map[string]config.Source{flow.Source: source}
+	alone.Sources = map[string]spec.Source{flow.Source: source}
 	return &alone
 }
 
-func formOf(s config.Stream, traits dataflow.Traits) (dataflow.Form, error) {
+func formOf(s spec.Stream, traits dataflow.Traits) (dataflow.Form, error) {
 	o := s.AutoCDC
 	switch {
 	case o == nil && traits.Kind == dataflow.Exports:
@@ -199,10 +199,10 @@ func formOf(s config.Stream, traits dataflow.Traits) (dataflow.Form, error) {
 }
 
 // keep returns the consumer that runs an Auto CDC flow over an outbox.
-func (r *jobRun) keep(p *config.Pipeline, flow config.Flow, tables func() []*record.Schema) func(context.Context, *dataflow.Outbox) error {
+func (r *jobRun) keep(p *spec.Pipeline, flow spec.Flow, tables func() []*record.Schema) func(context.Context, *dataflow.Outbox) error {
 	return func(ctx context.Context, from *dataflow.Outbox) error {
 		writer := runner{pipeline: p, flow: flow, behind: r.job, memory: r.writerMemory(), RunOptions: RunOptions{
-			Once: r.Once, share: r.share, Logger: r.Logger.With("flow", flow.Name), Sources: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables()}},
+			Once: r.Once, share: r.share, Logger: r.Logger.With("flow", flow.Name), standIns: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables()}},
 		}}
 		if r.refreshes(flow.Name) {
 			writer.FullRefresh = []string{flow.Name}

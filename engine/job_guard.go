@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -15,13 +15,13 @@ import (
 // done before the state which they share. Otherwise each flow masks what it is given.
 func (j *job) masksEarly(source string, table record.Name) bool {
 	readers := j.readersOf(source, table)
-	return !slices.ContainsFunc(readers, func(f config.Flow) bool {
+	return !slices.ContainsFunc(readers, func(f spec.Flow) bool {
 		return !maps.Equal(f.TableOptions(table).Mask, readers[0].TableOptions(table).Mask)
 	})
 }
 
-func (j *job) readersOf(source string, table record.Name) []config.Flow {
-	return slices.DeleteFunc(j.readers(source), func(f config.Flow) bool { return !f.Selects(table) })
+func (j *job) readersOf(source string, table record.Name) []spec.Flow {
+	return slices.DeleteFunc(j.readers(source), func(f spec.Flow) bool { return !f.Selects(table) })
 }
 
 // inputGuard returns the guard of a source in front of a graph.
@@ -33,7 +33,7 @@ func (j *job) inputGuard(source string, logger *slog.Logger) *guard {
 			tests = append(tests, hides)
 		}
 	}
-	appends := slices.ContainsFunc(j.readers(source), func(f config.Flow) bool { return appendsKeyless(j.pipeline, f) })
+	appends := slices.ContainsFunc(j.readers(source), func(f spec.Flow) bool { return appendsKeyless(j.pipeline, f) })
 	if tests == nil && !appends {
 		return nil
 	}
@@ -64,13 +64,13 @@ func (j *job) sharedMasks(source string, schema *record.Schema) (rules mask.Rule
 		for _, s := range j.streams {
 			if s.Input.Source == source && s.Input.Selects(schema.Name) && s.Input.TableOptions(schema.Name).Mask != nil {
 				return rules, fault.Usage("flow %s masks %s before its steps, and shares its state with a flow that has other masks"+
-					"\n  fix: give them the same masks, or each a source of its own", config.Declared(s.Name), schema.Name)
+					"\n  fix: give them the same masks, or each a source of its own", spec.Declared(s.Name), schema.Name)
 			}
 		}
 	}
 	rules.Columns = shared
 	for i, column := range schema.Columns {
-		used := func(f config.Flow) bool { return !leavesOut(f.TableOptions(schema.Name), column.Name) }
+		used := func(f spec.Flow) bool { return !leavesOut(f.TableOptions(schema.Name), column.Name) }
 		if rules.Loose && !slices.Contains(schema.Keys, i) && rules.Find(column.Name, schema.Field(i)) == "" && !slices.ContainsFunc(readers, used) {
 			shared[column.Name] = mask.Null
 		}
@@ -79,7 +79,7 @@ func (j *job) sharedMasks(source string, schema *record.Schema) (rules mask.Rule
 }
 
 // writerGuard returns the guard of a flow behind a graph.
-func (j *job) writerGuard(flow config.Flow) *guard {
+func (j *job) writerGuard(flow spec.Flow) *guard {
 	g := flowGuard(j.pipeline, flow, loggerOrSilence(nil))
 	if g != nil {
 		g.rules = func(s *record.Schema) (mask.Rules, error) {
@@ -102,7 +102,7 @@ func (j *job) checkStreamMasks(source string, tables []*record.Schema) error {
 			if !slices.ContainsFunc(tables, func(t *record.Schema) bool {
 				return s.Input.Selects(t.Name) && record.ColumnIndex(t.Columns, name) >= 0
 			}) {
-				return fault.Usage("flow %s masks the column %q, which none of its tables has\n  fix: correct it or take it out", config.Declared(s.Name), name)
+				return fault.Usage("flow %s masks the column %q, which none of its tables has\n  fix: correct it or take it out", spec.Declared(s.Name), name)
 			}
 		}
 	}
@@ -110,9 +110,9 @@ func (j *job) checkStreamMasks(source string, tables []*record.Schema) error {
 }
 
 // jobOf returns the job that has a flow.
-func jobOf(p *config.Pipeline, flow config.Flow) *job {
+func jobOf(p *spec.Pipeline, flow spec.Flow) *job {
 	jobs := jobsOf(p)
 	return jobs[slices.IndexFunc(jobs, func(j *job) bool {
-		return slices.ContainsFunc(j.flows, func(f config.Flow) bool { return f.Name == flow.Name })
+		return slices.ContainsFunc(j.flows, func(f spec.Flow) bool { return f.Name == flow.Name })
 	})]
 }

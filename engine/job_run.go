@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -32,7 +32,7 @@ type jobRun struct {
 }
 
 func (j *job) run(ctx context.Context, options RunOptions, memory int64) error {
-	if name, source := j.scaleOut(); source != nil && options.Sources[name] == nil {
+	if name, source := j.scaleOut(); source != nil && options.standIns[name] == nil {
 		return inJob(j, j.runScaled(ctx, options, memory))
 	}
 	return j.runHere(ctx, options, memory)
@@ -43,7 +43,7 @@ func (j *job) runHere(ctx context.Context, options RunOptions, memory int64) err
 	if j.alone() {
 		r := runner{RunOptions: options, pipeline: j.pipeline, flow: j.flows[0], memory: memory}
 		r.Logger = options.Logger.With("flow", r.flow.Name)
-		if slices.Contains(options.FullRefresh, config.Declared(r.flow.Name)) {
+		if slices.Contains(options.FullRefresh, spec.Declared(r.flow.Name)) {
 			r.FullRefresh = []string{r.flow.Name}
 		}
 		return inFlow(r.flow, r.run(ctx))
@@ -59,7 +59,7 @@ func (r *jobRun) run(ctx context.Context) (err error) {
 	defer func() { err = cmp.Or(err, r.closeState()) }()
 	sources := map[string]capture.Source{}
 	for _, name := range r.sources() {
-		if sources[name] = r.Sources[name]; sources[name] == nil {
+		if sources[name] = r.standIns[name]; sources[name] == nil {
 			if sources[name], err = r.openSource(name, r.Logger.With("source", name)); err != nil {
 				return err
 			}
@@ -107,7 +107,7 @@ func (r *jobRun) onlyDatabases() bool {
 }
 
 func (r *jobRun) refreshes(name string) bool {
-	return r.fresh && slices.Contains(r.FullRefresh, config.Declared(name))
+	return r.fresh && slices.Contains(r.FullRefresh, spec.Declared(name))
 }
 
 // writerMemory is the budget of each flow that keeps a table.

@@ -9,9 +9,9 @@ import (
 	"path"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/objectstore"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 )
 
@@ -37,20 +37,20 @@ type mending struct {
 }
 
 // copyTo has the state of a flow copied to the pipeline's checkpoints, if it has any.
-func (k *keeper) copyTo(p *config.Pipeline, flow string) (err error) {
+func (k *keeper) copyTo(p *spec.Pipeline, flow string) (err error) {
 	if c := p.Checkpoints; c != nil {
 		k.checkpoints, err = state.OpenCheckpoints(c.Location, c.Properties, checkpointsFolder(p, flow))
 	}
 	return err
 }
 
-func checkpointsFolder(p *config.Pipeline, flow string) string {
+func checkpointsFolder(p *spec.Pipeline, flow string) string {
 	escape := func(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
 	return path.Join(escape(p.Name), escape(flow))
 }
 
 // checkCheckpoints looks at where a feed's flow would copy its state, and changes nothing.
-func checkCheckpoints(ctx context.Context, p *config.Pipeline, flow config.Flow) error {
+func checkCheckpoints(ctx context.Context, p *spec.Pipeline, flow spec.Flow) error {
 	var k keeper
 	if err := k.copyTo(p, flow.Name); err != nil || k.checkpoints == nil || p.Sources[flow.Source].Feed() == nil {
 		return err

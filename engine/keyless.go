@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
 
-func keylessPolicy(flow config.Flow, table record.Name) capture.Keyless {
+func keylessPolicy(flow spec.Flow, table record.Name) capture.Keyless {
 	return map[string]capture.Keyless{"fail": capture.Fail, "append": capture.Append}[flow.TableOptions(table).OnKeyless]
 }
 
@@ -32,8 +32,8 @@ func sharedKeyless(readers []capture.Selection, table record.Name) capture.Keyle
 	}
 }
 
-func appendsKeyless(p *config.Pipeline, flow config.Flow) bool {
-	return p.Sources[flow.Source].Feed() == nil && slices.ContainsFunc(allOptions(flow), func(o config.AutoCDC) bool { return o.OnKeyless == "append" })
+func appendsKeyless(p *spec.Pipeline, flow spec.Flow) bool {
+	return p.Sources[flow.Source].Feed() == nil && slices.ContainsFunc(allOptions(flow), func(o spec.AutoCDC) bool { return o.OnKeyless == "append" })
 }
 
 // isAppended reports whether a table's rows are known only by the numbers that a numbering gave them.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/monitor"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // Omission is a table that a flow selects and does not follow.
@@ -17,9 +17,9 @@ type Omission struct {
 	capture.Omission
 }
 
-// LeftOut asks a pipeline's databases which tables are left out, for want of a key or for
+// leftOut asks a pipeline's databases which tables are left out, for want of a key or for
 // any other reason, or because on_new_table says so. It changes nothing.
-func LeftOut(ctx context.Context, p *config.Pipeline) (all []Omission, _ error) {
+func leftOut(ctx context.Context, p *spec.Pipeline) (all []Omission, _ error) {
 	for _, j := range jobsOf(p) {
 		for _, flow := range j.flows {
 			if p.Sources[flow.Source].Feed() != nil {
@@ -38,13 +38,13 @@ func LeftOut(ctx context.Context, p *config.Pipeline) (all []Omission, _ error) 
 }
 
 // selectionOf returns what one of a job's flows gets of its source.
-func (j *job) selectionOf(flow config.Flow) capture.Selection {
+func (j *job) selectionOf(flow spec.Flow) capture.Selection {
 	s := selection(j.pipeline, flow)
 	s.Keyless = j.selection(flow.Source).Keyless
 	return s
 }
 
-func (j *job) leftOutOf(ctx context.Context, flow config.Flow) ([]capture.Omission, error) {
+func (j *job) leftOutOf(ctx context.Context, flow spec.Flow) ([]capture.Omission, error) {
 	source, err := openSource(j.pipeline, flow, loggerOrSilence(nil))
 	if err != nil {
 		return nil, err
@@ -70,11 +70,11 @@ func shownOmission(o capture.Omission) monitor.Omission {
 }
 
 // addLeftOut gives some flows' statuses what their sources leave out now, if they answer in time.
-func addLeftOut(ctx context.Context, p *config.Pipeline, flows []FlowStatus, logger *slog.Logger) {
+func addLeftOut(ctx context.Context, p *spec.Pipeline, flows []monitor.Status, logger *slog.Logger) {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	all, err := LeftOut(ctx, p)
+	all, err := leftOut(ctx, p)
 	if err != nil {
 		logger.Warn("cannot tell which tables are left out", "cause", err.Error())
 		return
@@ -82,7 +82,7 @@ func addLeftOut(ctx context.Context, p *config.Pipeline, flows []FlowStatus, log
 	for i := range flows {
 		flows[i].LeftOut = []monitor.Omission{}
 		for _, o := range all {
-			if shown := shownOmission(o.Omission); config.Declared(o.Flow) == flows[i].Name && !slices.Contains(flows[i].LeftOut, shown) {
+			if shown := shownOmission(o.Omission); spec.Declared(o.Flow) == flows[i].Name && !slices.Contains(flows[i].LeftOut, shown) {
 				flows[i].LeftOut = append(flows[i].LeftOut, shown)
 			}
 		}
@@ -92,8 +92,8 @@ func addLeftOut(ctx context.Context, p *config.Pipeline, flows []FlowStatus, log
 // watchLeftOut keeps the board's list for a daemon's flow up to date, until ctx ends.
 func (r *runner) watchLeftOut(ctx context.Context) {
 	const first, every = 15 * time.Second, 10 * time.Minute
-	if r.pipeline.Sources[r.flow.Source].Feed() != nil || r.behind == nil && r.Sources[r.flow.Source] != nil ||
-		!slices.ContainsFunc(r.pipeline.Flows, func(f config.Flow) bool { return f.Name == r.flow.Name }) {
+	if r.pipeline.Sources[r.flow.Source].Feed() != nil || r.behind == nil && r.standIns[r.flow.Source] != nil ||
+		!slices.ContainsFunc(r.pipeline.Flows, func(f spec.Flow) bool { return f.Name == r.flow.Name }) {
 		return
 	}
 	for wait := first; pause(ctx, wait); wait = every {

@@ -12,30 +12,30 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/objectstore"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
 // masksOf returns the masks that a flow gives a table of its source. Bind them to mask its rows.
-func masksOf(p *config.Pipeline, flow config.Flow, table record.Name) mask.Rules {
+func masksOf(p *spec.Pipeline, flow spec.Flow, table record.Name) mask.Rules {
 	o := flow.TableOptions(table)
 	return mask.Rules{Columns: o.Mask, Key: p.MaskKey.Secret, Loose: p.Sources[flow.Source].Feed() != nil, Identity: o.Keys}
 }
 
 // allOptions returns a flow's options, and those of each table that has its own.
-func allOptions(flow config.Flow) []config.AutoCDC {
-	all := []config.AutoCDC{flow.TableOptions(record.Name{})}
+func allOptions(flow spec.Flow) []spec.AutoCDC {
+	all := []spec.AutoCDC{flow.TableOptions(record.Name{})}
 	for name := range flow.Tables {
 		all = append(all, flow.TableOptions(name))
 	}
 	return all
 }
 
-func hasMasks(flow config.Flow) bool {
-	return slices.ContainsFunc(allOptions(flow), func(o config.AutoCDC) bool { return o.Mask != nil })
+func hasMasks(flow spec.Flow) bool {
+	return slices.ContainsFunc(allOptions(flow), func(o spec.AutoCDC) bool { return o.Mask != nil })
 }
 
 func sameAsAny(names []string, name string) bool {
@@ -43,29 +43,29 @@ func sameAsAny(names []string, name string) bool {
 }
 
 // leavesOut reports whether a feed's options neither store nor read a column.
-func leavesOut(o config.AutoCDC, column string) bool {
+func leavesOut(o spec.AutoCDC, column string) bool {
 	var uses format.Uses
 	addUses(&uses, o)
 	return (o.ColumnList != nil || sameAsAny(o.ExceptColumnList, column)) && !sameAsAny(uses.Needed, column)
 }
 
 // hiding returns the test for the columns that a flow masks or leaves out in any table, or nil if there are none.
-func hiding(flow config.Flow) func(column string) bool {
-	all := slices.DeleteFunc(allOptions(flow), func(o config.AutoCDC) bool {
+func hiding(flow spec.Flow) func(column string) bool {
+	all := slices.DeleteFunc(allOptions(flow), func(o spec.AutoCDC) bool {
 		return o.Mask == nil && o.ColumnList == nil && !slices.ContainsFunc(o.ExceptColumnList, func(name string) bool { return leavesOut(o, name) })
 	})
 	if len(all) == 0 {
 		return nil
 	}
 	return func(column string) bool {
-		return slices.ContainsFunc(all, func(o config.AutoCDC) bool {
+		return slices.ContainsFunc(all, func(o spec.AutoCDC) bool {
 			return sameAsAny(slices.Collect(maps.Keys(o.Mask)), column) || leavesOut(o, column)
 		})
 	}
 }
 
 // redactor returns what a flow's bad records are to pass through, or nil.
-func redactor(p *config.Pipeline, flow config.Flow) func(*record.Message) *record.Message {
+func redactor(p *spec.Pipeline, flow spec.Flow) func(*record.Message) *record.Message {
 	feed, hides := p.Sources[flow.Source].Feed(), hiding(flow)
 	if feed == nil || hides == nil {
 		return nil
@@ -74,7 +74,7 @@ func redactor(p *config.Pipeline, flow config.Flow) func(*record.Message) *recor
 }
 
 // saveMaskKey keeps a key that was made up, before anything is hashed with it.
-func saveMaskKey(key config.MaskKey, logger *slog.Logger) error {
+func saveMaskKey(key spec.MaskKey, logger *slog.Logger) error {
 	if key.Unsaved == "" {
 		return nil
 	}

@@ -7,17 +7,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // reading returns how the records of a feed are read.
-func reading(feed config.Feed, uses format.Uses, logger *slog.Logger) format.Options {
+func reading(feed spec.Feed, uses format.Uses, logger *slog.Logger) format.Options {
 	slices.Sort(uses.Named) // so that the same one of two spellings wins each time
 	return format.Options{Columns: feed.Columns, Types: feed.ColumnTypes, Spelling: feed.Spelling, Uses: uses, Logger: logger}
 }
 
-func addFlowUses(uses format.Uses, flow config.Flow) format.Uses {
+func addFlowUses(uses format.Uses, flow spec.Flow) format.Uses {
 	addUses(&uses, flow.AutoCDC)
 	for _, overrides := range flow.Tables {
 		addUses(&uses, overrides)
@@ -25,7 +25,7 @@ func addFlowUses(uses format.Uses, flow config.Flow) format.Uses {
 	return uses
 }
 
-func addStreamUses(uses format.Uses, s config.Stream) format.Uses {
+func addStreamUses(uses format.Uses, s spec.Stream) format.Uses {
 	if s.Watermark != nil {
 		addExpression(&uses, s.Watermark.Column, true)
 	}
@@ -44,7 +44,7 @@ func addStreamUses(uses format.Uses, s config.Stream) format.Uses {
 // A keyword does no harm here: it matters only if a field has that name.
 var expressionWord = regexp.MustCompile(`'[^']*'|"(?:[^"]|"")*"|[\pL_][\pL\pN_]*`)
 
-func addUses(uses *format.Uses, o config.AutoCDC) {
+func addUses(uses *format.Uses, o spec.AutoCDC) {
 	uses.Named = slices.Concat(uses.Named, o.Keys, o.ColumnList, o.ExceptColumnList, o.TrackHistoryColumnList, o.TrackHistoryExceptColumnList, slices.Sorted(maps.Keys(o.Mask)))
 	uses.Needed = slices.Concat(uses.Needed, o.Keys, o.ColumnList, o.TrackHistoryColumnList)
 	for i, expression := range slices.Concat(o.SequenceBy, []string{o.ApplyAsDeletes, o.ApplyAsTruncates}) {

@@ -8,8 +8,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/objectstore"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/iceberg"
@@ -22,7 +23,7 @@ const (
 	filesPerCommit   = 7
 )
 
-func openIceberg(c *config.IcebergTarget, logger *slog.Logger) (merge.Target, error) {
+func openIceberg(c *spec.IcebergTarget, logger *slog.Logger) (merge.Target, error) {
 	options := iceberg.Options{
 		Warehouse: c.Warehouse, Properties: c.Properties, Layout: icebergLayout(c.Layout), Tables: map[record.Name]iceberg.Layout{},
 		Catalog:      iceberg.Catalog{SQL: (*iceberg.SQLCatalog)(c.Catalog.SQL), REST: (*iceberg.RESTCatalog)(c.Catalog.REST), Glue: c.Catalog.Glue},
@@ -34,7 +35,7 @@ func openIceberg(c *config.IcebergTarget, logger *slog.Logger) (merge.Target, er
 	return iceberg.New(options)
 }
 
-func icebergLayout(c config.IcebergLayout) iceberg.Layout {
+func icebergLayout(c spec.IcebergLayout) iceberg.Layout {
 	layout := iceberg.Layout{FormatVersion: c.FormatVersion, CopyOnWrite: c.CopyOnWrite}
 	for _, field := range c.PartitionBy {
 		layout.PartitionBy = append(layout.PartitionBy, iceberg.PartitionField(field))
@@ -43,7 +44,7 @@ func icebergLayout(c config.IcebergLayout) iceberg.Layout {
 }
 
 // checkIceberg warns of what a flow's settings will cost in an Iceberg target.
-func checkIceberg(p *config.Pipeline, flow config.Flow, report Report) []Finding {
+func checkIceberg(p *spec.Pipeline, flow spec.Flow, report capture.Report) []capture.Finding {
 	c := p.Targets[flow.Target].Iceberg
 	if c == nil {
 		return nil
@@ -51,9 +52,9 @@ func checkIceberg(p *config.Pipeline, flow config.Flow, report Report) []Finding
 	return append(checkCommitRate(c, flow.Trigger, max(1, len(report.Tables))), checkPartitionColumns(c, flow, report.Tables)...)
 }
 
-func checkCommitRate(c *config.IcebergTarget, trigger time.Duration, tables int) []Finding {
+func checkCommitRate(c *spec.IcebergTarget, trigger time.Duration, tables int) []capture.Finding {
 	if trigger == 0 {
-		return []Finding{{Severity: Warning,
+		return []capture.Finding{{Severity: capture.Warning,
 			Message: "Iceberg cannot commit each change by itself: this real-time flow commits as often as the catalog allows, and writes many small files",
 			Fix:     "use a trigger of some seconds unless you need the changes sooner"}}
 	}
@@ -67,21 +68,21 @@ func checkCommitRate(c *config.IcebergTarget, trigger time.Duration, tables int)
 		return nil
 	}
 	daily := int64(float64(commits) * float64(24*time.Hour) / float64(trigger))
-	return []Finding{{Severity: Warning,
+	return []capture.Finding{{Severity: capture.Warning,
 		Message: fmt.Sprintf("if all its tables (%d) change within each trigger of %s, this flow makes %s Iceberg commits a day and writes about %s files, %s",
 			tables, trigger, humanize.Comma(daily), humanize.Comma(daily*filesPerCommit), cost),
 		Fix: fmt.Sprintf("set `trigger` to %s or more, unless few of the tables change that often", (enough + time.Second - 1).Truncate(time.Second))}}
 }
 
 // checkPartitionColumns finds a misspelt column before a table is written without its partitions, or refused.
-func checkPartitionColumns(c *config.IcebergTarget, flow config.Flow, tables []*record.Schema) (findings []Finding) {
+func checkPartitionColumns(c *spec.IcebergTarget, flow spec.Flow, tables []*record.Schema) (findings []capture.Finding) {
 	lacks := func(table *record.Schema, column string) bool {
 		named := merge.Table{Bounds: flow.TableOptions(table.Name).ColumnNames}
 		return column != named.StartName() && column != named.EndName() && record.ColumnIndex(table.Columns, column) < 0
 	}
 	for _, field := range c.Layout.PartitionBy {
 		if len(tables) > 0 && !slices.ContainsFunc(tables, func(table *record.Schema) bool { return !lacks(table, field.Column) }) {
-			findings = append(findings, Finding{Severity: Warning, Fix: "correct the name, unless it is meant for another flow's tables",
+			findings = append(findings, capture.Finding{Severity: capture.Warning, Fix: "correct the name, unless it is meant for another flow's tables",
 				Message: fmt.Sprintf("partition_by names the column %q, which no table of this flow has", field.Column)})
 		}
 	}
@@ -89,7 +90,7 @@ func checkPartitionColumns(c *config.IcebergTarget, flow config.Flow, tables []*
 		name := flow.Destination(table.Name)
 		for _, field := range c.Tables[name].PartitionBy {
 			if lacks(table, field.Column) && !slices.Contains(c.Layout.PartitionBy, field) {
-				findings = append(findings, Finding{Severity: Warning, Fix: "correct the name, unless the column was renamed since",
+				findings = append(findings, capture.Finding{Severity: capture.Warning, Fix: "correct the name, unless the column was renamed since",
 					Message: fmt.Sprintf("partition_by of %s names the column %q, which the table lacks", name, field.Column)})
 			}
 		}

@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 func TestCheckWarnsOfACostlyRateOfCommits(t *testing.T) {
-	local, remote := &config.IcebergTarget{Warehouse: "/w"}, &config.IcebergTarget{Warehouse: "s3://lake"}
+	local, remote := &spec.IcebergTarget{Warehouse: "/w"}, &spec.IcebergTarget{Warehouse: "s3://lake"}
 	for _, c := range []struct {
-		target  *config.IcebergTarget
+		target  *spec.IcebergTarget
 		trigger time.Duration
 		tables  int
 		want    string

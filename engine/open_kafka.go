@@ -7,17 +7,17 @@ import (
 	"os"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/capture/kafka"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/feed/kafka"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
-func openKafka(c *config.KafkaSource, flow config.Flow, uses format.Uses, logger *slog.Logger) (source capture.Source, err error) {
+func openKafka(c *spec.KafkaSource, flow spec.Flow, uses format.Uses, logger *slog.Logger) (source capture.Source, err error) {
 	o := kafka.Options{
 		Brokers: c.Brokers, Topics: c.Topics, Pattern: c.TopicPattern, Exclude: c.ExcludeTopics, Group: c.Group,
 		StartAtLatest: c.StartAtLatest, StartAt: c.StartAt, MetadataInterval: c.MetadataInterval,
-		Format: c.Format, Table: plainTable(flow), Reading: reading(c.Feed, uses, logger), Placeholder: c.Placeholder,
+		Format: c.Format, Table: spec.PlainTable(flow.Source), Reading: reading(c.Feed, uses, logger), Placeholder: c.Placeholder,
 		Joins: c.ScaleOut != nil, Logger: logger,
 	}
 	if o.TLS, err = loadTLS(c.TLS); err != nil {
@@ -36,7 +36,7 @@ func openKafka(c *config.KafkaSource, flow config.Flow, uses format.Uses, logger
 }
 
 // loadTLS reads the files that the options name. It returns nil for nil.
-func loadTLS(c *config.TLS) (*tls.Config, error) {
+func loadTLS(c *spec.TLS) (*tls.Config, error) {
 	if c == nil {
 		return nil, nil
 	}

@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/mysql"
@@ -16,7 +16,7 @@ import (
 	"github.com/varve-cdc/varve/targets/sqlite"
 )
 
-func openSQL(c *config.SQLTarget, logger *slog.Logger) (merge.Target, error) {
+func openSQL(c *spec.SQLTarget, logger *slog.Logger) (merge.Target, error) {
 	switch c.Type {
 	case "postgres":
 		return postgres.New(postgres.Options{URL: c.URL, TempDir: c.TempDir, Logger: logger})
@@ -38,7 +38,7 @@ type database interface {
 }
 
 // checkDatabase reports why a flow must not write its source's tables to a SQL target. It changes nothing.
-func checkDatabase(ctx context.Context, p *config.Pipeline, flow config.Flow, target merge.Target, tables []*record.Schema) error {
+func checkDatabase(ctx context.Context, p *spec.Pipeline, flow spec.Flow, target merge.Target, tables []*record.Schema) error {
 	db, ok := target.(database)
 	if !ok {
 		return nil
@@ -55,10 +55,10 @@ func checkDatabase(ctx context.Context, p *config.Pipeline, flow config.Flow, ta
 
 // refuseOwnOutput stops a flow whose every commit would be a change for it to capture.
 // Two URLs may differ and still lead to one database, so the servers are asked.
-func refuseOwnOutput(ctx context.Context, p *config.Pipeline, flow config.Flow, target database, names []record.Name) error {
+func refuseOwnOutput(ctx context.Context, p *spec.Pipeline, flow spec.Flow, target database, names []record.Name) error {
 	places := target.Places(names)
 	at := slices.IndexFunc(places, flow.Selects)
-	asTarget := config.SQLTarget{Type: p.Targets[flow.Target].SQL.Type}
+	asTarget := spec.SQLTarget{Type: p.Targets[flow.Target].SQL.Type}
 	switch source := p.Sources[flow.Source]; {
 	case at >= 0 && source.Postgres != nil && asTarget.Type == "postgres":
 		asTarget.URL = source.Postgres.URL

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -17,13 +18,13 @@ import (
 // would store what was meant to stay out. So it is a problem, until the flow has a
 // history: by then the column or table may just have been dropped. A feed
 // that declares no columns may yet bring any.
-func checkOptions(p *config.Pipeline, flow config.Flow, tables []*record.Schema, committed []autocdc.Committed) (findings []Finding) {
+func checkOptions(p *spec.Pipeline, flow spec.Flow, tables []*record.Schema, committed []autocdc.Committed) (findings []capture.Finding) {
 	if len(tables) == 0 {
 		return nil
 	}
-	feed, severity := p.Sources[flow.Source].Feed(), Problem
+	feed, severity := p.Sources[flow.Source].Feed(), capture.Problem
 	if len(committed) > 0 || feed != nil && (feed.Columns == nil || feed.Enveloped()) {
-		severity = Warning
+		severity = capture.Warning
 	}
 	fix := "correct it or take it out"
 	if feed == nil {
@@ -32,10 +33,10 @@ func checkOptions(p *config.Pipeline, flow config.Flow, tables []*record.Schema,
 	has := func(table *record.Schema, name string) bool {
 		return slices.ContainsFunc(table.Columns, func(c record.Column) bool { return c.Name == name || feed != nil && strings.EqualFold(c.Name, name) })
 	}
-	unknownColumns := func(options config.AutoCDC, where string, tables ...*record.Schema) {
+	unknownColumns := func(options spec.AutoCDC, where string, tables ...*record.Schema) {
 		for _, name := range slices.Concat(options.ColumnList, options.ExceptColumnList, options.TrackHistoryColumnList, options.TrackHistoryExceptColumnList, slices.Sorted(maps.Keys(options.Mask))) {
 			if !slices.ContainsFunc(tables, func(t *record.Schema) bool { return has(t, name) }) {
-				findings = append(findings, Finding{Severity: severity,
+				findings = append(findings, capture.Finding{Severity: severity,
 					Message: fmt.Sprintf("the options name the column %q, which %s", name, where), Fix: fix})
 			}
 		}
@@ -45,7 +46,7 @@ func checkOptions(p *config.Pipeline, flow config.Flow, tables []*record.Schema,
 		if at := slices.IndexFunc(tables, func(t *record.Schema) bool { return t.Name == name }); at >= 0 {
 			unknownColumns(flow.Tables[name], name.String()+" does not have", tables[at])
 		} else if feed == nil && flow.Selects(name) {
-			findings = append(findings, Finding{Severity: severity,
+			findings = append(findings, capture.Finding{Severity: severity,
 				Message: fmt.Sprintf("`tables` has options for %s, which is not among the tables that can be followed", name), Fix: "correct it or take it out"})
 		}
 	}
@@ -59,7 +60,7 @@ func checkOptions(p *config.Pipeline, flow config.Flow, tables []*record.Schema,
 }
 
 // problem turns an error, and the fix that follows its message, into a finding.
-func problem(err error) Finding {
+func problem(err error) capture.Finding {
 	message, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
-	return Finding{Severity: Problem, Message: message, Fix: fix}
+	return capture.Finding{Severity: capture.Problem, Message: message, Fix: fix}
 }

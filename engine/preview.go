@@ -16,6 +16,7 @@ import (
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -42,7 +43,8 @@ type PreviewOptions struct {
 // Preview runs a flow on the first records of its sources, and writes the table that this gives. It
 // touches neither the flow's state nor its targets, and acknowledges nothing. As no more records
 // will come, every window closes, and an as-of join does not wait.
-func Preview(ctx context.Context, p *config.Pipeline, options PreviewOptions, out RowWriter) (err error) {
+func Preview(ctx context.Context, pipeline *config.Pipeline, options PreviewOptions, out RowWriter) (err error) {
+	p := spec.Of(pipeline)
 	if _, err := pickJobs(p, []string{options.Flow}); err != nil {
 		return err
 	}
@@ -53,29 +55,29 @@ func Preview(ctx context.Context, p *config.Pipeline, options PreviewOptions, ou
 	defer func() { err = cmp.Or(err, os.RemoveAll(folder)) }()
 	j, logger := previewJob(p, options.Flow, folder), loggerOrSilence(options.Logger)
 	quiet := slog.New(warningsOnly{logger.Handler()})
-	run := RunOptions{Once: true, Transforms: options.Transforms, Logger: quiet, Sources: map[string]capture.Source{}}
+	run := RunOptions{Once: true, Transforms: options.Transforms, Logger: quiet, standIns: map[string]capture.Source{}}
 	for _, name := range j.sources() {
 		source, err := j.openSource(name, quiet)
 		if err != nil {
 			return err
 		}
-		run.Sources[name] = sampleSource{Source: source, size: cmp.Or(options.Sample, defaultSample), isLog: p.Sources[name].Feed() == nil}
+		run.standIns[name] = sampleSource{Source: source, size: cmp.Or(options.Sample, defaultSample), isLog: p.Sources[name].Feed() == nil}
 	}
 	if err := (&jobRun{job: j, RunOptions: run, memory: previewMemory, final: true}).run(ctx); err != nil {
 		return err
 	}
-	result := &config.Pipeline{Targets: map[string]config.Target{previewTarget: j.pipeline.Targets[previewTarget]}}
+	result := &spec.Pipeline{Targets: map[string]spec.Target{previewTarget: j.pipeline.Targets[previewTarget]}}
 	return showPreview(ctx, result, options, out, logger)
 }
 
 // previewJob returns a flow and those that it reads, with all that they write moved into a folder.
-func previewJob(p *config.Pipeline, name, folder string) *job {
-	moved := &config.Pipeline{Name: p.Name, State: filepath.Join(folder, "state"), Sources: p.Sources, Targets: maps.Clone(p.Targets)}
+func previewJob(p *spec.Pipeline, name, folder string) *job {
+	moved := &spec.Pipeline{Name: p.Name, State: filepath.Join(folder, "state"), Sources: p.Sources, Targets: maps.Clone(p.Targets)}
 	moved.MaskKey.Secret = p.MaskKey.Secret
-	moved.Targets[previewTarget] = config.Target{SQL: &config.SQLTarget{Type: "sqlite", Path: filepath.Join(folder, "preview.db"), TempDir: folder}}
+	moved.Targets[previewTarget] = spec.Target{SQL: &spec.SQLTarget{Type: "sqlite", Path: filepath.Join(folder, "preview.db"), TempDir: folder}}
 	j := &job{pipeline: moved}
-	if at := slices.IndexFunc(p.Flows, func(f config.Flow) bool { return f.Name == name }); at >= 0 {
-		j.flows = []config.Flow{p.Flows[at]}
+	if at := slices.IndexFunc(p.Flows, func(f spec.Flow) bool { return f.Name == name }); at >= 0 {
+		j.flows = []spec.Flow{p.Flows[at]}
 		j.flows[0].Target = previewTarget
 		return j
 	}
@@ -93,17 +95,17 @@ func previewJob(p *config.Pipeline, name, folder string) *job {
 		}
 		if s.Name == name && j.relays(s) {
 			s.Input.Target, s.Input.AutoCDC.StoredAsSCDType = previewTarget, 1
-			j.flows = []config.Flow{s.Input}
+			j.flows = []spec.Flow{s.Input}
 			return j
 		} else if s.Name == name {
-			s.Into = []config.Destination{{Writer: name, Target: previewTarget}}
+			s.Into = []spec.Destination{{Writer: name, Target: previewTarget}}
 		}
 		j.streams = slices.Insert(j.streams, 0, s)
 	}
 	return j
 }
 
-func showPreview(ctx context.Context, p *config.Pipeline, options PreviewOptions, out RowWriter, logger *slog.Logger) error {
+func showPreview(ctx context.Context, p *spec.Pipeline, options PreviewOptions, out RowWriter, logger *slog.Logger) error {
 	var names []string
 	err := eachTarget(p, nil, func(_ string, target merge.Target) error {
 		tables, err := target.Tables(ctx)

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -54,8 +54,8 @@ func (r *jobRun) prepare(ctx context.Context, sources map[string]capture.Source)
 }
 
 // wantsLabels reports whether a flow stores what its source calls a transaction.
-func wantsLabels(flow config.Flow) bool {
-	return slices.ContainsFunc(allOptions(flow), func(o config.AutoCDC) bool {
+func wantsLabels(flow spec.Flow) bool {
+	return slices.ContainsFunc(allOptions(flow), func(o spec.AutoCDC) bool {
 		return slices.Contains(o.MetadataColumns, "transaction") || slices.Contains(o.MetadataColumns, "position")
 	})
 }

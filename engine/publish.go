@@ -7,19 +7,19 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/publish/console"
+	"github.com/varve-cdc/varve/internal/publish/kafka"
 	"github.com/varve-cdc/varve/internal/shuffle"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming"
-	"github.com/varve-cdc/varve/targets/console"
-	"github.com/varve-cdc/varve/targets/kafka"
 )
 
 // publish connects an output to a target that only appends.
-func (r *jobRun) publish(o *dataflow.Output, s config.Stream, d config.Destination, realTime bool) error {
-	target, eager := r.pipeline.Targets[d.Target], r.Targets[d.Target]
+func (r *jobRun) publish(o *dataflow.Output, s spec.Stream, d spec.Destination, realTime bool) error {
+	target, eager := r.pipeline.Targets[d.Target], r.Sinks[d.Target]
 	switch {
 	case eager != nil:
 	case target.Kafka != nil:
@@ -27,7 +27,7 @@ func (r *jobRun) publish(o *dataflow.Output, s config.Stream, d config.Destinati
 	case target.Console:
 		eager = console.Target{Out: cmp.Or[io.Writer](r.Console, os.Stdout)}
 	default:
-		return fault.Usage("the target %s is in memory, which only a Go program can read\n  fix: give engine.RunOptions a target of that name; or use type: console", d.Target)
+		return fault.Usage("the target %s is in memory, which only a Go program can read\n  fix: give engine.RunOptions a sink of that name; or use type: console", d.Target)
 	}
 	if realTime {
 		o.Eager = eager
@@ -58,7 +58,7 @@ func (s *eagerSink) Commit(ctx context.Context) (*record.Checkpoint, error) {
 	return s.end, s.Sent()(ctx)
 }
 
-func (r *jobRun) publishToKafka(o *dataflow.Output, s config.Stream, d config.Destination, realTime bool) error {
+func (r *jobRun) publishToKafka(o *dataflow.Output, s spec.Stream, d spec.Destination, realTime bool) error {
 	c := r.pipeline.Targets[d.Target].Kafka
 	options, err := kafkaOptions(c)
 	if err != nil {
@@ -99,7 +99,7 @@ func (r *jobRun) publishToKafka(o *dataflow.Output, s config.Stream, d config.De
 	return nil
 }
 
-func kafkaOptions(c *config.KafkaTarget) (o kafka.Options, err error) {
+func kafkaOptions(c *spec.KafkaTarget) (o kafka.Options, err error) {
 	if o.Brokers = c.Brokers; c.SASL != nil {
 		o.SASL = new(kafka.SASL(*c.SASL))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -36,7 +37,8 @@ type QueryOptions struct {
 
 // Query writes a table's current rows, or those valid at an instant. It reads
 // only the target. A small result is in key order; a large one is streamed.
-func Query(ctx context.Context, p *config.Pipeline, options QueryOptions, out RowWriter) error {
+func Query(ctx context.Context, pipeline *config.Pipeline, options QueryOptions, out RowWriter) error {
+	p := spec.Of(pipeline)
 	return viewTable(ctx, p, options.Table, options.Logger, func(view *tableView) error {
 		return view.query(ctx, options, out)
 	})

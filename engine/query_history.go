@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -23,7 +24,8 @@ type HistoryOptions struct {
 
 // History writes all versions of a table's rows with their bounds, in order of
 // key and then of start. It reads only the target, and sorts in bounded memory.
-func History(ctx context.Context, p *config.Pipeline, options HistoryOptions, out RowWriter) error {
+func History(ctx context.Context, pipeline *config.Pipeline, options HistoryOptions, out RowWriter) error {
+	p := spec.Of(pipeline)
 	return viewTable(ctx, p, options.Table, options.Logger, func(view *tableView) error {
 		sorter := state.NewSorter()
 		return cmp.Or(view.history(ctx, options, sorter, out), sorter.Close())

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -49,9 +49,9 @@ func commitFeedTable(t *testing.T, target merge.Target, sequence record.Type, te
 	return writer
 }
 
-func feedWarehouse(t *testing.T) (*config.Pipeline, merge.Target) {
+func feedWarehouse(t *testing.T) (*spec.Pipeline, merge.Target) {
 	t.Helper()
-	p := &config.Pipeline{Targets: map[string]config.Target{"lake": {Iceberg: &config.IcebergTarget{Warehouse: t.TempDir()}}}}
+	p := &spec.Pipeline{Targets: map[string]spec.Target{"lake": {Iceberg: &spec.IcebergTarget{Warehouse: t.TempDir()}}}}
 	target, err := openTarget(p.Targets["lake"], loggerOrSilence(nil))
 	if err != nil {
 		t.Fatal(err)

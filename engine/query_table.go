@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -29,7 +29,7 @@ type tableView struct {
 }
 
 // viewTable calls read with the table that text names.
-func viewTable(ctx context.Context, p *config.Pipeline, text string, logger *slog.Logger, read func(*tableView) error) error {
+func viewTable(ctx context.Context, p *spec.Pipeline, text string, logger *slog.Logger, read func(*tableView) error) error {
 	targetName, name, err := resolveTable(ctx, p, text)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func (v *tableView) open(ctx context.Context, target merge.Target, name record.N
 	v.Stored = v.snapshot.Stored()
 	v.through = completeThrough(v.Stored, flows)
 	for _, progress := range flows {
-		if progress.Flow == erasuresWriter(config.Flow{Name: v.Flow}) {
+		if progress.Flow == erasuresWriter(spec.Flow{Name: v.Flow}) {
 			v.erased = progress.Checkpoint.Stamp
 		}
 	}

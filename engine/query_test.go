@@ -9,6 +9,7 @@ import (
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -17,7 +18,7 @@ const manyRows = 12_000
 
 // readableWarehouse holds public.people, whose history begins at second 10, has
 // a gap from 40 to 45 and is complete through 50, and the Type 1 table public.many.
-func readableWarehouse(t *testing.T) *config.Pipeline {
+func readableWarehouse(t *testing.T) *spec.Pipeline {
 	t.Helper()
 	must := func(err error) {
 		t.Helper()
@@ -25,7 +26,7 @@ func readableWarehouse(t *testing.T) *config.Pipeline {
 			t.Fatal(err)
 		}
 	}
-	p := &config.Pipeline{Targets: map[string]config.Target{"lake": {Iceberg: &config.IcebergTarget{Warehouse: t.TempDir()}}}}
+	p := &spec.Pipeline{Targets: map[string]spec.Target{"lake": {Iceberg: &spec.IcebergTarget{Warehouse: t.TempDir()}}}}
 	target, err := openTarget(p.Targets["lake"], loggerOrSilence(nil))
 	must(err)
 	defer target.Close()
@@ -71,7 +72,7 @@ func readableWarehouse(t *testing.T) *config.Pipeline {
 }
 
 // readAsCSV runs the read that options belong to. Instants are shortened to their seconds.
-func readAsCSV(t *testing.T, p *config.Pipeline, options any) (rows, warnings string, err error) {
+func readAsCSV(t *testing.T, p *spec.Pipeline, options any) (rows, warnings string, err error) {
 	t.Helper()
 	var printed, logged strings.Builder
 	out, err := output.New(&printed, output.Options{Format: "csv"})
@@ -79,18 +80,19 @@ func readAsCSV(t *testing.T, p *config.Pipeline, options any) (rows, warnings st
 		t.Fatal(err)
 	}
 	logger := slog.New(slog.NewTextHandler(&logged, nil))
+	pipeline := (*config.Pipeline)(spec.Seal(p))
 	switch o := options.(type) {
 	case QueryOptions:
 		o.Logger = logger
-		err = Query(t.Context(), p, o, out)
+		err = Query(t.Context(), pipeline, o, out)
 	case HistoryOptions:
 		o.Logger = logger
-		err = History(t.Context(), p, o, out)
+		err = History(t.Context(), pipeline, o, out)
 	case DiffOptions:
 		o.Logger = logger
-		err = Diff(t.Context(), p, o, out)
+		err = Diff(t.Context(), pipeline, o, out)
 	case TablesOptions:
-		err = Tables(t.Context(), p, o, out)
+		err = Tables(t.Context(), pipeline, o, out)
 	}
 	err = errors.Join(err, out.Flush())
 	return strings.NewReplacer(firstMinute, "", "\n", " ").Replace(printed.String()), logged.String(), err

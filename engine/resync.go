@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -26,7 +27,8 @@ type ResyncOptions struct {
 // Resync copies a database's tables again, stores what differs, and keeps their history.
 // It first reads the log as far as that goes. Where the log is lost, it copies all the
 // flow's tables and records a gap. A daemon that is running does the job in its place.
-func Resync(ctx context.Context, p *config.Pipeline, options ResyncOptions) error {
+func Resync(ctx context.Context, pipeline *config.Pipeline, options ResyncOptions) error {
+	p := spec.Of(pipeline)
 	wanted, jobs := request{Job: resyncJob}, jobsOf(p)
 	if options.Table != "" {
 		table, owner, err := findToResync(ctx, p, options.Table)
@@ -35,7 +37,7 @@ func Resync(ctx context.Context, p *config.Pipeline, options ResyncOptions) erro
 		}
 		wanted.Table = &table.name
 		jobs = slices.DeleteFunc(jobs, func(j *job) bool {
-			return !slices.ContainsFunc(j.writers(), func(f config.Flow) bool { return f.Target == table.target && owner(f) })
+			return !slices.ContainsFunc(j.writers(), func(f spec.Flow) bool { return f.Target == table.target && owner(f) })
 		})
 	}
 	jobs = slices.DeleteFunc(jobs, func(j *job) bool {
@@ -54,7 +56,7 @@ func Resync(ctx context.Context, p *config.Pipeline, options ResyncOptions) erro
 }
 
 // findToResync is resolveTable, and also finds a table that was suspended before its first copy.
-func findToResync(ctx context.Context, p *config.Pipeline, text string) (found placedTable, owner func(config.Flow) bool, err error) {
+func findToResync(ctx context.Context, p *spec.Pipeline, text string) (found placedTable, owner func(spec.Flow) bool, err error) {
 	var all []placedTable
 	err = eachTarget(p, nil, func(targetName string, target merge.Target) error {
 		names, err := target.Tables(ctx)
@@ -82,12 +84,12 @@ func findToResync(ctx context.Context, p *config.Pipeline, text string) (found p
 	defer target.Close()
 	snapshot, err := target.Open(ctx, found.name)
 	if errors.Is(err, merge.ErrNoTable) {
-		return found, func(f config.Flow) bool { return f.Suspend }, nil
+		return found, func(f spec.Flow) bool { return f.Suspend }, nil
 	} else if err != nil {
 		return found, nil, err
 	}
 	flow := snapshot.Stored().Flow
-	return found, func(f config.Flow) bool { return f.Name == flow }, nil
+	return found, func(f spec.Flow) bool { return f.Name == flow }, nil
 }
 
 // resync is a run that ends once it has caught up and made its copies.
@@ -114,8 +116,8 @@ func (r *jobRun) resyncs(source string, table record.Name) bool {
 	if r.asked == nil || r.asked.Table == nil {
 		return r.asked != nil
 	}
-	ofStream := slices.ContainsFunc(r.writers()[len(r.flows):], func(f config.Flow) bool { return f.Destination(*r.asked.Table) == *r.asked.Table })
-	return ofStream || slices.ContainsFunc(r.flows, func(f config.Flow) bool {
+	ofStream := slices.ContainsFunc(r.writers()[len(r.flows):], func(f spec.Flow) bool { return f.Destination(*r.asked.Table) == *r.asked.Table })
+	return ofStream || slices.ContainsFunc(r.flows, func(f spec.Flow) bool {
 		return f.Source == source && f.Selects(table) && f.Destination(table) == *r.asked.Table
 	})
 }

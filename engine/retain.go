@@ -6,14 +6,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/dataflow"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
 // expiryInterval returns how often a flow looks for versions to drop, or zero if it keeps all.
-func expiryInterval(flow config.Flow) (interval time.Duration) {
+func expiryInterval(flow spec.Flow) (interval time.Duration) {
 	for _, o := range allOptions(flow) {
 		if own := min(max(o.Retain/10, time.Second), time.Hour); o.Retain > 0 {
 			interval = min(cmp.Or(interval, own), own)

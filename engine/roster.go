@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/share"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -17,7 +17,7 @@ import (
 // file names, those that the target knows, and for a new flow those that the source has. It is nil where all are.
 type roster func(source record.Name) bool
 
-func readRoster(ctx context.Context, p *config.Pipeline, flow config.Flow, source capture.Source, target merge.Target) (roster, error) {
+func readRoster(ctx context.Context, p *spec.Pipeline, flow spec.Flow, source capture.Source, target merge.Target) (roster, error) {
 	if flow = flow.Admitting(nil); flow.OnNewTable == "" {
 		return nil, nil
 	}
@@ -68,7 +68,7 @@ func readRoster(ctx context.Context, p *config.Pipeline, flow config.Flow, sourc
 }
 
 // restrict applies on_new_table: ignore.
-func (own roster) restrict(flow config.Flow) config.Flow {
+func (own roster) restrict(flow spec.Flow) spec.Flow {
 	if flow.OnNewTable != "ignore" {
 		return flow
 	}
@@ -86,13 +86,13 @@ func (own roster) refuse(source record.Name) error {
 }
 
 // checkNewTables finds the tables at which on_new_table: fail would stop a flow.
-func checkNewTables(ctx context.Context, p *config.Pipeline, flow config.Flow, source capture.Source, target merge.Target, tables []*record.Schema) (findings []Finding) {
+func checkNewTables(ctx context.Context, p *spec.Pipeline, flow spec.Flow, source capture.Source, target merge.Target, tables []*record.Schema) (findings []capture.Finding) {
 	if flow.OnNewTable != "fail" {
 		return nil
 	}
 	own, err := readRoster(ctx, p, flow, source, target)
 	if err != nil {
-		return []Finding{problem(err)}
+		return []capture.Finding{problem(err)}
 	}
 	for _, table := range tables {
 		if err := own.refuse(table.Name); err != nil {
@@ -104,7 +104,7 @@ func checkNewTables(ctx context.Context, p *config.Pipeline, flow config.Flow, s
 
 // founding returns the gaps by which a new flow's target knows its tables before their
 // first copies. Without them, one whose copy was interrupted would pass for new.
-func (own roster) founding(flow config.Flow, tables []*record.Schema) (gaps []record.Gap) {
+func (own roster) founding(flow spec.Flow, tables []*record.Schema) (gaps []record.Gap) {
 	for _, table := range tables {
 		if own != nil && own(table.Name) {
 			gaps = append(gaps, record.Gap{Table: flow.Destination(table.Name), Reason: "before the first copy"})
@@ -114,7 +114,7 @@ func (own roster) founding(flow config.Flow, tables []*record.Schema) (gaps []re
 }
 
 // rosterOf is readRoster for a caller that has not opened the target.
-func rosterOf(ctx context.Context, p *config.Pipeline, flow config.Flow, source capture.Source) (roster, error) {
+func rosterOf(ctx context.Context, p *spec.Pipeline, flow spec.Flow, source capture.Source) (roster, error) {
 	target, err := openTarget(p.Targets[flow.Target], loggerOrSilence(nil))
 	if err != nil {
 		return nil, err

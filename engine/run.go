@@ -13,6 +13,7 @@ import (
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/share"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/streaming"
 )
 
@@ -30,15 +31,11 @@ type RunOptions struct {
 	// FullRefresh names flows that begin anew. Their tables so far are kept under other names.
 	FullRefresh []string
 
-	// Sources stand in for the pipeline's sources of the same names. This is how a
-	// Go program runs a source of its own.
-	Sources map[string]capture.Source
-
 	// Transforms are the steps written in Go, by the names that `transform` gives.
 	Transforms map[string]streaming.Transformer
 
-	// Targets stand in for the pipeline's targets of the same names, such as those of type memory.
-	Targets map[string]streaming.Sink
+	// Sinks take the changes for the pipeline's targets of the same names, such as those of type memory.
+	Sinks map[string]streaming.Sink
 
 	// Console is where targets of that type print. The default is standard output.
 	Console io.Writer
@@ -52,14 +49,16 @@ type RunOptions struct {
 	// Progress, unless nil, is called often, from each flow's goroutine.
 	Progress func(flow string, p Progress)
 
-	share  share.Share         // of a job that scales out
-	routes map[string][]string // of its division
+	standIns map[string]capture.Source // for sources: a share of one, a sample, or a graph's outbox
+	share    share.Share               // of a job that scales out
+	routes   map[string][]string       // of its division
 }
 
 // Run runs a pipeline's flows until ctx ends, when it commits what has arrived and
 // returns nil. A flow outlasts lost connections. One that fails for another reason is tried
 // again while the others go on, and Run returns once all have failed.
-func Run(ctx context.Context, p *config.Pipeline, options RunOptions) error {
+func Run(ctx context.Context, pipeline *config.Pipeline, options RunOptions) error {
+	p := spec.Of(pipeline)
 	jobs, err := pickJobs(p, options.Flows)
 	if err != nil {
 		return err
@@ -82,7 +81,7 @@ func Run(ctx context.Context, p *config.Pipeline, options RunOptions) error {
 }
 
 // pickJobs returns the jobs that have some flows. No names are all.
-func pickJobs(p *config.Pipeline, names []string) ([]*job, error) {
+func pickJobs(p *spec.Pipeline, names []string) ([]*job, error) {
 	jobs := jobsOf(p)
 	var all []string
 	for _, j := range jobs {
@@ -112,13 +111,13 @@ func inJob(j *job, err error) error {
 	return fmt.Errorf("%s: %w", j, err)
 }
 
-func inFlow(flow config.Flow, err error) error {
+func inFlow(flow spec.Flow, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("flow %s: %w", flow.Name, err)
 }
 
-func stateFolder(p *config.Pipeline, flow config.Flow) string {
+func stateFolder(p *spec.Pipeline, flow spec.Flow) string {
 	return filepath.Join(p.State, "flows", flow.Name)
 }

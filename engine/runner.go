@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -29,8 +29,8 @@ const (
 // runner runs one flow.
 type runner struct {
 	RunOptions
-	pipeline *config.Pipeline
-	flow     config.Flow
+	pipeline *spec.Pipeline
+	flow     spec.Flow
 	memory   int64
 
 	source capture.Source
@@ -46,7 +46,7 @@ type runner struct {
 }
 
 func (r *runner) run(ctx context.Context) (err error) {
-	if r.source = r.Sources[r.flow.Source]; r.source == nil {
+	if r.source = r.standIns[r.flow.Source]; r.source == nil {
 		if r.source, err = openSource(r.pipeline, r.flow, r.Logger); err != nil {
 			return err
 		}
@@ -188,8 +188,8 @@ func (r *runner) admit(checkpoint *record.Checkpoint, tables []*record.Schema, c
 	return refusal(findings)
 }
 
-func refusal(findings []Finding) error {
-	if err := (Report{Findings: findings}).Err(); err != nil {
+func refusal(findings []capture.Finding) error {
+	if err := (capture.Report{Findings: findings}).Err(); err != nil {
 		return fault.Usage("%w", err)
 	}
 	return nil

@@ -18,12 +18,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/capture/kafka"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/feed/kafka"
 	"github.com/varve-cdc/varve/internal/monitor"
 	"github.com/varve-cdc/varve/internal/objectstore"
 	"github.com/varve-cdc/varve/internal/share"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -58,7 +58,7 @@ type scaled struct {
 }
 
 // scaleOut returns the source whose partitions the job's daemons share, if there is one.
-func (j *job) scaleOut() (name string, source *config.KafkaSource) {
+func (j *job) scaleOut() (name string, source *spec.KafkaSource) {
 	for _, name := range j.sources() {
 		if k := j.pipeline.Sources[name].Kafka; k != nil && k.ScaleOut != nil {
 			return name, k
@@ -231,19 +231,19 @@ func (s *scaled) share(part share.Share, round int) (*job, RunOptions) {
 
 	options.Logger, options.share, options.routes = options.Logger.With("partition", part.Number), part, s.routes
 	options.Progress = nil // there would be a bar for each
-	options.Sources = map[string]capture.Source{s.source: s.kafka.Share(part, s.keyed)}
+	options.standIns = map[string]capture.Source{s.source: s.kafka.Share(part, s.keyed)}
 	for _, c := range s.cuts {
-		options.Sources[c.source] = s.kafka.Shuffled(part, c.topic, c.setsAside)
+		options.standIns[c.source] = s.kafka.Shuffled(part, c.topic, c.setsAside)
 	}
-	for name, source := range options.Sources {
+	for name, source := range options.standIns {
 		if round != everyRound && round != s.roundOf(name) {
-			options.Sources[name] = idleSource{source}
+			options.standIns[name] = idleSource{source}
 		}
 	}
 	return &j, options
 }
 
-func sharesFolder(p *config.Pipeline) string { return filepath.Join(p.State, "partitions") }
+func sharesFolder(p *spec.Pipeline) string { return filepath.Join(p.State, "partitions") }
 
 // idleSource has nothing to give in this round.
 type idleSource struct{ capture.Source }

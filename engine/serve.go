@@ -3,13 +3,13 @@ package engine
 import (
 	"context"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine/internal/web"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // watch returns a context whose work reports to a board for the jobs, and serves that if the options say so.
-func watch(ctx context.Context, p *config.Pipeline, jobs []*job, options RunOptions) (_ context.Context, stop func(), err error) {
-	board := newBoard(jobs, options.Sources, options.Logger)
+func watch(ctx context.Context, p *spec.Pipeline, jobs []*job, options RunOptions) (_ context.Context, stop func(), err error) {
+	board := newBoard(jobs, options.Logger)
 	if ctx = board.In(ctx); options.Serve == nil {
 		return ctx, func() {}, nil
 	}

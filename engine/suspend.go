@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -55,7 +55,7 @@ func isSuspension(gap record.Gap) bool {
 }
 
 // mayWrite reports whether a table of the target is not another flow's. It may have had no copy yet.
-func mayWrite(ctx context.Context, target merge.Target, flow config.Flow, table record.Name) bool {
+func mayWrite(ctx context.Context, target merge.Target, flow spec.Flow, table record.Name) bool {
 	snapshot, err := target.Open(ctx, table)
 	return err != nil || snapshot.Stored().Flow == flow.Name
 }
@@ -95,7 +95,7 @@ func (r *runner) suspend(ctx context.Context, blamed *fault.TableError, cause er
 }
 
 // withoutSuspended returns a flow less its suspended tables, and a verdict on each of those that is wanted.
-func withoutSuspended(ctx context.Context, target merge.Target, flow config.Flow, wanted func(record.Name) bool) (_ config.Flow, verdicts []Verdict, err error) {
+func withoutSuspended(ctx context.Context, target merge.Target, flow spec.Flow, wanted func(record.Name) bool) (_ spec.Flow, verdicts []Verdict, err error) {
 	if !flow.Suspend {
 		return flow, nil, nil
 	}
@@ -111,9 +111,9 @@ func withoutSuspended(ctx context.Context, target merge.Target, flow config.Flow
 
 // checkSuspension refuses on_table_error: suspend where other flows are given the same changes.
 func (j *job) checkSuspension() error {
-	if at := slices.IndexFunc(j.flows, func(f config.Flow) bool { return f.Suspend }); at >= 0 && !j.alone() {
+	if at := slices.IndexFunc(j.flows, func(f spec.Flow) bool { return f.Suspend }); at >= 0 && !j.alone() {
 		return fault.Usage("flow %s has on_table_error: suspend, and shares its source or has several destinations"+
-			"\n  fix: remove that key, or give the flow one destination and a source of its own", config.Declared(j.flows[at].Name))
+			"\n  fix: remove that key, or give the flow one destination and a source of its own", spec.Declared(j.flows[at].Name))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -23,7 +24,8 @@ type TablesOptions struct {
 
 // Tables writes a row for each table in the pipeline's targets: name, target,
 // kind, complete_through and metadata_location.
-func Tables(ctx context.Context, p *config.Pipeline, options TablesOptions, out RowWriter) error {
+func Tables(ctx context.Context, pipeline *config.Pipeline, options TablesOptions, out RowWriter) error {
+	p := spec.Of(pipeline)
 	text, instant := record.Type{Kind: record.String}, record.Type{Kind: record.TimestampTZ}
 	var rows []record.Row
 	err := eachTarget(p, options.Logger, func(name string, target merge.Target) error {
@@ -103,7 +105,7 @@ func completeThrough(table merge.Stored, flows []merge.Progress) record.Stamp {
 }
 
 // eachTarget opens the pipeline's targets one by one, in order of name.
-func eachTarget(p *config.Pipeline, logger *slog.Logger, visit func(string, merge.Target) error) error {
+func eachTarget(p *spec.Pipeline, logger *slog.Logger, visit func(string, merge.Target) error) error {
 	for _, name := range slices.Sorted(maps.Keys(p.Targets)) {
 		if !p.Targets[name].KeepsRows() {
 			continue
@@ -130,11 +132,11 @@ type placedTable struct {
 }
 
 // resolveTable finds the one table that a user's text names.
-func resolveTable(ctx context.Context, p *config.Pipeline, text string) (target string, name record.Name, err error) {
+func resolveTable(ctx context.Context, p *spec.Pipeline, text string) (target string, name record.Name, err error) {
 	// A name that begins with its target is found even while another target is down.
 	if parts, err := ident.Split(text); err == nil && len(parts) == 3 {
 		if first, ok := p.Targets[parts[0][0]]; ok {
-			p = &config.Pipeline{Targets: map[string]config.Target{parts[0][0]: first}}
+			p = &spec.Pipeline{Targets: map[string]spec.Target{parts[0][0]: first}}
 		}
 	}
 	var all []placedTable

@@ -11,6 +11,7 @@ import (
 	"github.com/varve-cdc/varve/engine/internal/audit"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -20,6 +21,12 @@ type VerifyOptions struct {
 	Table    string // as on the command line; empty for all
 	Logger   *slog.Logger
 	Progress func(flow string, p Progress)
+}
+
+// VerifyReport is what Verify found.
+type VerifyReport struct {
+	Tables  []Verdict
+	LeftOut []Omission // only where all tables are verified
 }
 
 // Verdict is the result of verifying one table.
@@ -43,15 +50,23 @@ const maxExamples = 100
 // may be written meanwhile, and the daemon may be running or not: each table is
 // carried forward through the log, from its last commit to a snapshot of the source.
 // Of a feed's tables, and of the results of steps, only the intervals can be checked.
-func Verify(ctx context.Context, p *config.Pipeline, options VerifyOptions) ([]Verdict, error) {
+func Verify(ctx context.Context, pipeline *config.Pipeline, options VerifyOptions) (report VerifyReport, err error) {
+	p := spec.Of(pipeline)
+	if report.Tables, err = verifyTables(ctx, p, options); err == nil && options.Table == "" {
+		report.LeftOut, err = leftOut(ctx, p)
+	}
+	return report, err
+}
+
+func verifyTables(ctx context.Context, p *spec.Pipeline, options VerifyOptions) ([]Verdict, error) {
 	options.Logger = loggerOrSilence(options.Logger)
-	wanted := func(config.Flow, record.Name) bool { return true }
+	wanted := func(spec.Flow, record.Name) bool { return true }
 	if options.Table != "" {
 		target, table, err := resolveTable(ctx, p, options.Table)
 		if err != nil {
 			return nil, err
 		}
-		wanted = func(flow config.Flow, name record.Name) bool { return flow.Target == target && name == table }
+		wanted = func(flow spec.Flow, name record.Name) bool { return flow.Target == target && name == table }
 	}
 	var verdicts []Verdict
 	for _, flow := range p.Flows {
@@ -78,7 +93,7 @@ func Verify(ctx context.Context, p *config.Pipeline, options VerifyOptions) ([]V
 	}
 }
 
-func verifyFlow(ctx context.Context, p *config.Pipeline, flow config.Flow, options VerifyOptions, wanted func(record.Name) bool) (_ []Verdict, err error) {
+func verifyFlow(ctx context.Context, p *spec.Pipeline, flow spec.Flow, options VerifyOptions, wanted func(record.Name) bool) (_ []Verdict, err error) {
 	target, err := openTarget(p.Targets[flow.Target], options.Logger)
 	if err != nil {
 		return nil, err
@@ -168,7 +183,7 @@ func addToAudit(a *audit.Audit, c autocdc.Committed, options autocdc.Options, fo
 }
 
 // streamWriters returns the flows that keep the streams' tables.
-func streamWriters(p *config.Pipeline) (writers []config.Flow) {
+func streamWriters(p *spec.Pipeline) (writers []spec.Flow) {
 	for _, s := range p.Streams {
 		for _, d := range s.Into {
 			if p.Targets[d.Target].KeepsRows() {
@@ -179,7 +194,7 @@ func streamWriters(p *config.Pipeline) (writers []config.Flow) {
 	return writers
 }
 
-func verifyStream(ctx context.Context, p *config.Pipeline, flow config.Flow, logger *slog.Logger, wanted func(record.Name) bool) ([]Verdict, error) {
+func verifyStream(ctx context.Context, p *spec.Pipeline, flow spec.Flow, logger *slog.Logger, wanted func(record.Name) bool) ([]Verdict, error) {
 	if !wanted(flow.Into) {
 		return nil, nil
 	}

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/dataflow"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/merge"
@@ -26,7 +26,7 @@ const leastRefreshPause = 100 * time.Millisecond
 // database's table only gains versions after its last commit, so only those are read again,
 // unless something has been forgotten since.
 type versions struct {
-	target config.Target
+	target spec.Target
 	name   record.Name
 	space  *state.Space // nil where only the table's layout is wanted
 
@@ -37,7 +37,7 @@ type versions struct {
 	key     []byte
 }
 
-func newVersions(p *config.Pipeline, stream string, step int, join steps.AsOfJoin, store *state.Store) *versions {
+func newVersions(p *spec.Pipeline, stream string, step int, join steps.AsOfJoin, store *state.Store) *versions {
 	v := &versions{target: p.Targets[join.Target], name: join.Table}
 	if store != nil {
 		v.space = store.Space(fmt.Sprint("versions ", stream, " ", step))

@@ -10,9 +10,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/monitor"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming"
 )
@@ -20,12 +20,12 @@ import (
 const defaultWarnRetained = 2 << 30
 
 // newBoard returns a board with the flows of some jobs. It connects to nothing.
-func newBoard(jobs []*job, standIns map[string]capture.Source, logger *slog.Logger) *monitor.Board {
+func newBoard(jobs []*job, logger *slog.Logger) *monitor.Board {
 	board := monitor.New(logger)
 	for _, j := range jobs {
 		var inputs []*monitor.Input
 		for _, name := range j.sources() {
-			inputs = append(inputs, board.NewInput(j.describeSource(name, standIns[name])))
+			inputs = append(inputs, board.NewInput(j.describeSource(name)))
 		}
 		paths := j.paths()
 		for i, name := range j.names() {
@@ -34,7 +34,7 @@ func newBoard(jobs []*job, standIns map[string]capture.Source, logger *slog.Logg
 				plan.Folders = []string{stateFolder(j.pipeline, j.self())}
 			}
 			for _, f := range j.writers() {
-				if config.Declared(f.Name) == name {
+				if spec.Declared(f.Name) == name {
 					plan.Folders = append(plan.Folders, stateFolder(j.pipeline, f))
 				}
 			}
@@ -47,10 +47,10 @@ func newBoard(jobs []*job, standIns map[string]capture.Source, logger *slog.Logg
 	return board
 }
 
-func (j *job) describeSource(name string, standIn capture.Source) monitor.Source {
+func (j *job) describeSource(name string) monitor.Source {
 	c := j.pipeline.Sources[name]
 	source := monitor.Source{Name: name, Database: c.Feed() == nil}
-	if source.Database && standIn == nil {
+	if source.Database {
 		opened, _ := j.openSource(name, loggerOrSilence(nil)) // the flow reports what is wrong with it
 		source.Gauge, _ = opened.(monitor.Gauge)
 	}
@@ -60,12 +60,12 @@ func (j *job) describeSource(name string, standIn capture.Source) monitor.Source
 	return source
 }
 
-// paths returns the lines of Graph for each flow, in their parts.
+// paths returns the lines of the graph for each flow, in their parts.
 func (j *job) paths() map[string][][]string {
 	paths := map[string][][]string{}
 	for _, line := range j.lines() {
 		name, path, _ := strings.Cut(line, ": ")
-		paths[config.Declared(name)] = append(paths[config.Declared(name)], strings.Split(path, " -> "))
+		paths[spec.Declared(name)] = append(paths[spec.Declared(name)], strings.Split(path, " -> "))
 	}
 	return paths
 }
@@ -143,7 +143,7 @@ func (e countingEager) Write(ctx context.Context, chunk *record.Chunk) error {
 func watchOutputs(outputs []dataflow.Output) {
 	for i := range outputs {
 		o := &outputs[i]
-		flow, consume := config.Declared(o.Name), o.Consume
+		flow, consume := spec.Declared(o.Name), o.Consume
 		if consume == nil {
 			o.Eager = countingEager{o.Eager, flow}
 			continue

@@ -1,5 +1,6 @@
 // Package engine builds the flows of a pipeline from its sources, Auto CDC and
-// its targets, and runs, checks, verifies and queries them.
+// its targets, and runs, checks, verifies and queries them. Each function that takes
+// a pipeline does what the varve command of its name does; docs/go.md has a tour.
 package engine
 
 import (
@@ -9,20 +10,20 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/capture/postgres"
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
 
-func openSource(p *config.Pipeline, flow config.Flow, logger *slog.Logger) (capture.Source, error) {
+func openSource(p *spec.Pipeline, flow spec.Flow, logger *slog.Logger) (capture.Source, error) {
 	return openSourceFor(p, flow, addFlowUses(format.Uses{}, flow), logger)
 }
 
 // openSourceFor has one case for each kind of source. A feed whose records name no
 // table calls its one table main.<source>.
-func openSourceFor(p *config.Pipeline, flow config.Flow, uses format.Uses, logger *slog.Logger) (capture.Source, error) {
+func openSourceFor(p *spec.Pipeline, flow spec.Flow, uses format.Uses, logger *slog.Logger) (capture.Source, error) {
 	switch source := p.Sources[flow.Source]; {
 	case source.Postgres != nil:
 		return openPostgres(source.Postgres, logger)
@@ -32,16 +33,14 @@ func openSourceFor(p *config.Pipeline, flow config.Flow, uses format.Uses, logge
 		return openFiles(source.File, flow, uses, stateFolder(p, flow), logger)
 	case source.Kafka != nil:
 		return openKafka(source.Kafka, flow, uses, logger)
+	case source.Custom != nil:
+		return openCustomSource(source.Custom, flow.Source)
 	default:
 		return nil, errors.New("a source has no type")
 	}
 }
 
-func plainTable(flow config.Flow) record.Name {
-	return record.Name{Namespace: "main", Table: flow.Source}
-}
-
-func openPostgres(c *config.PostgresSource, logger *slog.Logger) (capture.Source, error) {
+func openPostgres(c *spec.PostgresSource, logger *slog.Logger) (capture.Source, error) {
 	return postgres.New(postgres.Options{
 		URL: c.URL, Slot: c.Slot, Publication: c.Publication, ManagePublication: c.ManagePublication,
 		CopyConnections: c.CopyConnections, ArraysAsLists: c.ArraysAsLists, NaNAsNull: c.NaNAsNull,
@@ -49,31 +48,31 @@ func openPostgres(c *config.PostgresSource, logger *slog.Logger) (capture.Source
 	})
 }
 
-// sourceAt returns the type of the database at a URL, and the source that a pipeline's defaults make of it.
-func sourceAt(url, pipeline string) (kind string, source capture.Source, err error) {
-	name, logger := config.OwnName(pipeline), loggerOrSilence(nil)
+// sourceAt returns the source that a pipeline's defaults make of the database at a URL.
+func sourceAt(url, pipeline string) (capture.Source, error) {
+	name, logger := spec.OwnName(pipeline), loggerOrSilence(nil)
 	if scheme, _, _ := strings.Cut(url, "://"); scheme == "mysql" || scheme == "mariadb" {
-		source, err = openMySQL(&config.MySQLSource{URL: url, Name: name}, "", logger)
-		return scheme, source, err
+		return openMySQL(&spec.MySQLSource{URL: url, Name: name}, "", logger)
 	}
-	source, err = openPostgres(&config.PostgresSource{URL: url, Slot: name, Publication: name, ManagePublication: true}, logger)
-	return "postgres", source, err
+	return openPostgres(&spec.PostgresSource{URL: url, Slot: name, Publication: name, ManagePublication: true}, logger)
 }
 
 // openTarget has one case for each kind of target.
-func openTarget(target config.Target, logger *slog.Logger) (merge.Target, error) {
+func openTarget(target spec.Target, logger *slog.Logger) (merge.Target, error) {
 	switch {
 	case target.Iceberg != nil:
 		return openIceberg(target.Iceberg, logger)
 	case target.SQL != nil:
 		return openSQL(target.SQL, logger)
+	case target.Custom != nil:
+		return openCustomTarget(target.Custom)
 	default:
 		return nil, errors.New("a target has no type")
 	}
 }
 
 // router returns the Auto CDC options that a flow gives each table.
-func router(p *config.Pipeline, flow config.Flow) autocdc.Router {
+func router(p *spec.Pipeline, flow spec.Flow) autocdc.Router {
 	feed := p.Sources[flow.Source].Feed()
 	return func(name record.Name) (autocdc.Options, bool) {
 		o := flow.TableOptions(name)
@@ -102,11 +101,11 @@ func router(p *config.Pipeline, flow config.Flow) autocdc.Router {
 }
 
 // quarantine returns the table for a flow's bad records, or nil where they stop it.
-func quarantine(p *config.Pipeline, flow config.Flow) *record.Name {
+func quarantine(p *spec.Pipeline, flow spec.Flow) *record.Name {
 	if !flow.Quarantine {
 		return nil
 	}
-	beside := plainTable(flow)
+	beside := spec.PlainTable(flow.Source)
 	if feed := p.Sources[flow.Source].Feed(); feed != nil && feed.Enveloped() {
 		beside.Table = flow.Name // a record that cannot be read does not say which table it is for
 	}
@@ -115,7 +114,7 @@ func quarantine(p *config.Pipeline, flow config.Flow) *record.Name {
 	return &name
 }
 
-func selection(p *config.Pipeline, flow config.Flow) capture.Selection {
+func selection(p *spec.Pipeline, flow spec.Flow) capture.Selection {
 	s := capture.Selection{
 		Match: flow.Selects,
 		Named: flow.Named(),

@@ -13,6 +13,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/testenv"
 )
 
@@ -156,8 +157,9 @@ func TestHelmRendersAPipelineThatLoads(t *testing.T) {
 	t.Setenv("VARVE_TOKEN", apiToken)
 	t.Setenv("DATABASE_URL", "postgres://varve@127.0.0.1/shop")
 	t.Setenv("CATALOG_URL", "postgres://varve@127.0.0.1/catalog")
-	p, err := config.Parse("/etc/varve/varve.yaml", pipeline)
+	parsed, err := config.Parse("/etc/varve/varve.yaml", pipeline)
 	guaranteeCheck(t, err)
+	p := spec.Of(parsed)
 	if h := p.HTTP; p.Listen != "0.0.0.0:7420" || p.State != "/var/lib/varve/state" || h.Token != apiToken || h.CertFile == "" || h.MaxRows != 5_000_000 || len(h.Hosts) != 5 {
 		t.Errorf("the chart made:\n%s", pipeline)
 	}

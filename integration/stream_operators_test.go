@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/testenv"
 )
 
@@ -149,7 +150,7 @@ func eachWay(t *testing.T, rounds int, prepare func(t *testing.T, trigger string
 	t.Run("batches that spill", func(t *testing.T) {
 		r, grow := prepare(t, "1h")
 		pipeline := loadPipeline(t, r.Pipeline)
-		pipeline.Memory = 2 << 20
+		spec.Of(pipeline).Memory = 2 << 20
 		for round, random := 0, rand.New(rand.NewPCG(1, 2)); round < rounds; round++ {
 			if grow(round); random.IntN(3) == 0 {
 				if err := engine.Run(t.Context(), pipeline, engine.RunOptions{Once: true}); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/testenv"
 	"github.com/varve-cdc/varve/streaming"
 	"github.com/varve-cdc/varve/targets/memory"
@@ -75,7 +76,7 @@ func TestATransformAndAnAsOfJoinEqualSQL(t *testing.T) {
 		}
 		fill("prices", "prices.csv", "v,price,since", 0, 200, func(n int) string { return fmt.Sprintf("'k%d',%d,%d", random.IntN(20), n, n) })
 		pipeline, options := loadPipeline(t, r.Pipeline), engine.RunOptions{Once: true, Transforms: map[string]streaming.Transformer{"running": transform}}
-		pipeline.Memory = 256 << 10
+		spec.Of(pipeline).Memory = 256 << 10
 		for round := range 5 {
 			fill("events", fmt.Sprintf("in/%d.csv", round), "id,v,at", 1000*round, 100+random.IntN(200), func(n int) string { return fmt.Sprintf("%d,'k%d',%d", n, random.IntN(22), random.IntN(200)) })
 			fuse.Store(1 + random.Int64N(50))
@@ -115,7 +116,7 @@ func TestClockTimersFireAndStateExpires(t *testing.T) {
 	defer stop()
 	pipeline, ended := loadPipeline(t, p), make(chan error, 1)
 	go func() {
-		ended <- engine.Run(ctx, pipeline, engine.RunOptions{Transforms: map[string]streaming.Transformer{"later": later}, Targets: map[string]streaming.Sink{"db": &out}})
+		ended <- engine.Run(ctx, pipeline, engine.RunOptions{Transforms: map[string]streaming.Transformer{"later": later}, Sinks: map[string]streaming.Sink{"db": &out}})
 	}()
 	testenv.Eventually(t, "the timer fires", func() bool { return len(ended) > 0 || out.Rows("main.f") != nil })
 	stop()

@@ -10,7 +10,7 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-// Dump implements capture.Dumper.
+// Dump reads a table or a view once, for an import.
 func (s *source) Dump(ctx context.Context, name record.Name, wants func(column string) bool, yield func(*record.Schema, record.Row) error) error {
 	conn, err := s.connect(ctx)
 	if err != nil {

@@ -42,6 +42,7 @@ type Options struct {
 	// and a recorded gap, where it would stop the flow.
 	ResyncWhenLost bool
 
+	// Logger receives warnings. The default discards them.
 	Logger *slog.Logger
 }
 
@@ -62,7 +63,7 @@ func New(options Options) (capture.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Logger = cmp.Or(options.Logger, slog.Default())
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.CopyConnections = max(options.CopyConnections, 1)
 	return &source{Options: options, config: config}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -23,20 +24,20 @@ func (a *app) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			reports, err := engine.Check(command.Context(), pipeline)
+			report, err := engine.Check(command.Context(), pipeline)
 			if err != nil {
 				return err
 			}
 			if printSQL {
-				printReports(a.stderr, reports)
-				return a.printScripts(reports)
+				printReports(a.stderr, report.Flows)
+				return a.printScripts(report.Flows)
 			}
-			if len(pipeline.Streams) > 0 || len(pipeline.Flows) > 1 {
-				for _, line := range engine.Graph(pipeline) {
+			if p := spec.Of(pipeline); len(p.Streams) > 0 || len(p.Flows) > 1 {
+				for _, line := range report.Graph {
 					printLine(a.stdout, "%s", line)
 				}
 			}
-			if problems := printReports(a.stdout, reports); problems > 0 {
+			if problems := printReports(a.stdout, report.Flows); problems > 0 {
 				return fmt.Errorf("check found %s", count(problems, "problem"))
 			}
 			printLine(a.stdout, "Ready to run.")

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-cdc/varve/internal/demo"
+	"github.com/varve-cdc/varve/cmd/varve/internal/demo"
 	"github.com/varve-cdc/varve/internal/output"
 )
 

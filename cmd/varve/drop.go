@@ -12,6 +12,7 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 const dropQuestion = `This removes the replication slot and the publication that Varve made for %q.
@@ -29,7 +30,7 @@ func (a *app) dropCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !yes && hasSlot(pipeline) && !a.confirms(command.Context(), fmt.Sprintf(dropQuestion, pipeline.Name)) {
+			if p := spec.Of(pipeline); !yes && hasSlot(p) && !a.confirms(command.Context(), fmt.Sprintf(dropQuestion, p.Name)) {
 				return errors.New("nothing was dropped\n  fix: answer y, or add --yes")
 			}
 			removed, err := engine.Drop(command.Context(), pipeline)
@@ -47,9 +48,9 @@ func (a *app) dropCommand() *cobra.Command {
 }
 
 // hasSlot reports whether a drop can cost anything: only PostgreSQL keeps changes for Varve's sake.
-func hasSlot(pipeline *config.Pipeline) bool {
-	reads := func(f config.Flow) bool { return pipeline.Sources[f.Source].Postgres != nil }
-	return slices.ContainsFunc(pipeline.Flows, reads) || slices.ContainsFunc(pipeline.Streams, func(s config.Stream) bool { return reads(s.Input) })
+func hasSlot(pipeline *spec.Pipeline) bool {
+	reads := func(f spec.Flow) bool { return pipeline.Sources[f.Source].Postgres != nil }
+	return slices.ContainsFunc(pipeline.Flows, reads) || slices.ContainsFunc(pipeline.Streams, func(s spec.Stream) bool { return reads(s.Input) })
 }
 
 // confirms asks a question. No answer is a no.

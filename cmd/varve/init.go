@@ -6,9 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/cmd/varve/internal/starter"
 	"github.com/varve-cdc/varve/internal/output"
-	"github.com/varve-cdc/varve/internal/starter"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -32,7 +31,7 @@ func (a *app) writeStarter(ctx context.Context, url, name string) error {
 	}
 	address := starter.ParseAddress(url)
 	name = cmp.Or(name, address.Database, "history")
-	kind, report, err := engine.Inspect(ctx, url, name)
+	kind, report, err := starter.Inspect(ctx, url, name)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/fault"
@@ -66,10 +67,10 @@ func printLine(to io.Writer, format string, args ...any) {
 }
 
 // printFindings returns how many of the findings are problems.
-func printFindings(to io.Writer, findings []engine.Finding) (problems int) {
+func printFindings(to io.Writer, findings []capture.Finding) (problems int) {
 	for _, finding := range findings {
 		label := "warning"
-		if finding.Severity == engine.Problem {
+		if finding.Severity == capture.Problem {
 			label = "problem"
 			problems++
 		}

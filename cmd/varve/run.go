@@ -12,6 +12,7 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -62,7 +63,7 @@ func (a *app) run(ctx context.Context, options engine.RunOptions) error {
 func (a *app) loadWithBudget() (*config.Pipeline, error) {
 	pipeline, err := config.Load(a.configPath)
 	if err == nil && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(pipeline.Memory)
+		debug.SetMemoryLimit(spec.Of(pipeline).Memory)
 	}
 	return pipeline, err
 }

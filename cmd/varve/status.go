@@ -35,8 +35,12 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			flows, err := engine.Status(command.Context(), pipeline, output.NewLogger(a.stderr))
+			status, err := engine.Status(command.Context(), pipeline, engine.StatusOptions{Logger: output.NewLogger(a.stderr)})
 			if err != nil {
+				return err
+			}
+			var flows []monitor.Status
+			if err := json.Unmarshal(status, &flows); err != nil {
 				return err
 			}
 			if strings.EqualFold(format.Format, "csv") {
@@ -59,7 +63,7 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
-func printStatus(to io.Writer, s engine.FlowStatus) {
+func printStatus(to io.Writer, s monitor.Status) {
 	line := func(label, format string, args ...any) {
 		printLine(to, "  %-17s %s", label, fmt.Sprintf(format, args...))
 	}
@@ -109,7 +113,7 @@ func printStatus(to io.Writer, s engine.FlowStatus) {
 	}
 }
 
-func statusRows(out *output.Writer, flows []engine.FlowStatus) error {
+func statusRows(out *output.Writer, flows []monitor.Status) error {
 	column := func(name string, kind record.Kind) record.Column {
 		return record.Column{Name: name, Type: record.Type{Kind: kind}}
 	}

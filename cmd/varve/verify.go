@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -25,18 +26,10 @@ func (a *app) verifyCommand() *cobra.Command {
 				return err
 			}
 			display := progress.New(a.stderr)
-			options := engine.VerifyOptions{Logger: display.Logger(), Progress: showOn(display)}
-			if len(args) == 1 {
-				options.Table = args[0]
-			}
-			verdicts, err := engine.Verify(command.Context(), pipeline, options)
-			var omissions []engine.Omission
-			if err == nil && options.Table == "" {
-				omissions, err = engine.LeftOut(command.Context(), pipeline)
-			}
+			report, err := engine.Verify(command.Context(), pipeline, engine.VerifyOptions{Table: cmp.Or(args...), Logger: display.Logger(), Progress: showOn(display)})
 			display.Close()
-			err = errors.Join(a.printVerdicts(verdicts), err)
-			for _, o := range omissions {
+			err = errors.Join(a.printVerdicts(report.Tables), err)
+			for _, o := range report.LeftOut {
 				printLine(a.stdout, "%s: left out (it %s)", output.Visible(o.Table.String()), output.Visible(o.Reason))
 			}
 			return err

@@ -17,7 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // A daemon's port may not be the one in the pipeline file, so it leaves its URL in a file
@@ -69,7 +69,7 @@ func announced(folder string) (urls, dead []string) {
 }
 
 // AskDaemons returns the answers of the daemons that use a state folder.
-func AskDaemons(ctx context.Context, folder string, h config.HTTP) (answers []Flows, err error) {
+func AskDaemons(ctx context.Context, folder string, h spec.HTTP) (answers []Flows, err error) {
 	if _, err := os.ReadDir(folder); errors.Is(err, os.ErrPermission) {
 		return nil, fmt.Errorf("%w\n  fix: run the command as the user that runs the daemon", err)
 	}

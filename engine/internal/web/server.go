@@ -19,9 +19,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/monitor"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/version"
 )
 
@@ -35,7 +35,7 @@ const mostReads = 4
 type Options struct {
 	Pipeline string // its name
 	Address  string
-	config.HTTP
+	spec.HTTP
 
 	Board  *monitor.Board
 	Tables Tables

@@ -9,8 +9,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/varve-cdc/varve/capture/file/internal/rows"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/feed/file/internal/rows"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/record"
 )

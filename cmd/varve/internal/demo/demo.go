@@ -15,11 +15,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/localpg"
 	"github.com/varve-cdc/varve/internal/output"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -43,7 +43,6 @@ type Options struct {
 type demo struct {
 	Options
 	pipeline *config.Pipeline
-	sources  map[string]capture.Source // nil with a real server
 	commit   func(context.Context, transaction) error
 	styled   bool
 }
@@ -109,7 +108,7 @@ func (d *demo) openDatabase(ctx context.Context, s *shop) (*postgresShop, error)
 		switch {
 		case err == nil:
 			d.say("Started a throw-away PostgreSQL %d on %s.", server.server.Major, server.server.Address())
-			d.pipeline.Sources["db"].Postgres.URL, d.commit = server.url(), server.commit
+			spec.Of(d.pipeline).Sources["db"].Postgres.URL, d.commit = server.url(), server.commit
 			return server, nil
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -122,13 +121,13 @@ func (d *demo) openDatabase(ctx context.Context, s *shop) (*postgresShop, error)
 	}
 	d.say("%s, so generated changes go through the same engine.", reason)
 	generated := &generatedShop{tables: s.tables(), grown: make(chan struct{}, 1)}
-	d.sources, d.commit = map[string]capture.Source{"db": generated}, generated.commit
-	return nil, nil
+	spec.Of(d.pipeline).Sources["db"], d.commit = spec.Source{Custom: &spec.CustomSource{}}, generated.commit
+	return nil, engine.SupplySource(d.pipeline, "db", generated)
 }
 
 // catchUp is varve run --once.
 func (d *demo) catchUp(ctx context.Context) error {
-	err := engine.Run(ctx, d.pipeline, engine.RunOptions{Once: true, Sources: d.sources})
+	err := engine.Run(ctx, d.pipeline, engine.RunOptions{Once: true})
 	return cmp.Or(ctx.Err(), err)
 }
 

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/varve-cdc/varve/capture/file/internal/rows"
+	"github.com/varve-cdc/varve/internal/feed/file/internal/rows"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/format/envelope"
 	"github.com/varve-cdc/varve/record"

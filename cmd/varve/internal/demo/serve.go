@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/internal/spec"
 )
 
 // The open shop's pace swells and ebbs between a few transactions a tick and about ten.
@@ -18,10 +19,10 @@ const (
 
 // serve keeps the shop trading and the daemon following it, until ctx ends.
 func (d *demo) serve(ctx context.Context, s *shop) error {
-	d.pipeline.Flows[0].Trigger = 2 * time.Second
+	spec.Of(d.pipeline).Flows[0].Trigger = 2 * time.Second
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return engine.Run(running, d.pipeline, engine.RunOptions{Sources: d.sources, Serve: func(url string) {
+		return engine.Run(running, d.pipeline, engine.RunOptions{Serve: func(url string) {
 			d.heading("\nThe shop stays open until you press Ctrl-C. Watch it, and move through its history:")
 			d.say("%s/", url)
 		}})

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/capture/internal/feed"
+	"github.com/varve-cdc/varve/internal/feed"
 	"github.com/varve-cdc/varve/internal/format/envelope"
 	"github.com/varve-cdc/varve/internal/shuffle"
 	"github.com/varve-cdc/varve/record"

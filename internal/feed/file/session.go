@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/capture/file/internal/rows"
-	"github.com/varve-cdc/varve/capture/internal/feed"
+	"github.com/varve-cdc/varve/internal/feed"
+	"github.com/varve-cdc/varve/internal/feed/file/internal/rows"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/record"
 )

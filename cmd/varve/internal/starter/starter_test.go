@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -48,10 +49,11 @@ func TestTheFileLoadsWhateverTheNames(t *testing.T) {
 		if err := file.Write(path); err != nil {
 			t.Fatal(err)
 		}
-		p, err := config.Load(path)
+		loaded, err := config.Load(path)
 		if err != nil {
 			t.Fatalf("%q: %v", odd, err)
 		}
+		p := spec.Of(loaded)
 		if p.Name != odd || !p.Flows[0].Selects(name) || p.Flows[0].Selects(record.Name{Namespace: "other", Table: odd}) || p.Sources["db"].Postgres.URL != "host=h dbname='${a}'" {
 			t.Errorf("%q gave:\n%s", odd, file.text())
 		}

@@ -1,0 +1,104 @@
+package spec
+
+import (
+	"cmp"
+	"maps"
+	"time"
+
+	"github.com/varve-cdc/varve/record"
+)
+
+// AutoCDC holds the options of Auto CDC. A nil list or a zero was not given.
+type AutoCDC struct {
+	Keys        []string
+	ColumnNames [2]string // for __START_AT and __END_AT; empty keeps one
+
+	StoredAsSCDType              int // 1 or 2; a flow's default is 2
+	ColumnList                   []string
+	ExceptColumnList             []string
+	TrackHistoryColumnList       []string
+	TrackHistoryExceptColumnList []string
+
+	// Mask gives columns hmac, null or a SQL expression.
+	Mask map[string]string
+
+	MetadataColumns []string
+	UntrackedValues string // last or first
+	OnNewColumn     string // include, ignore or fail
+	OnKeyless       string // skip, fail or append
+	Retain          time.Duration
+
+	// The rest are for feeds. The first three are SQL expressions.
+	SequenceBy        []string
+	ApplyAsDeletes    string
+	ApplyAsTruncates  string
+	IgnoreNullUpdates *bool
+	LateEvents        *Lateness // nil is for ever
+
+	LateForever bool // a table's override says forever, which a nil LateEvents cannot
+}
+
+// Lateness is how far behind the highest sequence so far an event may be. Where the
+// sequence is a date or a time it is a duration, and otherwise a distance.
+type Lateness struct {
+	Amount     int64 // nanoseconds, or units of the sequence
+	IsDuration bool
+}
+
+// TableOptions returns the flow's options with a source table's overrides
+// applied. Overriding a list or its except list replaces both. A Type 1 table
+// has no history to track, and so gets neither tracking list.
+func (f Flow) TableOptions(name record.Name) AutoCDC {
+	options, own := f.AutoCDC, f.Tables[name]
+	options.StoredAsSCDType = cmp.Or(own.StoredAsSCDType, options.StoredAsSCDType)
+	options.overridePolicies(own)
+	if own.Keys != nil {
+		options.Keys = own.Keys
+	}
+	options.ColumnNames = cmp.Or(own.ColumnNames, options.ColumnNames)
+	if own.SequenceBy != nil {
+		options.SequenceBy = own.SequenceBy
+	}
+	options.ApplyAsDeletes = cmp.Or(own.ApplyAsDeletes, options.ApplyAsDeletes)
+	options.ApplyAsTruncates = cmp.Or(own.ApplyAsTruncates, options.ApplyAsTruncates)
+	options.IgnoreNullUpdates = cmp.Or(own.IgnoreNullUpdates, options.IgnoreNullUpdates)
+	if own.LateEvents != nil || own.LateForever {
+		options.LateEvents = own.LateEvents
+	}
+	if own.ColumnList != nil || own.ExceptColumnList != nil {
+		options.ColumnList, options.ExceptColumnList = own.ColumnList, own.ExceptColumnList
+	}
+	if own.ChoosesTracking() {
+		options.TrackHistoryColumnList, options.TrackHistoryExceptColumnList = own.TrackHistoryColumnList, own.TrackHistoryExceptColumnList
+	}
+	if options.StoredAsSCDType == 1 {
+		options.TrackHistoryColumnList, options.TrackHistoryExceptColumnList = nil, nil
+	}
+	return options
+}
+
+// ChoosesTracking reports whether either tracking list is given.
+func (a AutoCDC) ChoosesTracking() bool {
+	return a.TrackHistoryColumnList != nil || a.TrackHistoryExceptColumnList != nil
+}
+
+// overridePolicies applies a table's own masks, policies and audit options.
+func (a *AutoCDC) overridePolicies(own AutoCDC) {
+	a.Mask = WithMasks(a.Mask, own.Mask)
+	a.OnNewColumn, a.OnKeyless = cmp.Or(own.OnNewColumn, a.OnNewColumn), cmp.Or(own.OnKeyless, a.OnKeyless)
+	a.Retain, a.UntrackedValues = max(cmp.Or(own.Retain, a.Retain), 0), cmp.Or(own.UntrackedValues, a.UntrackedValues)
+	if own.MetadataColumns != nil {
+		a.MetadataColumns = own.MetadataColumns
+	}
+}
+
+// WithMasks returns a flow's masks and a table's own, which win.
+func WithMasks(flow, own map[string]string) map[string]string {
+	if own == nil {
+		return flow
+	}
+	all := map[string]string{}
+	maps.Copy(all, flow)
+	maps.Copy(all, own)
+	return all
+}

@@ -1,0 +1,86 @@
+// Package spec describes a pipeline. Package config fills it in from the file, and package engine runs it.
+package spec
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Pipeline is a validated pipeline file, with its defaults filled in, its
+// variables expanded and its paths made absolute.
+type Pipeline struct {
+	Name    string
+	State   string // the state folder
+	Listen  string // host:port
+	HTTP    HTTP
+	Memory  int64 // the memory budget, in bytes
+	Sources map[string]Source
+	Targets map[string]Target
+
+	// Flows keep the tables of a source, as they are, with Auto CDC. They are in the
+	// file's order, with one for each destination.
+	Flows []Flow
+
+	// Streams are the other entries under flows, each after those that it reads.
+	Streams []Stream
+
+	Checkpoints *Checkpoints // nil where state is not copied
+	MaskKey     MaskKey
+}
+
+// Sealed is a Pipeline as a Go program holds it, so that none of the fields here is a promise.
+type Sealed struct{ pipeline *Pipeline }
+
+// Seal returns what a *config.Pipeline is converted from.
+func Seal(p *Pipeline) *Sealed { return &Sealed{p} }
+
+// Of returns what is inside a *config.Pipeline.
+func Of[P ~struct{ pipeline *Pipeline }](p *P) *Pipeline { return Sealed(*p).pipeline }
+
+// HTTP is how the daemon serves its console, API and metrics.
+type HTTP struct {
+	Chosen bool // the file gives the address
+
+	Token             string // empty only on loopback
+	CertFile, KeyFile string // empty without TLS
+
+	// Hosts are the names by which clients reach the daemon, besides localhost and IP addresses.
+	Hosts []string
+
+	// MaxRows and Timeout bound one request.
+	MaxRows int
+	Timeout time.Duration
+}
+
+// Checkpoints is where flows copy the state that their targets cannot give back.
+type Checkpoints struct {
+	Location   string            // a folder, or s3://bucket/prefix
+	Properties map[string]string // Iceberg's, for S3; may hold secrets
+}
+
+// MaskKey is the secret of the masks that are hmac.
+type MaskKey struct {
+	Secret string
+
+	// Unsaved, unless empty, says that the secret has just been made up, and is the file that is to keep it.
+	Unsaved string
+}
+
+// MaxIdentifier is the most bytes that PostgreSQL keeps of a name.
+const MaxIdentifier = 63
+
+// OwnName returns the default name of what a pipeline makes or claims in a source:
+// its slot, publication, lock or consumer group.
+func OwnName(name string) string {
+	own := "varve_" + regexp.MustCompile(`[^a-z0-9_]`).ReplaceAllString(strings.ToLower(name), "_")
+	if len(own) <= MaxIdentifier && !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return own
+	}
+	digest := sha256.Sum256([]byte(name))
+	suffix := fmt.Sprintf("_%x", digest[:4])
+	return own[:min(len(own), MaxIdentifier-len(suffix))] + suffix
+}
