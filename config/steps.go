@@ -3,9 +3,9 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/spec"
@@ -74,7 +74,9 @@ func outputs(list value) (texts []string) {
 	return texts
 }
 
-func isPlainName(text string) bool { return regexp.MustCompile(`^[\pL\pN_ ]+$`).MatchString(text) }
+func isPlainName(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) && r != '_' && r != ' ' })
+}
 
 // nameOrExpression reads an expression, or a name such as Updated At, which needs no SQL quotes in YAML.
 func (v value) nameOrExpression() string {

@@ -72,7 +72,7 @@ func (r *run) copyAgain(ctx context.Context, t *table, reason string) error {
 
 // openGap notes that a table awaits a copy, where a restart will find it.
 func (r *run) openGap(t *table, from record.Stamp, reason string) error {
-	r.resync.spoiled = r.resync.spoiled || r.resync.tables[t] != nil
+	r.resync.Spoil(t)
 	if !t.live || t.origin.Gap != nil {
 		return nil
 	}

@@ -46,7 +46,7 @@ type run struct {
 	heartbeatAt *mark
 	backlog     *backlog // say that the flow has caught up, and end a run that is Once
 
-	resync resync
+	resync *txlog.Resync[*table]
 
 	lastNews time.Time
 	emitted  bool // a change, since lastNews was set
@@ -192,8 +192,8 @@ func (r *run) disconnect() {
 		r.stream = nil
 	}
 	r.dropSnapshot()
-	_ = r.resync.reading.Stop() // the stream has ended for another reason
-	r.resync = resync{}
+	_ = r.resync.Stop() // the stream has ended for another reason
+	r.resync = nil
 	for xid := range r.prepared {
 		r.forget(xid)
 	}
@@ -281,12 +281,12 @@ func (r *run) arrive(ctx context.Context) (done bool, err error) {
 	if !r.isRepeat() {
 		r.settle()
 	}
-	if r.resync.reading.IsDone() {
+	if r.resync.IsDone() {
 		if err := r.endResync(ctx); err != nil {
 			return false, err
 		}
 	}
-	if r.snapshot == nil && r.resync.reading == nil && r.reached(r.surveyAt) {
+	if r.snapshot == nil && r.resync == nil && r.reached(r.surveyAt) {
 		r.surveyAt = nil
 		if err := r.takeSnapshot(ctx, nil); err != nil {
 			return false, err
@@ -303,7 +303,7 @@ func (r *run) arrive(ctx context.Context) (done bool, err error) {
 	if r.snapshot != nil || r.surveyAt != nil {
 		return false, nil
 	}
-	if r.start.Once && r.backlog.caughtUp && r.resync.reading == nil {
+	if r.start.Once && r.backlog.caughtUp && r.resync == nil {
 		return true, r.heartbeat(r.backlog.end)
 	}
 	if r.reached(r.heartbeatAt) {

@@ -66,7 +66,7 @@ type follower struct {
 	pollDue   bool          // at the next end of a transaction
 	actAt     pglogrepl.LSN // where to stop for a broken table or take a snapshot; 0 for neither
 	snapshot  *snapshot
-	resync    resync
+	resync    *txlog.Resync[*table]
 
 	heartbeat     *mark // one that waits for the log to reach it
 	lastHeartbeat time.Time
@@ -182,7 +182,7 @@ func (f *follower) follow(ctx context.Context, st *stream) error {
 				return err
 			}
 		}
-		resynced := f.resync.reading.Done()
+		resynced := f.resync.Done()
 		if f.inTransaction {
 			resynced = nil
 		}
@@ -243,12 +243,12 @@ func (f *follower) betweenTransactions(ctx context.Context) (done bool, err erro
 			return false, err
 		}
 	}
-	if f.resync.reading.IsDone() {
+	if f.resync.IsDone() {
 		if err := f.endResync(); err != nil {
 			return false, err
 		}
 	}
-	if f.snapshot == nil && f.resync.reading == nil && f.actAt != 0 && f.position() >= f.actAt {
+	if f.snapshot == nil && f.resync == nil && f.actAt != 0 && f.position() >= f.actAt {
 		if err := f.takeSnapshot(ctx); err != nil {
 			return false, err
 		}

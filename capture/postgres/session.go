@@ -88,7 +88,7 @@ func (se *session) Tables() []*record.Schema { return se.report.Tables }
 func (se *session) Run(ctx context.Context, start capture.Start, emit func(record.Chunk) error) error {
 	f := newFollower(se, start, emit)
 	defer f.dropSnapshot()
-	defer func() { _ = f.resync.reading.Stop() }() // the run has ended for another reason
+	defer func() { _ = f.resync.Stop() }() // the run has ended for another reason
 	err := f.run(ctx)
 	if flushErr := f.out.Flush(); err == nil {
 		err = flushErr

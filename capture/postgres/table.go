@@ -164,7 +164,7 @@ func (f *follower) openGap(t *table, from record.Stamp, reason string) error {
 	if !t.copied {
 		return nil
 	}
-	f.resync.spoiled = f.resync.spoiled || f.resync.tables[t] != nil
+	f.resync.Spoil(t)
 	if open := t.shape.Gap; open != nil {
 		if from < cmp.Or(t.gapFrom, open.From) { // found in a log that is behind the catalog
 			t.gapFrom = from

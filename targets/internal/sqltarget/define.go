@@ -12,10 +12,16 @@ import (
 
 const viewEnding = "_current"
 
+// defines reports whether the plan needs DDL.
+func (p *plan) defines() bool { return p.stored == nil || !tabledef.Same(p.stored.Table, p.next.Table) }
+
 // prepare lays out a plan's table, and returns what DDL it needs, or nil.
 func (b *batch) prepare(ctx context.Context, conn *sql.Conn, p *plan) (i *intent, err error) {
 	d := b.writer.target.dialect
 	switch {
+	case !p.defines():
+		p.table = p.next.layout(d)
+		return nil, nil
 	case p.stored == nil:
 		if err := d.CreateNamespace(ctx, conn, d.Place(p.next.Name).Namespace); err != nil {
 			return nil, err
@@ -24,9 +30,6 @@ func (b *batch) prepare(ctx context.Context, conn *sql.Conn, p *plan) (i *intent
 		p.table, i = p.next.layout(d), new(intentOn(p.next))
 		i.Create = true
 		return i, err
-	case tabledef.Same(p.stored.Table, p.next.Table):
-		p.table = p.next.layout(d)
-		return nil, nil
 	default:
 		return p.prepareAlter(ctx, conn, d)
 	}

@@ -76,9 +76,6 @@ func (w *writer) enterShare(ctx context.Context, conn *sql.Conn, p *plan) error 
 	return book.upsert(ctx, conn, next.row())
 }
 
-// defines reports whether the plan needs DDL.
-func (p *plan) defines() bool { return p.stored == nil || !tabledef.Same(p.stored.Table, p.next.Table) }
-
 // inRace marks the failure of a share's batch as one that may pass, if another share may have changed its tables' columns.
 func (b *batch) inRace(ctx context.Context, err error) error {
 	if err == nil || b.writer.share.Whole() || errors.Is(err, merge.ErrFenced) {
