@@ -12,7 +12,7 @@ AWS_DUMMY = AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACC
 .PHONY: build test race lint bench servers
 
 build:
-	CGO_ENABLED=0 go build -o varve ./cmd/varve
+	CGO_ENABLED=0 go build -ldflags '-s -w' -o varve ./cmd/varve
 
 # -count=1, because go's cache of results cannot see the servers or the built binary change.
 test: servers

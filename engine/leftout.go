@@ -30,7 +30,9 @@ func leftOut(ctx context.Context, p *spec.Pipeline) (all []Omission, _ error) {
 				return nil, inFlow(flow, err)
 			}
 			for _, o := range found {
-				all = append(all, Omission{flow.Name, o})
+				if omission := (Omission{spec.Declared(flow.Name), o}); !slices.Contains(all, omission) { // once for all destinations
+					all = append(all, omission)
+				}
 			}
 		}
 	}
@@ -82,8 +84,8 @@ func addLeftOut(ctx context.Context, p *spec.Pipeline, flows []monitor.Status, l
 	for i := range flows {
 		flows[i].LeftOut = []monitor.Omission{}
 		for _, o := range all {
-			if shown := shownOmission(o.Omission); spec.Declared(o.Flow) == flows[i].Name && !slices.Contains(flows[i].LeftOut, shown) {
-				flows[i].LeftOut = append(flows[i].LeftOut, shown)
+			if o.Flow == flows[i].Name {
+				flows[i].LeftOut = append(flows[i].LeftOut, shownOmission(o.Omission))
 			}
 		}
 	}

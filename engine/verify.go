@@ -31,6 +31,7 @@ type VerifyReport struct {
 
 // Verdict is the result of verifying one table.
 type Verdict struct {
+	Target      string // its name in the pipeline file
 	Table       string
 	Rows        int64 // in the source; for a feed, the current ones in the target
 	Versions    int64 // in the target
@@ -74,14 +75,14 @@ func verifyTables(ctx context.Context, p *spec.Pipeline, options VerifyOptions) 
 		if err != nil {
 			return nil, inFlow(flow, err)
 		}
-		verdicts = append(verdicts, found...)
+		verdicts = append(verdicts, inTarget(flow, found)...)
 	}
 	for _, flow := range streamWriters(p) {
 		found, err := verifyStream(ctx, p, flow, options.Logger, func(name record.Name) bool { return wanted(flow, name) })
 		if err != nil {
 			return nil, inFlow(flow, err)
 		}
-		verdicts = append(verdicts, found...)
+		verdicts = append(verdicts, inTarget(flow, found)...)
 	}
 	switch {
 	case len(verdicts) > 0:
@@ -91,6 +92,13 @@ func verifyTables(ctx context.Context, p *spec.Pipeline, options VerifyOptions) 
 	default:
 		return nil, errors.New("the target has no table to verify yet\n  fix: `varve run --once` makes the first copy")
 	}
+}
+
+func inTarget(flow spec.Flow, verdicts []Verdict) []Verdict {
+	for i := range verdicts {
+		verdicts[i].Target = flow.Target
+	}
+	return verdicts
 }
 
 func verifyFlow(ctx context.Context, p *spec.Pipeline, flow spec.Flow, options VerifyOptions, wanted func(record.Name) bool) (_ []Verdict, err error) {

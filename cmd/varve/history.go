@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/spf13/cobra"
@@ -18,15 +19,10 @@ func (a *app) historyCommand() *cobra.Command {
 		Short:   "Print all versions of a table's rows, with __START_AT and __END_AT",
 		Example: `  varve history public.customers --where "id = 7"`,
 		Args:    needs("TABLE"),
-		RunE: func(command *cobra.Command, args []string) error {
-			if err := refuseEmpty(command, "columns"); err != nil {
-				return err
-			}
-			return a.printRows(format, func(p *config.Pipeline, logger *slog.Logger, out engine.RowWriter) error {
-				options.Table, options.Logger = args[0], logger
-				return engine.History(command.Context(), p, options, out)
-			})
-		},
+		RunE: a.printTable(&format, func(ctx context.Context, p *config.Pipeline, table string, logger *slog.Logger, out engine.RowWriter) error {
+			options.Table, options.Logger = table, logger
+			return engine.History(ctx, p, options, out)
+		}),
 	}
 	flags := command.Flags()
 	flags.Var(onceFlag{&options.Where}, "where", "print the versions for which this SQL `EXPR` is true")

@@ -2,13 +2,14 @@ package main
 
 import (
 	"io"
+	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/progress"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -24,15 +25,14 @@ func (a *app) importCommand() *cobra.Command {
 			if options.Table = args[0]; options.From == "" {
 				return fault.Usage("import needs --from\n  fix: give the files, or a database's table as SOURCE.SCHEMA.TABLE")
 			}
-			pipeline, err := a.loadWithBudget()
-			if err != nil {
-				return err
-			}
-			display := progress.New(a.stderr)
-			options.Logger, options.Progress = display.Logger(), showOn(display)
 			options.Fault = func(key, fault string) { printLine(a.stdout, "%s: %s", key, fault) }
-			report, err := engine.Import(command.Context(), pipeline, options)
-			if display.Close(); err == nil {
+			var report engine.ImportReport
+			err := a.work(func(p *config.Pipeline, logger *slog.Logger, show showProgress) (err error) {
+				options.Logger, options.Progress = logger, show
+				report, err = engine.Import(command.Context(), p, options)
+				return err
+			})
+			if err == nil {
 				printImport(a.stdout, report, options)
 			}
 			return err

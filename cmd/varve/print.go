@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -16,7 +17,6 @@ import (
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
-	"github.com/varve-cdc/varve/internal/progress"
 )
 
 const instantHelp = "\n\nT is a timestamp or a date (UTC unless it names a zone), \"2h ago\", now, or a value of the table's sequence."
@@ -31,11 +31,26 @@ func addFormatFlags(command *cobra.Command, options *output.Options) {
 func refuseEmpty(command *cobra.Command, names ...string) error {
 	for _, name := range names {
 		flag := command.Flags().Lookup(name)
+		if flag == nil {
+			continue
+		}
 		if text := strings.TrimSpace(flag.Value.String()); flag.Changed && (text == "" || text == "[]") {
 			return fault.Usage("--%s is empty\n  fix: give it a value, or leave it out", name)
 		}
 	}
 	return nil
+}
+
+// printTable returns the RunE of a command that prints rows of the table that its argument names.
+func (a *app) printTable(format *output.Options, read func(context.Context, *config.Pipeline, string, *slog.Logger, engine.RowWriter) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		if err := refuseEmpty(command, "columns"); err != nil {
+			return err
+		}
+		return a.printRows(*format, func(p *config.Pipeline, logger *slog.Logger, out engine.RowWriter) error {
+			return read(command.Context(), p, args[0], logger, out)
+		})
+	}
 }
 
 // printRows prints what read finds in the pipeline's targets.
@@ -84,8 +99,4 @@ func printFindings(to io.Writer, findings []capture.Finding) (problems int) {
 
 func count[N int | int64](n N, thing string) string {
 	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), thing, "")
-}
-
-func showOn(display *progress.Display) func(string, engine.Progress) {
-	return func(flow string, p engine.Progress) { display.Update(flow, progress.State(p)) }
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/spf13/cobra"
@@ -19,15 +20,10 @@ func (a *app) queryCommand() *cobra.Command {
 		Long:    "Print a table's current rows, or those valid at an instant." + instantHelp,
 		Example: `  varve query public.orders --as-of "2h ago" --where "total > 100"`,
 		Args:    needs("TABLE"),
-		RunE: func(command *cobra.Command, args []string) error {
-			if err := refuseEmpty(command, "columns"); err != nil {
-				return err
-			}
-			return a.printRows(format, func(p *config.Pipeline, logger *slog.Logger, out engine.RowWriter) error {
-				options.Table, options.Logger = args[0], logger
-				return engine.Query(command.Context(), p, options, out)
-			})
-		},
+		RunE: a.printTable(&format, func(ctx context.Context, p *config.Pipeline, table string, logger *slog.Logger, out engine.RowWriter) error {
+			options.Table, options.Logger = table, logger
+			return engine.Query(ctx, p, options, out)
+		}),
 	}
 	flags := command.Flags()
 	flags.Var(onceFlag{&options.AsOf}, "as-of", "print the rows valid at `T`")

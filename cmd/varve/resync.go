@@ -2,11 +2,12 @@ package main
 
 import (
 	"cmp"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
-	"github.com/varve-cdc/varve/internal/progress"
 )
 
 func (a *app) resyncCommand() *cobra.Command {
@@ -17,15 +18,12 @@ func (a *app) resyncCommand() *cobra.Command {
 			"and brings back a suspended table. If the daemon is running, that does the job.",
 		Args: mayHave("TABLE"),
 		RunE: func(command *cobra.Command, args []string) error {
-			pipeline, err := a.loadWithBudget()
-			if err != nil {
-				return err
-			}
-			display := progress.New(a.stderr)
-			options := engine.ResyncOptions{Table: cmp.Or(args...), Logger: display.Logger(), Progress: showOn(display)}
-			err = engine.Resync(command.Context(), pipeline, options)
-			if display.Close(); err == nil {
-				printLine(a.stdout, "Copied %s again.", cmp.Or(options.Table, "the tables"))
+			table := cmp.Or(args...)
+			err := a.work(func(p *config.Pipeline, logger *slog.Logger, show showProgress) error {
+				return engine.Resync(command.Context(), p, engine.ResyncOptions{Table: table, Logger: logger, Progress: show})
+			})
+			if err == nil {
+				printLine(a.stdout, "Copied %s again.", cmp.Or(table, "the tables"))
 			}
 			return err
 		},

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"runtime/pprof"
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
-	"github.com/varve-cdc/varve/internal/spec"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -57,15 +54,6 @@ func (a *app) run(ctx context.Context, options engine.RunOptions) error {
 	forget := context.AfterFunc(ctx, func() { display.Logger().Info("finishing the batch; a second signal exits at once") })
 	defer forget()
 	return engine.Run(ctx, pipeline, options)
-}
-
-// loadWithBudget loads the pipeline, and holds the process to its memory.
-func (a *app) loadWithBudget() (*config.Pipeline, error) {
-	pipeline, err := config.Load(a.configPath)
-	if err == nil && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(spec.Of(pipeline).Memory)
-	}
-	return pipeline, err
 }
 
 // profiled calls work, and writes its CPU profile where there is a path.

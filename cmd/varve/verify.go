@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/output"
-	"github.com/varve-cdc/varve/internal/progress"
 )
 
 var errDifferent = errors.New("verify found differences")
@@ -21,13 +23,11 @@ func (a *app) verifyCommand() *cobra.Command {
 		Long:  "Compare the target with the source, and check the intervals.\n\nIt names the keys that differ, and then exits with 3. It may run beside the daemon.",
 		Args:  mayHave("TABLE"),
 		RunE: func(command *cobra.Command, args []string) error {
-			pipeline, err := a.loadWithBudget()
-			if err != nil {
+			var report engine.VerifyReport
+			err := a.work(func(p *config.Pipeline, logger *slog.Logger, show showProgress) (err error) {
+				report, err = engine.Verify(command.Context(), p, engine.VerifyOptions{Table: cmp.Or(args...), Logger: logger, Progress: show})
 				return err
-			}
-			display := progress.New(a.stderr)
-			report, err := engine.Verify(command.Context(), pipeline, engine.VerifyOptions{Table: cmp.Or(args...), Logger: display.Logger(), Progress: showOn(display)})
-			display.Close()
+			})
 			err = errors.Join(a.printVerdicts(report.Tables), err)
 			for _, o := range report.LeftOut {
 				printLine(a.stdout, "%s: left out (it %s)", output.Visible(o.Table.String()), output.Visible(o.Reason))
@@ -46,7 +46,11 @@ func (a *app) printVerdicts(verdicts []engine.Verdict) error {
 			outcome = count(v.Differences, "difference")
 			differing++
 		}
-		printLine(a.stdout, "%s: %s (%s, %s)", output.Visible(v.Table), outcome, count(v.Rows, "row"), count(v.Versions, "version"))
+		name := v.Table
+		if slices.ContainsFunc(verdicts, func(other engine.Verdict) bool { return other.Table == v.Table && other.Target != v.Target }) {
+			name = v.Target + "." + name
+		}
+		printLine(a.stdout, "%s: %s (%s, %s)", output.Visible(name), outcome, count(v.Rows, "row"), count(v.Versions, "version"))
 		if v.Note != "" {
 			printLine(a.stdout, "  %s", v.Note)
 		}
