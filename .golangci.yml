@@ -47,26 +47,27 @@ linters:
         - name: receiver-naming
         - name: var-naming
 
-    # Imports run one way; docs/architecture.md has the table. Tests, integration/ and
-    # bench/ may import anything. In a lax list, the longer of two matching prefixes wins.
+    # Imports run one way; docs/architecture.md has the table. Tests, integration/ and bench/ may import
+    # anything. No entry of a list may begin with another: depguard looks only at the nearest in sorted order.
     depguard:
       rules:
+        # What each folder may import.
         record:
           list-mode: lax
           files: ["${base-path}/record/**", "!$test"]
           deny: &rest
             - pkg: github.com/varve-cdc/varve
               desc: the layout does not allow this import
-        internal:
+        shared:
           list-mode: lax
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{demo,testenv,autocdc,dataflow,state}/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{autocdc,dataflow,feed,testenv}/**", "!$test"]
           allow:
             - github.com/varve-cdc/varve/internal
             - github.com/varve-cdc/varve/record
           deny: *rest
-        capture:
+        sources:
           list-mode: lax
-          files: ["${base-path}/capture/**", "!$test"]
+          files: ["${base-path}/capture/**", "${base-path}/internal/feed/**", "!$test"]
           allow:
             - github.com/varve-cdc/varve/capture
             - github.com/varve-cdc/varve/internal
@@ -74,29 +75,24 @@ linters:
           deny: *rest
         streaming:
           list-mode: lax
-          files: ["${base-path}/streaming/**", "!$test"]
+          files: ["${base-path}/streaming/**", "${base-path}/internal/dataflow/**", "!$test"]
           allow:
             - github.com/varve-cdc/varve/internal
             - github.com/varve-cdc/varve/record
-            - github.com/varve-cdc/varve/state
             - github.com/varve-cdc/varve/streaming
           deny: *rest
         autocdc:
           list-mode: lax
-          files: ["${base-path}/autocdc/**", "!$test"]
+          files: ["${base-path}/internal/autocdc/**", "!$test"]
           allow:
-            - github.com/varve-cdc/varve/autocdc
             - github.com/varve-cdc/varve/internal
             - github.com/varve-cdc/varve/merge
             - github.com/varve-cdc/varve/record
-            - github.com/varve-cdc/varve/state
           deny: *rest
         merge:
           list-mode: lax
           files: ["${base-path}/merge/**", "!$test"]
           allow:
-            - github.com/varve-cdc/varve/internal
-            - github.com/varve-cdc/varve/merge
             - github.com/varve-cdc/varve/record
           deny: *rest
         targets:
@@ -106,16 +102,7 @@ linters:
             - github.com/varve-cdc/varve/internal
             - github.com/varve-cdc/varve/merge
             - github.com/varve-cdc/varve/record
-            - github.com/varve-cdc/varve/state
             - github.com/varve-cdc/varve/targets
-          deny: *rest
-        state:
-          list-mode: lax
-          files: ["${base-path}/state/**", "!$test"]
-          allow:
-            - github.com/varve-cdc/varve/internal
-            - github.com/varve-cdc/varve/record
-            - github.com/varve-cdc/varve/state
           deny: *rest
         config:
           list-mode: lax
@@ -129,15 +116,49 @@ linters:
           list-mode: lax
           files: ["${base-path}/cmd/**", "!$test"]
           allow:
+            - github.com/varve-cdc/varve/capture
             - github.com/varve-cdc/varve/cmd
             - github.com/varve-cdc/varve/config
             - github.com/varve-cdc/varve/engine
             - github.com/varve-cdc/varve/internal
+            - github.com/varve-cdc/varve/merge
             - github.com/varve-cdc/varve/record
           deny: *rest
-        product:
+
+        # Who may import the parts of internal/ that are not for all.
+        users-of-state:
           list-mode: lax
-          files: ["$all", "!$test", "!${base-path}/bench/**", "!${base-path}/integration/**", "!${base-path}/internal/testenv/**"]
+          files: ["$all", "!${base-path}/{internal/state,internal/autocdc,internal/dataflow,targets,engine,bench,integration}/**", "!$test"]
+          deny:
+            - pkg: github.com/varve-cdc/varve/internal/state
+              desc: only Auto CDC, the runtime, the targets and the engine keep state
+        users-of-autocdc:
+          list-mode: lax
+          files: ["$all", "!${base-path}/{internal/autocdc,engine,bench,integration}/**", "!$test"]
+          deny:
+            - pkg: github.com/varve-cdc/varve/internal/autocdc
+              desc: only the engine runs Auto CDC
+        users-of-dataflow:
+          list-mode: lax
+          files: ["$all", "!${base-path}/{internal/dataflow,streaming,engine,bench,integration}/**", "!$test"]
+          deny:
+            - pkg: github.com/varve-cdc/varve/internal/dataflow
+              desc: only the engine runs flows, and streaming adds a step to them
+        users-of-feed:
+          list-mode: lax
+          files: ["$all", "!${base-path}/{internal/feed,engine,bench,integration}/**", "!$test"]
+          deny:
+            - pkg: github.com/varve-cdc/varve/internal/feed
+              desc: only the engine opens a feed
+        users-of-publish:
+          list-mode: lax
+          files: ["$all", "!${base-path}/{internal/publish,engine,bench,integration}/**", "!$test"]
+          deny:
+            - pkg: github.com/varve-cdc/varve/internal/publish
+              desc: only the engine opens these targets
+        users-of-testenv:
+          list-mode: lax
+          files: ["$all", "!${base-path}/{internal/testenv,bench,integration}/**", "!$test"]
           deny:
             - pkg: github.com/varve-cdc/varve/internal/testenv
               desc: it is for tests and benchmarks
