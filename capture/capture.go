@@ -1,5 +1,5 @@
 // Package capture is the contract between a flow and the source that it follows.
-// Each kind of source is one folder below this one.
+// The databases' sources are folders below this one. A program adds its own with engine.SupplySource.
 //
 // An error that has a method Transient() bool which returns true makes the flow
 // start again from its last commit, with back-off. Any other error stops it, and

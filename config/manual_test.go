@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -16,23 +17,30 @@ func codeBlocks(page, language string) (blocks []string) {
 	return blocks
 }
 
-// A block is a whole pipeline if it has sources, targets, and flows or include. An
+// A block with no sources is some keys of a pipeline or of a flow, and is put into one. An
 // included file gets the AUTO CDC statements of the same page.
 func TestEveryPipelineInTheManualLoads(t *testing.T) {
 	pages, _ := filepath.Glob("../docs/*.md")
 	top, _ := filepath.Glob("../*.md")
+	guides, _ := filepath.Glob("../docs/guides/*.md")
 	loaded := 0
-	for _, name := range append(pages, top...) {
+	for _, name := range slices.Concat(pages, guides, top) {
 		page, err := os.ReadFile(name)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, block := range codeBlocks(string(page), "yaml") {
 			has := func(key string) bool { return regexp.MustCompile(`(?m)^` + key + `:`).MatchString(block) }
-			if has("sources") && has("targets") && has("(flows|include)") {
-				t.Run(filepath.Base(name), func(t *testing.T) { loadExample(t, block, string(page)) })
-				loaded++
+			const aFlow = "sources: {in: {type: file, path: in.csv}}\ntargets: {out: {type: sqlite, path: out.db}}\nflows:\n  f:\n    from: in\n    into: out\n"
+			switch {
+			case has("sources"):
+			case has("(listen|checkpoints|mask_key)"):
+				block += aFlow
+			default:
+				block = aFlow + regexp.MustCompile(`(?m)^`).ReplaceAllString(block, "    ")
 			}
+			t.Run(filepath.Base(name), func(t *testing.T) { loadExample(t, block, string(page)) })
+			loaded++
 		}
 	}
 	if loaded < 4 {
@@ -43,7 +51,7 @@ func TestEveryPipelineInTheManualLoads(t *testing.T) {
 func loadExample(t *testing.T, pipeline, page string) {
 	path := write(t, pipeline)
 	for _, variable := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(pipeline, -1) {
-		value := "example"
+		value := "an-example-of-a-value"
 		if strings.Contains(variable[1], "URL") {
 			value = "postgres://app@127.0.0.1/" + variable[1]
 		}
