@@ -11,23 +11,18 @@ const (
 	streamBufferBytes = 1 << 20
 
 	// A read of less than shortRead is followed by a pause.
-	shortRead = 128 << 10
-	pause     = time.Millisecond
+	shortRead = 16 << 10
 )
 
 // bulkConn reads a socket in large pieces. It lies under TLS, which would
-// otherwise read one record at a time.
-//
-// The server sends each change of the log by itself, and waking a reader for each
-// costs it more than decoding the change does. So once paced, a bulkConn stays
-// away from the socket for a moment after a short read, and lets changes pile up.
+// otherwise read one record at a time. Once paced, it pauses after a short read.
 type bulkConn struct {
 	net.Conn
 	buffer []byte
 	unread []byte
 
-	paced bool
-	short bool // the last read was
+	pacer *pacer // nil until paced
+	short bool   // the last read was
 }
 
 func newBulkConn(conn net.Conn) *bulkConn {
@@ -40,13 +35,14 @@ func pace(conn net.Conn) *bulkConn {
 		conn = secure.NetConn()
 	}
 	c := conn.(*bulkConn) // the dialer makes no other kind
-	c.buffer, c.paced = make([]byte, streamBufferBytes), true
+	c.buffer, c.pacer = make([]byte, streamBufferBytes), &pacer{}
+	narrowWindow(c.Conn)
 	return c
 }
 
 func (c *bulkConn) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {
-		if c.paced && c.short {
+		if c.pacer != nil && c.short {
 			c.pause()
 		}
 		n, err := c.Conn.Read(c.buffer)
@@ -63,7 +59,7 @@ func (c *bulkConn) Read(p []byte) (int, error) {
 // pause sleeps. Go's poller would still be woken by each arrival, unless the
 // kernel is told to report none below a size.
 func (c *bulkConn) pause() {
-	setLowWater(c.Conn, shortRead)
-	time.Sleep(pause)
+	setLowWater(c.Conn, 4*shortRead)
+	time.Sleep(c.pacer.next())
 	setLowWater(c.Conn, 1)
 }

@@ -46,7 +46,6 @@ var errMalformed = errors.New("the server sent a replication message that is cut
 
 // decode handles one message of the stream.
 func (f *follower) decode(ctx context.Context, message []byte) error {
-	const walHeader = 25 // the kind, two positions and a time
 	switch {
 	case len(message) > walHeader && message[0] == pglogrepl.XLogDataByteID:
 		return f.decodeChange(ctx, message[walHeader:])

@@ -21,7 +21,8 @@ const (
 	statusInterval = 250 * time.Millisecond
 	closeTimeout   = 3 * time.Second
 
-	headerBytes = 5 // a message's kind and length
+	headerBytes = 5  // a message's kind and length
+	walHeader   = 25 // of replication data: its kind, two positions and the time of sending
 
 	// postgresEpoch is 2000-01-01, from which the protocol counts, in Unix microseconds.
 	postgresEpoch = 946_684_800_000_000
@@ -82,7 +83,7 @@ func (s *stream) read(socket *bulkConn) error {
 		if len(socket.unread) > 0 && len(block) < cap(block) {
 			continue
 		}
-		whole, next := wholeMessages(block)
+		whole, next := wholeMessages(block, socket.pacer)
 		if whole == 0 && next <= cap(block) {
 			continue
 		}
@@ -95,12 +96,13 @@ func (s *stream) read(socket *bulkConn) error {
 }
 
 // wholeMessages returns how many bytes of a block are whole messages, and the size of the message after them.
-func wholeMessages(block []byte) (whole, next int) {
+func wholeMessages(block []byte, p *pacer) (whole, next int) {
 	for len(block)-whole >= headerBytes {
 		size := 1 + max(int(binary.BigEndian.Uint32(block[whole+1:])), 4)
 		if whole+size > len(block) {
 			return whole, size
 		}
+		p.observe(block[whole : whole+size])
 		whole += size
 	}
 	return whole, headerBytes
