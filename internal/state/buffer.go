@@ -101,6 +101,32 @@ func (b *buffer) sort() {
 	})
 }
 
+// mostStrands is more than a copy has connections, as a rule.
+const mostStrands = 16
+
+// strands cuts a sorted buffer where keys that were added in order have ended, unless there are many
+// such places. The connections of a copy each add a range of keys, in turns. A file for each of those
+// overlaps no other, so Pebble never has to merge them. The results share the buffer's memory.
+func (b *buffer) strands() (all []*buffer) {
+	begin, size := 0, 0
+	for i, e := range b.entries {
+		size += int(e.keySize) + len(b.value(e)) + entryBytes
+		if i+1 < len(b.entries) && e.addedBefore(b.entries[i+1]) {
+			continue
+		}
+		if len(all) == mostStrands {
+			return []*buffer{b}
+		}
+		all = append(all, &buffer{blocks: b.blocks, entries: b.entries[begin : i+1], size: size})
+		begin, size = i+1, 0
+	}
+	return all
+}
+
+func (e entry) addedBefore(other entry) bool {
+	return e.block < other.block || e.block == other.block && e.offset < other.offset
+}
+
 // writeTo passes on each entry, with a prefix before its key.
 func (b *buffer) writeTo(prefix []byte, set func(key, value []byte) error, remove func(key []byte) error) error {
 	key := slices.Clone(prefix)

@@ -15,7 +15,17 @@ type Cursor struct {
 	prefix int
 	sought []byte
 	ahead  *lookahead // may be nil
+
+	// A seek searches each level of the store. Where keys are near each other, steps cost less.
+	atCeiling bool // of sought
+	seeks     int  // to be made before steps are tried again
+	misses    int  // tries in a row that fell short
 }
+
+const (
+	mostSteps  = 24
+	mostMisses = 8
+)
 
 // Cursor returns a new cursor, which the caller closes.
 func (sp *Space) Cursor() (*Cursor, error) {
@@ -41,18 +51,44 @@ func (c *Cursor) Ceiling(key []byte) (found, value []byte, err error) {
 	if known, ok := c.ahead.take(key); ok {
 		return known.key, known.value, nil
 	}
-	c.sought = append(c.sought[:c.prefix], key...)
+	rising := c.atCeiling && bytes.Compare(key, c.sought[c.prefix:]) >= 0
+	c.sought, c.atCeiling = append(c.sought[:c.prefix], key...), true
+	if rising && c.step() {
+		return c.entry(c.iter.Valid())
+	}
 	return c.entry(c.iter.SeekGE(c.sought))
+}
+
+// step reports whether a few steps have reached the ceiling of what is sought, or the end.
+func (c *Cursor) step() bool {
+	if !c.iter.Valid() || bytes.Compare(c.iter.Key(), c.sought) >= 0 {
+		return true
+	}
+	if c.seeks > 0 {
+		c.seeks--
+		return false
+	}
+	for range mostSteps {
+		if !c.iter.Next() || bytes.Compare(c.iter.Key(), c.sought) >= 0 {
+			c.misses = 0
+			return true
+		}
+	}
+	c.seeks, c.misses = 1<<c.misses-1, min(c.misses+1, mostMisses)
+	return false
 }
 
 // Below returns the greatest key that is below the given one, and its value, or nils.
 func (c *Cursor) Below(key []byte) (found, value []byte, err error) {
-	c.sought = append(c.sought[:c.prefix], key...)
+	c.sought, c.atCeiling = append(c.sought[:c.prefix], key...), false
 	return c.entry(c.iter.SeekLT(c.sought))
 }
 
 // Next returns the key after the one last found, and its value, or nils.
-func (c *Cursor) Next() (found, value []byte, err error) { return c.entry(c.iter.Next()) }
+func (c *Cursor) Next() (found, value []byte, err error) {
+	c.atCeiling = false
+	return c.entry(c.iter.Next())
+}
 
 func (c *Cursor) entry(valid bool) (key, value []byte, err error) {
 	if !valid {
@@ -64,7 +100,7 @@ func (c *Cursor) entry(valid bool) (key, value []byte, err error) {
 // Between calls yield with each key that is above after and below before, until
 // it returns an error. A nil bound is no bound.
 func (c *Cursor) Between(after, before []byte, yield func(key, value []byte) error) error {
-	c.sought = append(append(c.sought[:c.prefix], after...), 0)
+	c.sought, c.atCeiling = append(append(c.sought[:c.prefix], after...), 0), false
 	for ok := c.iter.SeekGE(c.sought); ok; ok = c.iter.Next() {
 		key := c.iter.Key()[c.prefix:]
 		if before != nil && bytes.Compare(key, before) >= 0 {

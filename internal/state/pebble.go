@@ -24,7 +24,7 @@ func pebbleOptions(dir string, cacheBytes int64) *pebble.Options {
 		MemTableSize:       uint64(max(cacheBytes/3, 2<<20)),
 		// A batch of random keys is one file across the whole table, so merging a
 		// few at once costs far less than merging each.
-		L0CompactionThreshold: 8,
+		L0CompactionThreshold: 16,
 		L0StopWritesThreshold: 64,
 		LBaseMaxBytes:         512 << 20,
 		DisableTableStats:     true,
@@ -38,6 +38,7 @@ func pebbleOptions(dir string, cacheBytes int64) *pebble.Options {
 	options.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) { markDamaged(dir, info.Path) }
 	options.Experimental.ReadSamplingMultiplier = -1 // every key read is about to be rewritten anyway
 	options.TargetFileSizes[0] = 16 << 20
+	options.Levels[0].BlockSize = 16 << 10 // a read costs more by being one than by its size
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.EnsureDefaults()
 	return options

@@ -30,21 +30,25 @@ func (u *Update) Set(key, value []byte) error {
 	if u.buffer.size < min(runBytes, int(u.space.store.memory/32)) {
 		return nil
 	}
-	return u.space.store.explain(u.writeRun())
+	u.buffer.sort()
+	defer u.buffer.reset()
+	for _, strand := range u.buffer.strands() {
+		if err := u.writeFile(strand); err != nil {
+			return u.space.store.explain(err)
+		}
+	}
+	return nil
 }
 
 // Delete removes a key.
 func (u *Update) Delete(key []byte) error { return u.Set(key, nil) }
 
-func (u *Update) writeRun() error {
+func (u *Update) writeFile(sorted *buffer) error {
 	if err := os.MkdirAll(u.space.dir, 0o700); err != nil {
 		return err
 	}
-	u.buffer.sort()
-	err := writeTable(u.space.file(u.staged.Files), u.space.store.options, u.space.key(dataKey), &u.buffer)
 	u.staged.Files++
-	u.buffer.reset()
-	return err
+	return writeTable(u.space.file(u.staged.Files-1), u.space.store.options, u.space.key(dataKey), sorted)
 }
 
 // Stage makes the update durable as the one that leads to a revision.
@@ -54,8 +58,20 @@ func (u *Update) stage(revision string) error {
 	if err := checkUndamaged(u.space.store.dir); err != nil {
 		return err
 	}
+	var batch pebble.Batch
+	rest := []*buffer{&u.buffer}
 	if u.buffer.size >= fileBytes {
-		if err := u.writeRun(); err != nil {
+		u.buffer.sort()
+		rest = u.buffer.strands()
+	}
+	for _, strand := range rest {
+		var err error
+		if strand.size >= fileBytes/len(rest) {
+			err = u.writeFile(strand)
+		} else {
+			err = fillBatch(&batch, u.space.key(dataKey), strand)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -64,10 +80,6 @@ func (u *Update) stage(revision string) error {
 		if err := errors.Join(syncFolder(u.space.dir), syncFolder(parent), syncFolder(filepath.Dir(parent))); err != nil {
 			return err
 		}
-	}
-	var batch pebble.Batch
-	if err := fillBatch(&batch, u.space.key(dataKey), &u.buffer); err != nil {
-		return err
 	}
 	u.buffer = buffer{}
 	u.staged.Revision, u.staged.Batch = revision, batch.Repr()
