@@ -22,9 +22,11 @@ type feed struct {
 	counts *monitor.Counts // of the batch under way
 
 	// As last reconciled.
-	marks   []mark // the truncates or exports so far, in order
-	horizon record.Value
-	swept   []byte // the key after which the next sweep begins
+	marks     []mark // the truncates or exports so far, in order
+	horizon   record.Value
+	swept     []byte       // the key after which the next sweep begins
+	highest   record.Value // no kept entry has a higher sequence
+	unbounded bool         // or that is not known
 
 	// Of the batch under way.
 	latestHorizon, settledHorizon record.Value
@@ -50,6 +52,8 @@ type memo struct {
 	Marks   [][]byte `json:"marks"`
 	Horizon []byte   `json:"horizon"`
 	Swept   []byte   `json:"swept"`
+	Highest []byte   `json:"highest"`
+	Bounded bool     `json:"bounded"`
 }
 
 // recover brings the kept events up to the table's last commit, if it had one. The
@@ -93,11 +97,12 @@ func (f *feed) load() error {
 		f.marks = append(f.marks, mark{entry: parseWaiting(value)})
 	}
 	f.horizon, f.latestHorizon, f.settledHorizon, f.swept = m.Horizon, m.Horizon, m.Horizon, m.Swept
+	f.highest, f.unbounded = m.Highest, !m.Bounded
 	return nil
 }
 
 func (f *feed) save(update *state.Update) error {
-	m := memo{Horizon: f.horizon, Swept: f.swept}
+	m := memo{Horizon: f.horizon, Swept: f.swept, Highest: f.highest, Bounded: !f.unbounded}
 	for i := range f.marks {
 		f.marks[i].ordinal = 0
 		m.Marks = append(m.Marks, appendWaiting(nil, &f.marks[i].entry))

@@ -25,14 +25,28 @@ type splice struct {
 	joint    entry         // the last one there
 	right    storedVersion // the stored version that was valid there
 
-	order, value []byte
-	row          record.Row
+	order, value, presumed []byte
+	row                    record.Row
 }
 
 func newSplice(e *edits, events *series, index *state.Cursor) *splice {
 	s := &splice{Plan: e.rule.plan, edits: e, sequence: *e.rule.layout.table.Sequence, events: events, versions: series{cursor: index}}
 	s.rule = rule{layout: e.rule.layout, plan: s}
 	return s
+}
+
+// presume turns the events to a key without reading them. For an entry that leads, the open
+// version says all that they would: that it is the key's last row, or that there is none.
+func (s *splice) presume(key []byte) {
+	s.versions.open(key)
+	s.events.key, s.events.newest = key, item{}
+	if s.events.fail(s.versions.err); s.versions.newest.order == nil {
+		return
+	}
+	if v := parseStoredVersion(s.versions.newest.value); v.End == nil {
+		s.presumed = appendKept(s.presumed[:0], &entry{event: event{at: v.Start, row: v.Row}})
+		s.events.newest = item{order: s.versions.newest.order, value: s.presumed}
+	}
 }
 
 func (s *splice) resume(before *entry) error {

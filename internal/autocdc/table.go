@@ -41,7 +41,7 @@ type table struct {
 	changed   bool // by a whole transaction
 	copied    bool
 	truncates []truncate
-	expected  [][]byte // its keys, or nil
+	expected  expected
 	edits     *edits
 }
 
@@ -82,7 +82,7 @@ func (t *table) reconciler(log *slog.Logger) (reconciler, error) {
 	case t.feed != nil:
 		return t.feedReconciler()
 	default:
-		cursor, err := t.batchCursor(t.index)
+		cursor, err := expecting(t.index, t.expected.index)
 		if err != nil {
 			return nil, err
 		}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+
+	"github.com/varve-cdc/varve/record"
 )
 
 // feedReconciler weaves a batch's entries into each key's kept ones, and hands the
@@ -20,6 +22,8 @@ type feedReconciler struct {
 	ordering ordering
 	events   series
 	history  history
+	splice   *splice      // the history of a Type 2 table, or nil
+	highest  record.Value // the feed's, with what has been woven in
 
 	key     []byte  // the key under way; empty before the first
 	arrived []mark  // its entries and the batch's truncates, in order of arrival
@@ -42,17 +46,18 @@ type history interface {
 }
 
 func (t *table) feedReconciler() (reconciler, error) {
-	events, err := t.batchCursor(t.feed.events)
+	events, err := expecting(t.feed.events, t.expected.events)
 	if err != nil {
 		return nil, err
 	}
-	index, err := t.batchCursor(t.index)
+	index, err := expecting(t.index, t.expected.index)
 	if err != nil {
 		return nil, errors.Join(err, events.Close())
 	}
-	r := &feedReconciler{table: t, ordering: t.edits.rule.layout.reader.ordering, events: series{cursor: events}}
+	r := &feedReconciler{table: t, ordering: t.edits.rule.layout.reader.ordering, events: series{cursor: events}, highest: slices.Clone(t.feed.highest)}
 	if t.edits.rule.typeTwo() {
-		r.history = newSplice(t.edits, &r.events, index)
+		r.splice = newSplice(t.edits, &r.events, index)
+		r.history = r.splice
 	} else {
 		r.history = &current{edits: t.edits, events: &r.events, index: index}
 	}
@@ -114,7 +119,7 @@ func (r *feedReconciler) finish() error {
 	}
 	r.feed.counts.Ties += int64(r.ties)
 	r.feed.counts.Late += int64(r.forgotten)
-	r.feed.horizon = r.feed.settledHorizon
+	r.feed.horizon, r.feed.highest = r.feed.settledHorizon, r.highest
 	return r.feed.save(r.edits.events)
 }
 
@@ -123,7 +128,11 @@ func (r *feedReconciler) close() error {
 }
 
 func (r *feedReconciler) reconcileKey(key []byte) (err error) {
-	r.events.open(key)
+	if len(r.arrived) > 0 && !slices.ContainsFunc(r.arrived, func(a mark) bool { return !r.leads(&a.entry) }) {
+		r.splice.presume(key)
+	} else {
+		r.events.open(key)
+	}
 	if r.fresh = r.fresh[:0]; r.ordering == byExport {
 		r.placeExported()
 	} else {
@@ -169,6 +178,9 @@ func (r *feedReconciler) weave(fresh []entry) ([]entry, error) {
 			}
 			previous = parseKept(r.events.before(fresh[0].order)) // only the last of one sequence counts
 			continue
+		}
+		if r.ordering == byColumns && r.splice != nil && r.splice.sequence.Compare(e.at, r.highest) > 0 {
+			r.highest = present(append(r.highest[:0], e.at...))
 		}
 		r.value = appendKept(r.value[:0], &e)
 		if err := r.edits.events.Set(r.events.place(e.order), r.value); err != nil {
