@@ -95,3 +95,44 @@ func BenchmarkJSON(b *testing.B) {
 		changes, _ = decoder.Decode(b.Context(), changes[:0], Input{Value: line})
 	}
 }
+
+func FuzzQuickReadersAgreeWithTheGeneralOnes(f *testing.F) {
+	for _, seed := range []string{
+		"0", "-0", "007", "2147483648", "-12.5", "1.234", "1.", "-0.00", "99999999.99", "true", "NA",
+		"2024-02-29T23:59:59.123456Z", "2023-02-29 00:00:00", "2026-12-31 00:00:00.1234567", "0001-01-01T00:00:00", "2026-04-31T00:00:0:",
+		`"a":1,`, ` "a": "some long text, é"}`, `"a":01}`, `"a":1.5}`, `"a\n":1}`, `"a":"12345678\"9"}`,
+	} {
+		f.Add([]byte(seed))
+	}
+	types := []record.Type{
+		{Kind: record.String}, {Kind: record.Int}, {Kind: record.BigInt}, {Kind: record.Boolean}, {Kind: record.Timestamp}, {Kind: record.TimestampTZ},
+		{Kind: record.Decimal, Precision: 10, Scale: 2}, {Kind: record.Decimal, Precision: 38, Scale: 9}, {Kind: record.Decimal, Precision: 5},
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var field Field
+		if end := quickMember(&field, text, 0); end > 0 {
+			s := scanner{data: text}
+			if want := s.member([]Field{}, '}', 1); s.err != nil || s.at != end || !reflect.DeepEqual(want[0], field) {
+				t.Fatalf("got %+v up to %d, want %+v up to %d, %v", field, end, want, s.at, s.err)
+			}
+		}
+		data := []Datum{{Kind: Cell, Raw: text}}
+		for _, written := range [][]byte{text, AppendQuoted(nil, text)} {
+			if d, err := Parse(written); err == nil {
+				data = append(data, d)
+			}
+		}
+		for _, d := range data {
+			for _, typ := range types {
+				for i, mark := range []byte{0, 0, '.', ','} {
+					c := converter{Column: Column{Type: typ}, Spelling: Spelling{DecimalMark: mark}, inferred: i != 1, continental: i == 0}
+					if got, ok := c.appendQuickly(nil, &d); ok {
+						if want, err := c.append(nil, d); err != nil || !bytes.Equal(got, want) {
+							t.Fatalf("as %s with the mark %q: got %x, want %x, %v", typ, mark, got, want, err)
+						}
+					}
+				}
+			}
+		}
+	})
+}

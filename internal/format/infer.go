@@ -57,7 +57,7 @@ func (e *evidence) add(d Datum, spelling Spelling) {
 		switch text := trimSpace(d.Text()); {
 		case meansNull(text):
 			e.blanks++
-		case e.addNumber(text, spelling.DecimalMark):
+		case !looksISO(text) && e.addNumber(text, spelling.DecimalMark):
 			e.quoted, e.cells = e.quoted || d.Kind == String, e.cells || d.Kind == Cell
 		case d.Kind == Cell && isOneOf(text, "true", "false"):
 			e.booleans++

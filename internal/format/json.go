@@ -102,12 +102,12 @@ func (s *scanner) members(fields []Field, depth int) []Field {
 		return fields
 	}
 	for s.err == nil {
-		var name Datum
-		if closing == '}' {
-			name = s.name()
-		}
-		if d := s.value(depth); fields != nil && s.err == nil {
-			fields = append(fields, Field{Name: name.Text(), Datum: d})
+		if closing != '}' || len(fields) == cap(fields) {
+			fields = s.member(fields, closing, depth)
+		} else if end := quickMember(&fields[:len(fields)+1][len(fields)], s.data, s.at); end > 0 {
+			fields, s.at = fields[:len(fields)+1], end
+		} else {
+			fields = s.member(fields, closing, depth)
 		}
 		switch s.peek() {
 		case ',':
@@ -118,6 +118,17 @@ func (s *scanner) members(fields []Field, depth int) []Field {
 		default:
 			s.expected("a comma or " + string(closing))
 		}
+	}
+	return fields
+}
+
+func (s *scanner) member(fields []Field, closing byte, depth int) []Field {
+	var name Datum
+	if closing == '}' {
+		name = s.name()
+	}
+	if d := s.value(depth); fields != nil && s.err == nil {
+		return append(fields, Field{Name: name.Text(), Datum: d})
 	}
 	return fields
 }
@@ -194,6 +205,10 @@ func (s *scanner) digits() {
 
 func (s *scanner) text() Datum {
 	start, escaped := s.at, false
+	if end := plainStringEnd(s.data, start); end > 0 {
+		s.at = end
+		return Datum{Kind: String, Raw: s.data[start:end]}
+	}
 	for i := start + 1; i < len(s.data); i++ {
 		switch b := s.data[i]; {
 		case b == '"':

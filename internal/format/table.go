@@ -153,27 +153,33 @@ func (t *Table) Row(fields []Field) (record.Row, error) {
 }
 
 func (t *Table) convert(fields []Field) error {
-	t.row = t.row[:0]
+	row := t.row[:0]
 	for _, c := range t.columns {
-		var d Datum
-		if c.record == t.record {
-			d = fields[c.field].Datum
+		if c.record != t.record {
+			row = row.Append(nil)
+			continue
 		}
+		var ok bool
+		if row, ok = c.appendQuickly(row, &fields[c.field].Datum); ok {
+			continue
+		}
+		d := fields[c.field].Datum
 		if d.Kind == Encoded && c.inferred && widens(c.Type, *d.Type) {
 			c.Type, t.schema = *d.Type, nil
 		}
 		if d.Kind == Encoded {
 			c.announced = *d.Type
 		}
-		row, err := c.append(t.row, d)
+		longer, err := c.append(row, d)
 		if err != nil && t.retype(c) {
-			row, err = c.append(t.row, d)
+			longer, err = c.append(row, d)
 		}
 		if err != nil {
 			return fmt.Errorf("column %q: %w", c.Name, c.explain(d, err))
 		}
-		t.row = row
+		row = longer
 	}
+	t.row = row
 	return nil
 }
 

@@ -2,6 +2,7 @@ package rows
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -142,8 +143,11 @@ func (c *csvReader) join(first []byte, start int64) (ended bool, err error) {
 
 // decode makes the cells UTF-8.
 func (c *csvReader) decode(data []byte) error {
+	if isASCII(data) {
+		return nil
+	}
 	if utf8.Valid(data) {
-		c.habits.UTF8 = c.habits.UTF8 || utf8.RuneCount(data) < len(data)
+		c.habits.UTF8 = true
 		return nil
 	}
 	decoded, ok := fromWestern(data)
@@ -155,12 +159,23 @@ func (c *csvReader) decode(data []byte) error {
 	return nil
 }
 
+func isASCII(data []byte) bool {
+	var all uint64
+	for ; len(data) >= 8; data = data[8:] {
+		all |= binary.LittleEndian.Uint64(data)
+	}
+	for _, b := range data {
+		all |= uint64(b)
+	}
+	return all&0x8080808080808080 == 0
+}
+
 func (c *csvReader) next(r *Record) error {
 	for {
 		if err := c.read(r); err != nil {
 			return err
 		}
-		if r.Problem == nil && (filled(c.cells) == 0 || c.isNote(r.Bytes)) {
+		if r.Problem == nil && (filled(c.cells[:1]) == 0 && filled(c.cells) == 0 || c.isNote(r.Bytes)) {
 			continue
 		}
 		short := r.Problem == nil && len(c.cells) < c.named
