@@ -5,22 +5,25 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 )
 
 // Keys that are far apart each cost a read of the disk. Several goroutines make those reads, a
 // stride each, which uses the other cores and keeps a disk busy that has nothing cached.
 const (
 	aheadStride  = 128
-	aheadReaders = 4
+	aheadReaders = 8
 	aheadWindow  = 2 * aheadReaders // strides that have been begun and not used
 )
 
 // lookahead finds the ceilings of some keys before they are asked for.
 type lookahead struct {
-	keys    [][]byte
-	strides []chan []ceiling // each gets one result, which is short after an error
-	room    chan struct{}
-	readers sync.WaitGroup
+	keys      [][]byte
+	strides   []chan []ceiling // each gets one result, which is short after an error
+	room      chan struct{}
+	readers   sync.WaitGroup
+	readahead *objstorageprovider.ReadaheadConfig
 
 	next    int // of keys, the first that has not been passed
 	stride  int // the number of current, plus one
@@ -42,6 +45,9 @@ func (c *Cursor) Expect(keys [][]byte) {
 	for range aheadWindow {
 		a.room <- struct{}{}
 	}
+	// Pebble would take such reads for a scan, and have the system fetch whole files.
+	a.readahead = c.space.store.options.Local.ReadaheadConfig
+	a.readahead.Set(objstorageprovider.FadviseSequential, objstorageprovider.NoReadahead)
 	var begun atomic.Int64
 	for range aheadReaders {
 		a.readers.Go(func() {
@@ -107,5 +113,6 @@ func (a *lookahead) stop() {
 	if a != nil {
 		close(a.room)
 		a.readers.Wait()
+		a.readahead.Set(objstorageprovider.FadviseSequential, objstorageprovider.FadviseSequential)
 	}
 }

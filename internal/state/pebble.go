@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -38,7 +39,15 @@ func pebbleOptions(dir string, cacheBytes int64) *pebble.Options {
 	options.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) { markDamaged(dir, info.Path) }
 	options.Experimental.ReadSamplingMultiplier = -1 // every key read is about to be rewritten anyway
 	options.TargetFileSizes[0] = 16 << 20
-	options.Levels[0].BlockSize = 16 << 10 // a read costs more by being one than by its size
+	options.Levels[0].BlockSize = 8 << 10 // between what suits keys that are far apart, and a scan
+	options.Local.ReadaheadConfig = objstorageprovider.NewReadaheadConfig()
+	// A file that reached from the bookkeeping into the spaces would overlap all that lies between.
+	options.Experimental.SpanPolicyFunc = func(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+		if len(start) == 0 || start[0] < dataKey {
+			end = []byte{dataKey}
+		}
+		return pebble.SpanPolicy{}, end, nil
+	}
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.EnsureDefaults()
 	return options
