@@ -26,6 +26,10 @@ type shard struct {
 	failures []failure
 	done     bool
 	err      error
+
+	// The memory of todo and spans, which are used up from the front.
+	places []int
+	spare  []span
 }
 
 // order is when a step happens. A timer comes before the first item whose watermark has reached it.
@@ -59,7 +63,8 @@ func (sh *shard) begin(final int64, b *batch) bool {
 	c := &sh.context
 	clear(c.Out)
 	c.Out, c.Now, c.Closing = c.Out[:0], b.now, b.epoch != nil
-	sh.final, sh.at, sh.spans, sh.sent, sh.done = final, order{mark: math.MinInt64}, sh.spans[:0], 0, false
+	sh.todo, sh.places, sh.spans = sh.places, sh.places[:0], sh.spare[:0]
+	sh.final, sh.at, sh.sent, sh.done = final, order{mark: math.MinInt64}, 0, false
 	return len(sh.todo) > 0 || c.Timers[op.EventTime].Next() <= final || c.Timers[op.WallTime].Next() <= b.now || b.flush && (sh.unflushed || c.Closing)
 }
 
@@ -85,6 +90,9 @@ func (sh *shard) work(s *sharded, b *batch) {
 		if sh.step(s, b); len(c.Out) > emitted {
 			sh.spans = append(sh.spans, span{order: sh.at, before: c.Mark, end: len(c.Out)})
 		}
+	}
+	if cap(sh.spans) > cap(sh.spare) {
+		sh.spare = sh.spans
 	}
 }
 

@@ -190,7 +190,7 @@ func (s *sharded) route(n *node, b *batch) error {
 			}
 			s.keys, r.end = keys, len(keys)
 			sh := s.shardOf(keys[r.start:])
-			sh.todo = append(sh.todo, len(s.routed)-1)
+			sh.places = append(sh.places, len(s.routed)-1)
 		}
 		s.marks[i] = max(s.marks[i], in.mark)
 	}
@@ -226,21 +226,16 @@ func (s *sharded) merge(n *node, b *batch, busy []*shard) (more bool, err error)
 		}
 	}
 	out := make([]op.Item, 0, size)
-	for {
-		var first *shard
-		for _, sh := range busy {
-			if len(sh.spans) > 0 && (first == nil || sh.spans[0].compare(first.spans[0].order) < 0) {
-				first = sh
-			}
-		}
-		if first == nil || first.spans[0].compare(bound) > 0 {
+	for t := newTournament(busy); ; t.replay() {
+		first := t.winner()
+		if len(first.spans) == 0 || first.spans[0].compare(bound) > 0 {
 			break
 		}
-		span := first.spans[0]
-		for _, it := range first.context.Out[first.sent:span.end] {
-			n.mark = max(n.mark, min(span.before-s.lag, it.Mark))
-			it.Mark = n.mark
-			out = append(out, it)
+		span, from := &first.spans[0], len(out)
+		out = append(out, first.context.Out[first.sent:span.end]...)
+		for i := from; i < len(out); i++ {
+			n.mark = max(n.mark, min(span.before-s.lag, out[i].Mark))
+			out[i].Mark = n.mark
 		}
 		first.sent, first.spans = span.end, first.spans[1:]
 	}

@@ -3,9 +3,8 @@ package keyed
 import (
 	"bytes"
 	"encoding/binary"
+	"hash/maphash"
 	"math"
-
-	"github.com/zeebo/xxh3"
 )
 
 const (
@@ -31,6 +30,7 @@ type points struct {
 	dirty []uint32 // places, some of which are gone
 
 	count, used, wasted int
+	recent              int // the slot that was last found: a key that is read is often written next
 }
 
 // point is a view of an entry.
@@ -64,14 +64,20 @@ func (t *points) at(place uint32) point {
 }
 
 func parsePoint(data []byte) point {
-	keySize, a := binary.Uvarint(data[2:])
-	roomSize, b := binary.Uvarint(data[2+a:])
-	start := 2 + a + b
+	keySize, roomSize, start := uint64(data[2]), uint64(data[3]), 4
+	if keySize|roomSize >= 0x80 {
+		var a, b int
+		keySize, a = binary.Uvarint(data[2:])
+		roomSize, b = binary.Uvarint(data[2+a:])
+		start = 2 + a + b
+	}
 	middle, end := start+int(keySize), start+int(keySize+roomSize)
 	return point{head: data[:2], key: data[start:middle], room: data[middle:end], size: end}
 }
 
-func hashOf(key []byte) uint32 { return uint32(xxh3.Hash(key) >> 32) }
+var seed = maphash.MakeSeed()
+
+func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(seed, key)) }
 
 // warm reads what the look-ups of some hashes will. These reads do not depend on each other, so
 // the processor waits for many at once. The result only keeps the compiler from dropping them.
@@ -112,11 +118,23 @@ func (t *points) find(key []byte) point {
 		}
 		if uint32(slot>>32) == hash {
 			if p := t.at(uint32(slot)); bytes.Equal(p.key, key) {
-				p.slot, p.hash = i, hash
+				p.slot, p.hash, t.recent = i, hash, i
 				return p
 			}
 		}
 	}
+}
+
+// findAgain is find for a key that is likely to be the last one found.
+func (t *points) findAgain(key []byte) point {
+	if t.recent < len(t.slots) && t.slots[t.recent] != 0 {
+		slot := t.slots[t.recent]
+		if p := t.at(uint32(slot)); bytes.Equal(p.key, key) {
+			p.slot, p.hash = t.recent, uint32(slot>>32)
+			return p
+		}
+	}
+	return t.find(key)
 }
 
 func (t *points) grow() {

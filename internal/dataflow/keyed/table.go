@@ -161,7 +161,7 @@ func (t *Table) put(key, value []byte, stored bool) {
 		value = []byte{}
 	}
 	if !isSorted(key[0]) {
-		p := t.points.find(key)
+		p := t.points.findAgain(key)
 		t.points.set(p, value, isDirty|storedFlag(stored && p.head == nil))
 		return
 	}
@@ -177,7 +177,7 @@ func (t *Table) put(key, value []byte, stored bool) {
 func (t *Table) Delete(key []byte) {
 	if isSorted(key[0]) {
 		t.deleteCell(key)
-	} else if p := t.points.find(key); p.head == nil && !t.whole || p.head != nil && p.has(isStored) {
+	} else if p := t.points.findAgain(key); p.head == nil && !t.whole || p.head != nil && p.has(isStored) {
 		t.points.set(p, nil, isDirty|isStored)
 	} else if p.head != nil {
 		t.points.remove(p)
