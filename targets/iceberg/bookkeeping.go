@@ -6,11 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
-
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
 )
 
@@ -122,7 +121,7 @@ func (t *target) createLedgers(ctx context.Context) error {
 }
 
 // stageLedger writes the version of a bookkeeping table that has these rows, and these updates.
-func (t *target) stageLedger(ctx context.Context, files *fileSet, l *ledger, rows []record.Row, updates ...table.Update) (next *change, err error) {
+func (t *target) stageLedger(ctx context.Context, files *fileSet, l *ledger, rows []record.Row, updates ...metadata.Update) (next *change, err error) {
 	base := l.state
 	switch {
 	case base == nil && !t.catalog.traits().atomic:

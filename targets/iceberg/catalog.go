@@ -4,9 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/apache/iceberg-go/table"
-
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
 // catalog maps each table to its current version.
@@ -42,7 +41,7 @@ type traits struct {
 // version is a table's entry in a catalog.
 type version struct {
 	location string
-	meta     table.Metadata // if the catalog sent it
+	meta     *metadata.Table // if the catalog sent it
 }
 
 // change moves a table from one version to the next, whose files are written.
@@ -52,9 +51,9 @@ type change struct {
 	next     *tableState
 
 	// A served catalog applies updates to base, and then sets to and reply.
-	base    table.Metadata
-	updates []table.Update
-	reply   table.Metadata
+	base    *metadata.Table
+	updates []metadata.Update
+	reply   *metadata.Table
 
 	ledger *ledger // what a bookkeeping table then holds
 }

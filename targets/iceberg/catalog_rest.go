@@ -13,9 +13,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/apache/iceberg-go/table"
-
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/remote"
 )
 
@@ -104,7 +103,7 @@ func (t restTable) version() (version, error) {
 	if t.Location == "" {
 		return version{}, errors.New("the catalog gave no metadata-location")
 	}
-	meta, err := table.ParseMetadataBytes(t.Metadata)
+	meta, err := metadata.Parse(t.Metadata)
 	return version{t.Location, meta}, err
 }
 
@@ -135,19 +134,11 @@ func (c *restCatalog) swap(ctx context.Context, changes []*change) error {
 	if change.from == "" {
 		return refused(change.name, c.createTable(ctx, change))
 	}
-	var snapshot *int64
-	if current := change.base.CurrentSnapshot(); current != nil {
-		snapshot = &current.SnapshotID
-	}
 	var reply restTable
 	err := c.call(ctx, http.MethodPost, c.tablePath(change.name), map[string]any{
-		"identifier": c.identifier(change.name),
-		"updates":    change.updates,
-		"requirements": []table.Requirement{
-			table.AssertTableUUID(change.base.TableUUID()), table.AssertRefSnapshotID(table.MainBranch, snapshot),
-			table.AssertCurrentSchemaID(change.base.CurrentSchema().ID), table.AssertLastAssignedFieldID(change.base.LastColumnID()),
-			table.AssertDefaultSpecID(change.base.DefaultPartitionSpec()),
-		},
+		"identifier":   c.identifier(change.name),
+		"updates":      change.updates,
+		"requirements": change.base.Requirements(),
 	}, &reply)
 	if err != nil {
 		return refused(change.name, err)
@@ -189,8 +180,8 @@ func (c *restCatalog) createTable(ctx context.Context, change *change) error {
 	}
 	meta := change.next.meta
 	properties := maps.Clone(meta.Properties())
-	properties[table.PropertyFormatVersion] = strconv.Itoa(meta.Version())
-	properties[table.MetadataDeleteAfterCommitEnabledKey] = "true"
+	properties[metadata.PropFormatVersion] = strconv.Itoa(meta.Version())
+	properties[metadata.PropDeleteAfterCommit] = "true"
 	request := map[string]any{"name": change.name.Table, "schema": meta.CurrentSchema(), "properties": properties}
 	if isReachable(meta.Location()) {
 		request["location"] = meta.Location()

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
 )
 
@@ -77,7 +77,7 @@ func (t *target) putBlank(ctx context.Context, def merge.Table, from string, pro
 	files := t.newFileSet()
 	draft, err := draftTable(files, cmp.Or(t.location, unplaced), def)
 	if err == nil && len(properties) > 0 {
-		draft, err = draft.with(def.Name, table.NewSetPropertiesUpdate(properties))
+		draft, err = draft.with(def.Name, metadata.SetProperties(properties))
 	}
 	if err != nil {
 		return err
@@ -121,10 +121,9 @@ func (s *tableState) redefine(def merge.Table) (*tableState, error) {
 		if fields, err = newFields(tabledef.AllColumns(def), s.meta.LastColumnID(), s.meta.Version()); err != nil {
 			return nil, err
 		}
-		schema = ice.NewSchema(schema.ID+1, fields...)
-		return s.with(name, table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(-1), table.NewSetPropertiesUpdate(layoutOf(def, schema).properties()))
+		return s.withFields(def, fields)
 	}
-	return s.with(name, table.NewSetPropertiesUpdate(layoutOf(def, schema).properties()))
+	return s.with(name, metadata.SetProperties(layoutOf(def, schema).properties()))
 }
 
 // noteEnding follows the folder in the name of each of the flow's notes, and comes before the epoch.

@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/datafile"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
 // propPartitionBy is the option as it was last applied. The spec is changed only when
@@ -31,7 +31,7 @@ func (t *target) arrange(s *tableState) (*tableState, error) {
 	if err != nil {
 		return nil, err
 	}
-	var updates []table.Update
+	var updates []metadata.Update
 	var texts []string
 	for _, f := range l.PartitionBy {
 		texts = append(texts, fmt.Sprintf("%s(%s)", f.Transform, f.Column))
@@ -46,11 +46,11 @@ func (t *target) arrange(s *tableState) (*tableState, error) {
 		}
 		specs := s.meta.PartitionSpecs()
 		if i := slices.IndexFunc(specs, func(old ice.PartitionSpec) bool { return spec.CompatibleWith(&old) }); i < 0 {
-			updates = append(updates, table.NewAddPartitionSpecUpdate(&spec, false), table.NewSetDefaultSpecUpdate(-1))
+			updates = append(updates, metadata.AddSpec(spec), metadata.SetDefaultSpec(metadata.LastAdded))
 		} else if specs[i].ID() != s.meta.DefaultPartitionSpec() {
-			updates = append(updates, table.NewSetDefaultSpecUpdate(specs[i].ID()))
+			updates = append(updates, metadata.SetDefaultSpec(specs[i].ID()))
 		}
-		updates = append(updates, table.NewSetPropertiesUpdate(ice.Properties{propPartitionBy: text}))
+		updates = append(updates, metadata.SetProperties(ice.Properties{propPartitionBy: text}))
 	}
 	if len(updates) == 0 {
 		return s, nil
@@ -63,15 +63,12 @@ func (s *tableState) upgrade(format int) (*tableState, error) {
 	if format <= s.meta.Version() {
 		return s, nil
 	}
-	return s.with(s.stored.Name, table.NewUpgradeFormatVersionUpdate(format))
+	return s.with(s.stored.Name, metadata.UpgradeFormat(format))
 }
 
 // partitionSpec leaves out the fields that do not fit the table, and returns one of them.
 func (s *tableState) partitionSpec(by []PartitionField) (spec ice.PartitionSpec, unfit *PartitionField, err error) {
-	lastID, specID := ice.PartitionDataIDStart-1, 0
-	if id := s.meta.LastPartitionSpecID(); id != nil {
-		lastID = max(lastID, *id)
-	}
+	lastID, specID := s.meta.LastPartitionID(), 0
 	var known, fields []ice.PartitionField
 	for _, spec := range s.meta.PartitionSpecs() {
 		specID = max(specID, spec.ID()+1)

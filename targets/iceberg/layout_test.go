@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"runtime"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	tt "github.com/varve-cdc/varve/targets/internal/targettest"
 )
 
@@ -100,7 +102,9 @@ func TestManySmallPlansHoldLittleMemory(t *testing.T) {
 func commitOutside(t *testing.T, target *target, def merge.Table, updates ...table.Update) {
 	t.Helper()
 	s := stateOf(t, target, def)
-	meta := tt.Must(table.UpdateTableMetadata(s.meta, updates, s.stored.Location))(t)
+	base := tt.Must(table.ParseMetadataBytes(tt.Must(s.meta.MarshalJSON())(t)))(t)
+	next := tt.Must(table.UpdateTableMetadata(base, updates, s.stored.Location))(t)
+	meta := tt.Must(metadata.Parse(tt.Must(json.Marshal(next))(t)))(t)
 	files := target.newFileSet()
 	to := tt.Must(writeMetadata(files, meta, s.stored.Location))(t)
 	tt.Check(t, target.publish(t.Context(), files, &change{name: def.Name, from: s.stored.Location, to: to}))

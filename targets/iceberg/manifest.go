@@ -7,11 +7,11 @@ import (
 	"io"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 	"github.com/twmb/avro/ocf"
 
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/datafile"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
 // errUnreadable marks metadata that could be fetched, and not parsed.
@@ -34,7 +34,7 @@ func readAvro[T any](store storage, location string, parse func(io.Reader) (T, e
 	return parsed, nil
 }
 
-func readManifestList(store storage, snapshot *table.Snapshot) ([]ice.ManifestFile, error) {
+func readManifestList(store storage, snapshot *metadata.Snapshot) ([]ice.ManifestFile, error) {
 	if snapshot == nil {
 		return nil, nil
 	}

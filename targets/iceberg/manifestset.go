@@ -9,7 +9,8 @@ import (
 	"slices"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
+
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
 // Manifests are merged in tiers, as a log-structured tree merges its files: eight
@@ -27,7 +28,7 @@ const (
 type manifestSet struct {
 	table    *tableState
 	files    *fileSet
-	snapshot *table.Snapshot
+	snapshot *metadata.Snapshot
 
 	removing  map[string]bool // the keys of files that have not been found yet
 	sequences []int64         // of all that are removed, sorted

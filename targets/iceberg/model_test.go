@@ -92,7 +92,7 @@ func (m *model) check(t *testing.T, target *target, revision string) {
 	if tt.Check(t, s.noticeOutsideChange()); s.fingerprint != fingerprint {
 		t.Fatal("the fingerprint is not that of the files")
 	}
-	inv, summary := filesOf(t, target, m.def), s.meta.CurrentSnapshot().Summary.Properties
+	inv, summary := filesOf(t, target, m.def), s.meta.CurrentSnapshot().Summary
 	if got, want := summary["total-data-files"]+" "+summary["total-delete-files"], fmt.Sprint(len(inv.data), len(inv.deletes)); got != want {
 		t.Fatalf("the summary counts %s files, and there are %s", got, want)
 	}
@@ -146,7 +146,7 @@ func runModel(t *testing.T, options Options, seed uint64, then ...Layout) (*mode
 			u.compact(t.Context())
 			sweepAll(t, target, m.def.Name)
 		}
-		if stateOf(t, target, m.def).meta.CurrentSnapshot().Summary.Operation == "replace" {
+		if stateOf(t, target, m.def).meta.CurrentSnapshot().Summary["operation"] == "replace" {
 			compactions++
 		}
 		m.check(t, target, flow.LastBatch)

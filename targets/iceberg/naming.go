@@ -10,9 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
+
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
 // Varve's data and delete files are named varve-TABLE-UUID-KIND[-NUMBER…].EXTENSION.
@@ -45,7 +46,7 @@ var (
 	manifestName = regexp.MustCompile(`^(?P<id>[0-9a-f-]{36})-m(?P<sequence>\d+)\.avro$`)
 )
 
-func (s *tableState) newMetadataLocation(kind string, snapshot *table.Snapshot) string {
+func (s *tableState) newMetadataLocation(kind string, snapshot *metadata.Snapshot) string {
 	id := s.tag() + "-" + kind + uuid.NewString()[13:]
 	if kind == kindSnapshot {
 		return fmt.Sprintf("%s/snap-%d-%d-%s.avro", s.folder(metadataFolder), snapshot.SnapshotID, snapshot.SequenceNumber, id)

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
+
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
 // checkPurgeable refuses a table whose earlier files somebody has asked to keep.
@@ -17,7 +18,7 @@ func checkPurgeable(s *tableState) error {
 		return errors.New("it has gc.enabled=false, so its old files may not be deleted\n  fix: unset that property, and run the command again")
 	}
 	for name := range s.meta.Refs() {
-		if name != table.MainBranch {
+		if name != metadata.MainBranch {
 			return fmt.Errorf("its tag or branch %q keeps an old snapshot\n  fix: drop that with the engine that made it, and run the command again", name)
 		}
 	}

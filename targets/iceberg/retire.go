@@ -9,11 +9,11 @@ import (
 	"slices"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
 )
 
@@ -97,7 +97,7 @@ func (w *writer) stageRetirement(ctx context.Context, files *fileSet, suffix str
 	}
 	fresh := flowRecord{epoch: w.epoch}
 	fresh.progress.Flow = w.flow
-	next, err := t.stageLedger(ctx, files, progress, progress.upsert(fresh.row()), table.NewSetPropertiesUpdate(ice.Properties{propRetiring + w.flow: string(encoded)}))
+	next, err := t.stageLedger(ctx, files, progress, progress.upsert(fresh.row()), metadata.SetProperties(ice.Properties{propRetiring + w.flow: string(encoded)}))
 	return r, []*change{next}, err
 }
 
@@ -138,7 +138,7 @@ func (w *writer) finishRetirement(ctx context.Context, r retirement) error {
 		if err != nil {
 			return nil, err
 		}
-		next, err := t.stageLedger(ctx, files, progress, progress.rows, table.NewRemovePropertiesUpdate([]string{propRetiring + w.flow}))
+		next, err := t.stageLedger(ctx, files, progress, progress.rows, metadata.RemoveProperties(propRetiring+w.flow))
 		return []*change{nextGaps, next}, err
 	})
 }

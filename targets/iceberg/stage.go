@@ -2,7 +2,6 @@ package iceberg
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -15,8 +14,9 @@ import (
 	"time"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
 const keptSnapshots = 10
@@ -37,10 +37,10 @@ func (s *tableState) stage(files *fileSet, e edit) (*change, error) {
 	if err != nil {
 		return nil, err
 	}
-	updates := []table.Update{
-		table.NewAddSnapshotUpdate(snapshot),
-		table.NewSetSnapshotRefUpdate(table.MainBranch, id, table.BranchRef, 0, 0, 0),
-		table.NewSetPropertiesUpdate(properties),
+	updates := []metadata.Update{
+		metadata.AddSnapshot(snapshot),
+		s.meta.MoveMain(id),
+		metadata.SetProperties(properties),
 	}
 	expired := expiredSnapshots(s.meta)
 	if e.expiresAll {
@@ -50,10 +50,10 @@ func (s *tableState) stage(files *fileSet, e edit) (*change, error) {
 		}
 	}
 	if len(expired) > 0 {
-		updates = append(updates, table.NewRemoveSnapshotsUpdate(expired, false))
+		updates = append(updates, metadata.RemoveSnapshots(expired...))
 	}
 	from := s.stored.Location
-	meta, err := table.UpdateTableMetadata(s.meta, updates, from)
+	meta, err := s.meta.Next(from, updates...)
 	if err != nil {
 		return nil, err
 	}
@@ -68,12 +68,12 @@ func (s *tableState) stage(files *fileSet, e edit) (*change, error) {
 }
 
 // expiredSnapshots returns those that the next commit drops from the metadata.
-func expiredSnapshots(meta table.Metadata) []int64 {
+func expiredSnapshots(meta *metadata.Table) []int64 {
 	named := map[int64]bool{}
-	for _, ref := range meta.Refs() {
-		named[ref.SnapshotID] = true
+	for _, id := range meta.Refs() {
+		named[id] = true
 	}
-	snapshots := slices.SortedFunc(slices.Values(meta.Snapshots()), func(a, b table.Snapshot) int {
+	snapshots := slices.SortedFunc(slices.Values(meta.Snapshots()), func(a, b *metadata.Snapshot) int {
 		return cmp.Compare(a.SequenceNumber, b.SequenceNumber)
 	})
 	var expired []int64
@@ -86,9 +86,15 @@ func expiredSnapshots(meta table.Metadata) []int64 {
 }
 
 // writeMetadata returns the location of the metadata file that follows previous.
-func writeMetadata(files *fileSet, meta table.Metadata, previous string) (string, error) {
+func writeMetadata(files *fileSet, meta *metadata.Table, previous string) (string, error) {
 	location := fmt.Sprintf("%s%s/%05d-%s.metadata.json", strings.TrimRight(meta.Location(), "/"), metadataFolder, metadataVersion(previous)+1, uuid.New())
-	_, err := files.write(location, func(out io.Writer) error { return json.NewEncoder(out).Encode(meta) })
+	_, err := files.write(location, func(out io.Writer) error {
+		text, err := meta.MarshalJSON()
+		if err == nil {
+			_, err = out.Write(text)
+		}
+		return err
+	})
 	return location, err
 }
 
@@ -102,9 +108,9 @@ func metadataVersion(location string) int {
 	return version
 }
 
-func (s *tableState) writeSnapshot(files *fileSet, id int64, e edit) (*table.Snapshot, error) {
+func (s *tableState) writeSnapshot(files *fileSet, id int64, e edit) (*metadata.Snapshot, error) {
 	schemaID := s.meta.CurrentSchema().ID
-	snapshot := &table.Snapshot{
+	snapshot := &metadata.Snapshot{
 		SnapshotID:     id,
 		SequenceNumber: s.meta.LastSequenceNumber() + 1,
 		TimestampMs:    max(time.Now().UnixMilli(), s.meta.LastUpdatedMillis()), // engines refuse a step back
@@ -132,7 +138,7 @@ func (s *tableState) writeSnapshot(files *fileSet, id int64, e edit) (*table.Sna
 }
 
 // writeManifestList also gives the snapshot the row ids that format 3 asks for.
-func (s *tableState) writeManifestList(out io.Writer, snapshot *table.Snapshot, manifests []ice.ManifestFile) error {
+func (s *tableState) writeManifestList(out io.Writer, snapshot *metadata.Snapshot, manifests []ice.ManifestFile) error {
 	if s.meta.Version() == 2 {
 		return ice.WriteManifestList(2, out, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests)
 	}
@@ -164,20 +170,20 @@ func (e edit) fingerprint(before uint64) uint64 {
 }
 
 // summary counts on from parent, the snapshot whose files are kept.
-func (e edit) summary(properties ice.Properties, parent *table.Snapshot) *table.Summary {
-	summary := &table.Summary{Operation: table.OpAppend, Properties: ice.Properties{}}
+func (e edit) summary(properties ice.Properties, parent *metadata.Snapshot) metadata.Summary {
+	summary := metadata.Summary{metadata.Operation: metadata.OpAppend}
 	switch {
 	case e.compaction:
-		summary.Operation = table.OpReplace
-		summary.Properties[summaryCompaction] = e.operation
+		summary[metadata.Operation] = metadata.OpReplace
+		summary[summaryCompaction] = e.operation
 	case e.overwrite || len(e.deletes)+len(e.removed) > 0 && len(e.data) > 0:
-		summary.Operation = table.OpOverwrite
+		summary[metadata.Operation] = metadata.OpOverwrite
 	case len(e.deletes)+len(e.removed) > 0:
-		summary.Operation = table.OpDelete
+		summary[metadata.Operation] = metadata.OpDelete
 	}
 	for _, key := range []string{propFlow, propEpoch, propBatch, propPosition} {
 		if value := e.properties.Get(key, properties[key]); value != "" {
-			summary.Properties[key] = value
+			summary[key] = value
 		}
 	}
 
@@ -198,11 +204,11 @@ func (e edit) summary(properties ice.Properties, parent *table.Snapshot) *table.
 	} {
 		for key, n := range map[string]int64{"added-" + counter: added[counter], gone + counter: removed[counter]} {
 			if n > 0 {
-				summary.Properties[key] = strconv.FormatInt(n, 10)
+				summary[key] = strconv.FormatInt(n, 10)
 			}
 		}
 		if total, ok := totalOf(parent, counter); ok {
-			summary.Properties["total-"+counter] = strconv.FormatInt(total+added[counter]-removed[counter], 10)
+			summary["total-"+counter] = strconv.FormatInt(total+added[counter]-removed[counter], 10)
 		}
 	}
 	return summary
@@ -220,13 +226,10 @@ func (c counters) count(content ice.ManifestEntryContent, rows, size int64) {
 	c["files-size"] += size
 }
 
-func totalOf(snapshot *table.Snapshot, counter string) (total int64, known bool) {
+func totalOf(snapshot *metadata.Snapshot, counter string) (total int64, known bool) {
 	if snapshot == nil {
 		return 0, true
 	}
-	if snapshot.Summary == nil {
-		return 0, false
-	}
-	total, err := strconv.ParseInt(snapshot.Summary.Properties["total-"+counter], 10, 64)
+	total, err := strconv.ParseInt(snapshot.Summary["total-"+counter], 10, 64)
 	return total, err == nil
 }

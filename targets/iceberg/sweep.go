@@ -10,11 +10,11 @@ import (
 	"time"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/varve-cdc/varve/internal/objectstore"
 	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
 const (
@@ -153,7 +153,7 @@ func (s *sweeper) mark(listed []objectstore.Object, horizon int64) error {
 			return nil
 		}
 		s.lists[path.Base(location)] = true
-		manifests, err := readManifestList(s.store, &table.Snapshot{ManifestList: location})
+		manifests, err := readManifestList(s.store, &metadata.Snapshot{ManifestList: location})
 		for _, m := range manifests {
 			s.needed[path.Base(m.FilePath())] = m
 		}
@@ -186,8 +186,8 @@ func isRemnant(err error) bool {
 // deadMetadata also returns, of the dead files, the manifests that record removals.
 func (s *sweeper) deadMetadata(listed []objectstore.Object, horizon int64, began time.Time) (dead, removals []string) {
 	logged := map[string]bool{path.Base(s.table.stored.Location): true}
-	for previous := range s.table.meta.PreviousFiles() {
-		logged[path.Base(previous.MetadataFile)] = true
+	for _, previous := range s.table.meta.PreviousFiles() {
+		logged[path.Base(previous)] = true
 	}
 	for _, o := range listed {
 		name := path.Base(o.Name)

@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/datafile"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
 )
 
@@ -49,7 +49,7 @@ const (
 // tableState is one version of a table. It is never modified once it is shared.
 type tableState struct {
 	store  storage
-	meta   table.Metadata
+	meta   *metadata.Table
 	stored merge.Stored // its Location is "" before the first commit
 	schema datafile.Schema
 	epoch  int64
@@ -60,11 +60,11 @@ type tableState struct {
 	fingerprint uint64
 
 	// Updates that are in meta but not yet committed, and the version before them.
-	pending []table.Update
-	before  table.Metadata
+	pending []metadata.Update
+	before  *metadata.Table
 }
 
-func (s *tableState) committed() table.Metadata {
+func (s *tableState) committed() *metadata.Table {
 	if s.before != nil {
 		return s.before
 	}
@@ -77,7 +77,7 @@ func (s *tableState) Stored() merge.Stored {
 	return stored
 }
 
-func readMetadata(store storage, location string) (table.Metadata, error) {
+func readMetadata(store storage, location string) (*metadata.Table, error) {
 	f, err := store.open(location)
 	if err != nil {
 		return nil, err
@@ -89,7 +89,11 @@ func readMetadata(store storage, location string) (table.Metadata, error) {
 			return nil, fmt.Errorf("%s: %w", location, err)
 		}
 	}
-	meta, err := table.ParseMetadata(in)
+	text, err := io.ReadAll(in)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", location, err)
+	}
+	meta, err := metadata.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", location, err)
 	}
@@ -97,7 +101,7 @@ func readMetadata(store storage, location string) (table.Metadata, error) {
 }
 
 // newTableState reads what Varve keeps in a table's metadata.
-func newTableState(store storage, name record.Name, location string, meta table.Metadata) (*tableState, error) {
+func newTableState(store storage, name record.Name, location string, meta *metadata.Table) (*tableState, error) {
 	p := propertyReader{properties: meta.Properties()}
 	if version := p.int(propFormat); version > formatVersion {
 		return nil, fmt.Errorf("table %s has format %d, and this Varve knows only format %d\n  fix: upgrade Varve", name, version, formatVersion)
@@ -195,17 +199,16 @@ func draftTable(files *fileSet, warehouse string, def merge.Table) (*tableState,
 		return nil, err
 	}
 	folder := fmt.Sprintf("%s/%s/%s-%s", warehouse, slug(def.Name.Namespace), slug(def.Name.Table), strings.ToLower(rand.Text()[:10]))
-	meta, err := table.NewMetadata(ice.NewSchema(0, fields...), ice.UnpartitionedSpec, table.UnsortedSortOrder, folder, ice.Properties{
-		table.PropertyFormatVersion:          "2",
-		table.MetadataPreviousVersionsMaxKey: strconv.Itoa(keptSnapshots),
-		propFormat:                           strconv.Itoa(formatVersion),
+	meta, err := metadata.New(folder, ice.NewSchema(0, fields...), ice.Properties{
+		metadata.PropPreviousVersions: strconv.Itoa(keptSnapshots),
+		propFormat:                    strconv.Itoa(formatVersion),
 	})
 	if err != nil {
 		return nil, err
 	}
 	files.addTable(folder)
 	draft := &tableState{store: files.store, meta: meta}
-	return draft.with(def.Name, table.NewSetPropertiesUpdate(layoutOf(def, meta.CurrentSchema()).properties()))
+	return draft.with(def.Name, metadata.SetProperties(layoutOf(def, meta.CurrentSchema()).properties()))
 }
 
 // evolve returns the table with the columns that def appends, renames or widens, not yet committed.
@@ -233,14 +236,18 @@ func (s *tableState) evolve(def merge.Table) (*tableState, error) {
 			return nil, fmt.Errorf("column %q: %w", c.Name, err)
 		}
 	}
-	schema := ice.NewSchema(current.ID+1, fields...)
-	return s.with(def.Name, table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(-1),
-		table.NewSetPropertiesUpdate(layoutOf(def, schema).properties()))
+	return s.withFields(def, fields)
+}
+
+// withFields returns the table with these fields for the columns of def, not yet committed.
+func (s *tableState) withFields(def merge.Table, fields []ice.NestedField) (*tableState, error) {
+	properties := layoutOf(def, ice.NewSchema(0, fields...)).properties()
+	return s.with(def.Name, append(s.meta.UseSchema(fields...), metadata.SetProperties(properties))...)
 }
 
 // with applies updates in memory. The result keeps the location that its commit will replace.
-func (s *tableState) with(name record.Name, updates ...table.Update) (*tableState, error) {
-	meta, err := table.UpdateTableMetadata(s.meta, updates, "")
+func (s *tableState) with(name record.Name, updates ...metadata.Update) (*tableState, error) {
+	meta, err := s.meta.With(updates...)
 	if err != nil {
 		return nil, err
 	}

@@ -21,12 +21,11 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/apache/iceberg-go/table"
-
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/objectstore"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	"github.com/varve-cdc/varve/targets/internal/folder"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
 )
@@ -258,7 +257,7 @@ func (t *target) find(ctx context.Context, name record.Name) (*tableState, error
 var ownFolder = regexp.MustCompile(`-[a-z2-7]{10}/metadata/[^/]+$`)
 
 // ownMetadata returns nil for a table that Varve did not make.
-func (t *target) ownMetadata(name record.Name, v version) (table.Metadata, error) {
+func (t *target) ownMetadata(name record.Name, v version) (*metadata.Table, error) {
 	switch {
 	case v.meta != nil:
 		return v.meta, nil
