@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/datafile"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	"github.com/varve-cdc/varve/targets/internal/tabledef"
 )
@@ -75,6 +77,9 @@ func (w *writer) claim() ice.Properties {
 // putBlank puts an empty table in the catalog, in the place of the version at from, if any.
 func (t *target) putBlank(ctx context.Context, def merge.Table, from string, properties ice.Properties) error {
 	files := t.newFileSet()
+	if files.served && def.Name.Namespace != bookkeepingNamespace { // whose keys come before any array
+		def = withoutArrays(def)
+	}
 	draft, err := draftTable(files, cmp.Or(t.location, unplaced), def)
 	if err == nil && len(properties) > 0 {
 		draft, err = draft.with(def.Name, metadata.SetProperties(properties))
@@ -96,6 +101,16 @@ func (t *target) putBlank(ctx context.Context, def merge.Table, from string, pro
 		}
 		time.Sleep(time.Duration(try) * 100 * time.Millisecond)
 	}
+}
+
+// withoutArrays is for a catalog that numbers a new table's fields itself. Some count an array's element straight after
+// the array and some after all columns, and the layout goes by the numbers. Redefine then brings the arrays, numbered by Varve.
+func withoutArrays(def merge.Table) merge.Table {
+	def.Columns = slices.Clone(def.Columns)
+	for i, c := range def.Columns {
+		def.Columns[i].Type = datafile.Leaf(c.Type)
+	}
+	return def
 }
 
 // setProperties commits an empty snapshot.

@@ -284,6 +284,20 @@ func TestABlankTableTakesOtherColumnsAndAnotherFlow(t *testing.T) {
 	})
 }
 
+func TestSharesCreateATableWithAnArrayBeforeItsKey(t *testing.T) {
+	target, def := open(t, restStore(t)), tt.People("people")
+	tags := record.Column{Name: "tags", Type: record.Type{Kind: record.Array, Element: &record.Type{Kind: record.String}}}
+	def.Columns, def.Keys = append([]record.Column{tags}, def.Columns...), []int{1}
+	var versions []merge.Version
+	for i, share := range []string{firstShare, secondShare} {
+		v := tt.Person(int64(i), "a", 10, 0)
+		v.Row = append(record.NewRow(record.Value(record.NewRow(record.StringValue(share)))), v.Row...)
+		tt.Acquire(t, target, share).Insert(t, def, v)
+		versions = append(versions, v)
+	}
+	tt.Expect(t, tt.Open(t, target, def), merge.Filter{}, versions...)
+}
+
 func TestAnEpochOutlivesTheProgressTable(t *testing.T) {
 	target, def := connect(t, t.TempDir()), tt.People("people")
 	tt.Acquire(t, target, "f")
