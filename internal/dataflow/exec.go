@@ -33,6 +33,11 @@ type executed struct {
 	answers *keyed.Table // nil unless rows can be retracted
 	spills  spiller
 	key     []byte
+
+	ban      *ban
+	filter   op.Filter
+	filtered *op.Shape // what the filter is for
+	swept    uint64
 }
 
 func (p *plan) planExec(s *planned, i int, label string, step steps.Exec) error {
@@ -68,7 +73,7 @@ func (e *executed) open(r *run, n *node, saved *savedStream) error {
 	if layouts := saved.Steps[e.ordinal].Layouts; len(layouts) == 2 {
 		e.layout.columns, e.returned = layouts[0], layouts[1]
 	}
-	if e.Columns != nil {
+	if e.swept = saved.Steps[e.ordinal].Swept; e.Columns != nil {
 		e.returned = e.Columns
 	}
 	if n.traits.Updating {
@@ -85,6 +90,9 @@ func (e *executed) process(ctx context.Context, n *node, b *batch, next func(*ba
 		e.bind(n)
 	}
 	rows, err := e.ask(ctx, n, in.items)
+	if err == nil {
+		err = e.heed(ctx, n, b.banOf(n))
+	}
 	if err != nil {
 		return n.explain(nil, err)
 	}
@@ -109,7 +117,7 @@ func (e *executed) process(ctx context.Context, n *node, b *batch, next func(*ba
 		}
 	}
 	if b.slots[n.number] = (slot{shape: n.shape, items: out, mark: in.mark}); b.epoch != nil {
-		b.epoch.saved.Streams[n.stream.Name].Steps[e.ordinal] = savedStep{Layouts: [][]record.Column{e.layout.columns, e.returned}}
+		b.epoch.saved.Streams[n.stream.Name].Steps[e.ordinal] = savedStep{Layouts: [][]record.Column{e.layout.columns, e.returned}, Swept: e.swept}
 		if e.answers != nil {
 			e.answers.Drain(b.epoch.write)
 			e.spills.drained = b.epoch
@@ -164,7 +172,7 @@ func (e *executed) ask(ctx context.Context, n *node, items []op.Item) ([]record.
 	return rows, nil
 }
 
-// keep returns an item's answer as the stream has it, and nil for the retraction of a row that it never had.
+// keep returns an item's answer as the stream has it, and nil for a forgotten row, or the retraction of one that it does not have.
 func (e *executed) keep(it *op.Item, answer record.Row) (record.Row, error) {
 	if e.key = append(append(e.key[:0], 'R'), it.ID...); it.Retract {
 		answer = slices.Clone(e.answers.Get(e.key))
@@ -176,7 +184,9 @@ func (e *executed) keep(it *op.Item, answer record.Row) (record.Row, error) {
 			return nil, fmt.Errorf("%s changed the key column %q, or the order of the rows\n  fix: have it return the key as it came, and the rows in their order", e.Command[0], e.in.Keys[i])
 		}
 	}
-	answer = e.layout.place(answer)
+	if answer = e.filter.Blanked(e.layout.place(answer)); e.filter.Drops(answer, it.ID) {
+		return nil, nil
+	}
 	e.answers.Put(e.key, answer)
 	return answer, nil
 }

@@ -12,7 +12,8 @@ import (
 	"github.com/varve-cdc/varve/streaming"
 )
 
-// Graph is some streams that share their inputs, their state and their checkpoints.
+// Graph is some streams that share their inputs, their state and their checkpoints. It runs
+// once, and its streams must not change after the first call of a method.
 //
 // Its chunks are put in one order, and pass through all steps as batches. Each step with
 // state runs on a goroutine of its own, and divides a batch by key among the cores. These
@@ -57,6 +58,8 @@ type Graph struct {
 	Checks bool
 
 	Logger *slog.Logger
+
+	planned *plan
 }
 
 // InputKind is what an input's changes are.
@@ -78,6 +81,9 @@ type Input struct {
 
 	// From returns the source, set to go on from what the graph has.
 	From func(Committed) Source
+
+	// Resyncs reports whether a table is copied again before the run ends.
+	Resyncs func(record.Name) bool
 }
 
 // Committed is how far a graph has read an input, or a consumer has taken an output.
@@ -177,6 +183,12 @@ type Output struct {
 	// schema, and that watermark as its message's time. It is for a stream whose watermark is Carried.
 	Marks bool
 
+	// Erased is nil unless its table has forgotten something.
+	Erased *Erased
+
+	// Sieve, unless nil, returns those of some changes that may wait in the outbox. It may reuse the slice, and not the rows.
+	Sieve func([]record.Change) []record.Change
+
 	// Either Consume takes an outbox until that ends, or Eager is set.
 	Consume func(ctx context.Context, from *Outbox) error
 	Eager   streaming.Sink
@@ -199,6 +211,7 @@ type batch struct {
 	slots  []slot
 	asides []aside
 	now    int64
+	bans   []*ban // by node; nil where nothing is forgotten
 
 	input      int                // the one that it is of, or -1
 	chunk      *record.Chunk      // in the last batch that is made of one

@@ -34,6 +34,7 @@ type intake struct {
 	inputs []savedInput
 	seen   []*record.Schema // the last of each input
 	batch  *batch
+	bans   []*ban
 
 	between   bool      // no transaction is under way
 	unflushed bool      // the batch's transaction has changes that no flush has followed
@@ -73,6 +74,9 @@ func (in *intake) follow(stop context.Context) (inputErr, err error) {
 	arrivals, turn := make(chan arrival, stageDepth), make(chan struct{}, 1)
 	for i := range in.sources {
 		inputs.Go(func() { in.read(reading, i, turn, arrivals) })
+	}
+	if err := in.retrace(); err != nil {
+		return nil, err
 	}
 	if err := in.send(); err != nil { // the steps bind, and say when they want to be woken
 		return nil, err
@@ -221,7 +225,7 @@ func (in *intake) begin(input int, partitions []record.Partition) {
 func (in *intake) send() error {
 	b := in.batch
 	in.begin(b.input, b.partitions)
-	b.now, in.batch.stamp, in.unflushed = in.now(), b.stamp, in.unflushed && !b.flush
+	b.bans, b.now, in.batch.stamp, in.unflushed = in.bans, in.now(), b.stamp, in.unflushed && !b.flush
 	return in.next(b)
 }
 

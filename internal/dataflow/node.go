@@ -19,6 +19,7 @@ type node struct {
 	number     int
 	stream     *planned
 	label      string
+	step       steps.Step // zero where it is none of its stream's steps
 	inputs     []*node
 	traits     op.Traits // of its output
 	timeColumn string
@@ -35,6 +36,8 @@ type node struct {
 	waiting      atomic.Bool  // it holds rows that only time will release
 	timed        atomic.Bool  // it has timers that wait for the watermark
 }
+
+func (n *node) String() string { return "flow " + n.stream.Name + ", " + n.label }
 
 // worker is a kind of node.
 type worker interface {
@@ -75,9 +78,9 @@ func (n *node) bind(operator op.Operator, inputs []*op.Shape) (bound bool) {
 // explain says where an error is.
 func (n *node) explain(it *op.Item, err error) error {
 	if it != nil && it.Message != nil {
-		return fmt.Errorf("%s: flow %s, %s: %w", it.Message.Place, n.stream.Name, n.label, err)
+		return fmt.Errorf("%s: %s: %w", it.Message.Place, n, err)
 	}
-	return fmt.Errorf("flow %s, %s: %w", n.stream.Name, n.label, err)
+	return fmt.Errorf("%s: %w", n, err)
 }
 
 // setAside hands on an item that a step cannot compute as a bad record, or returns its error.

@@ -111,6 +111,9 @@ func (o *outlet) write(ctx context.Context, chunk *record.Chunk) error {
 	if o.used = true; o.Eager != nil {
 		return o.Eager.Write(ctx, chunk)
 	}
+	if o.Sieve != nil && len(chunk.Changes) > 0 {
+		chunk.Changes = o.Sieve(chunk.Changes)
+	}
 	return o.outbox.put(o.epoch, chunk)
 }
 

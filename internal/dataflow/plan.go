@@ -102,7 +102,11 @@ func (n *node) try(p *plan, shapes []*op.Shape) (*op.Shape, error) {
 	return n.operator().Bind(inputs)
 }
 
+// plan makes the nodes once.
 func (g *Graph) plan() (*plan, error) {
+	if g.planned != nil {
+		return g.planned, nil
+	}
 	p := &plan{Graph: g, streams: map[string]*planned{}}
 	for i := range g.Streams {
 		s := &planned{Stream: &g.Streams[i]}
@@ -111,6 +115,7 @@ func (g *Graph) plan() (*plan, error) {
 		}
 		p.streams[s.Name] = s
 	}
+	g.planned = p
 	return p, nil
 }
 
@@ -149,6 +154,7 @@ func (p *plan) addStream(s *planned) error {
 		if err := p.addStep(s, i, step); err != nil {
 			return fmt.Errorf("step %d (%s) %w", i+1, step.Kind(), err)
 		}
+		s.last.step = step
 	}
 	s.Updating = s.last.traits.Updating
 	switch aggregates := slices.ContainsFunc(s.Steps, func(step steps.Step) bool { return step.Aggregate != nil }); {

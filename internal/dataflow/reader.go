@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/dataflow/keyed"
@@ -37,6 +38,7 @@ type reader struct {
 	keys   []int // in the layout
 	rows   *keyed.Table
 	spills spiller
+	filter op.Filter
 }
 
 func (r *reader) open(run *run, n *node, saved *savedStream) error {
@@ -96,11 +98,15 @@ func (r *reader) adopt(n *node, schema *record.Schema) error {
 		return severalTables(r.saved.Table, schema.Name)
 	}
 	r.saved.Table, r.schema, n.shape = schema.Name, schema, r.shapeOf(schema, r.layout.adopt(schema.Columns))
-	r.keys = nil
-	for _, key := range n.shape.Keys {
-		r.keys = append(r.keys, record.ColumnIndex(n.shape.Columns, key))
-	}
+	r.findKeys(n.shape)
 	return nil
+}
+
+func (r *reader) findKeys(shape *op.Shape) {
+	r.keys = nil
+	for _, key := range shape.Keys {
+		r.keys = append(r.keys, record.ColumnIndex(shape.Columns, key))
+	}
 }
 
 // process has nothing to add but the end of an epoch: the intake has called take.
@@ -140,8 +146,14 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 			if err := in.sendHeld(n); err != nil { // a slot has one shape
 				return err
 			}
+			had := n.shape
 			if err := r.adopt(n, change.Schema); err != nil {
 				return n.explain(nil, err)
+			}
+			if in.bans != nil && !reflect.DeepEqual(had, n.shape) {
+				if err := in.retrace(); err != nil {
+					return err
+				}
 			}
 		}
 		s := &in.batch.slots[n.number]
@@ -183,7 +195,7 @@ func (r *reader) takeOne(n *node, in *intake, change *record.Change) error {
 		r.emit(n, in.batch, it)
 		return nil
 	}
-	it.Row = r.layout.place(it.Row)
+	it.Row = r.filter.Blanked(r.layout.place(it.Row))
 	if err := r.replace(n, in.batch, change, it); err != nil {
 		return n.setAside(in.batch, n.shape, &it, err)
 	}
@@ -212,8 +224,10 @@ func (r *reader) replace(n *node, b *batch, change *record.Change, it op.Item) e
 		return err
 	}
 	if it.ID = key[1:]; change.Op == record.Copy {
-		r.rows.Add(key, append([]byte{0}, it.Row...))
-		r.emit(n, b, it)
+		if !r.filter.Drops(it.Row, it.ID) {
+			r.rows.Add(key, append([]byte{0}, it.Row...))
+			r.emit(n, b, it)
+		}
 		return nil
 	}
 	var order []byte
@@ -223,7 +237,7 @@ func (r *reader) replace(n *node, b *batch, change *record.Change, it op.Item) e
 	last, before := record.Row(bytes.Clone(r.rows.Get(key))).Next()
 	if order != nil && bytes.Compare(order, last) <= 0 {
 		switch {
-		case bytes.Equal(order, last):
+		case bytes.Equal(order, last), r.filter.Drops(it.Row, it.ID):
 		case r.passesLate && len(change.Unchanged) == 0:
 			it.Retract = change.Op == record.Delete
 			r.emit(n, b, it)
@@ -249,6 +263,15 @@ func (r *reader) replace(n *node, b *batch, change *record.Change, it op.Item) e
 	if len(change.Unchanged) > 0 {
 		it.Row = filled(it.Row, previous, len(n.shape.Columns), r.layout.places(change.Unchanged))
 	}
+	if r.filter.Drops(it.Row, it.ID) {
+		r.remove(n, b, key, before, order, it.Message)
+		return nil
+	}
+	if len(change.Unchanged) > 0 {
+		if err := r.checkWhole(n, change, previous); err != nil {
+			return err
+		}
+	}
 	if len(before) > 0 {
 		r.emit(n, b, op.Item{Row: before, ID: it.ID, Message: it.Message, Retract: true})
 	}
@@ -262,7 +285,7 @@ func (r *reader) remove(n *node, b *batch, key []byte, row record.Row, order []b
 	if len(row) > 0 {
 		r.emit(n, b, op.Item{Row: row, ID: key[1:], Message: m, Retract: true})
 	}
-	if order == nil {
+	if order == nil || r.dropsKey(n.shape, key) {
 		r.rows.Delete(key)
 	} else {
 		r.rows.Put(key, record.Row{}.Append(order))

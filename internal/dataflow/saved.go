@@ -62,12 +62,14 @@ type savedReader struct {
 	Shape  *op.Shape       `json:"shape,omitempty"`
 	Layout []record.Column `json:"layout,omitempty"`
 	Copied bool            `json:"copied,omitempty"`
+	Swept  uint64          `json:"swept,omitempty"` // the signature of its last ban
 }
 
 type savedStep struct {
 	Layouts [][]record.Column `json:"layouts,omitempty"`
 	Kept    string            `json:"kept,omitempty"`
 	Seeded  bool              `json:"seeded,omitempty"`
+	Swept   uint64            `json:"swept,omitempty"` // the signature of its last ban
 }
 
 type savedOutput struct {

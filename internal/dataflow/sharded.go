@@ -40,6 +40,8 @@ type sharded struct {
 	history *History
 	saved   savedStep
 	marks   []int64 // of the inputs
+	ban     *ban
+	filters *op.Ban // the ban, for the present shapes
 
 	routed []routed
 	keys   []byte
@@ -112,7 +114,7 @@ func (s *sharded) tables() []*keyed.Table {
 	return tables
 }
 
-// prepare binds the operator anew where an input, or the table that it looks into, has changed.
+// prepare binds the operator anew where an input, the table that it looks into or its ban has changed.
 func (s *sharded) prepare(ctx context.Context, n *node, b *batch) error {
 	shapes, changed := n.shapesIn(b)
 	if s.versions != nil && (changed || n.waiting.Load() || len(b.slots[n.inputs[0].number].items) > 0) {
@@ -120,6 +122,9 @@ func (s *sharded) prepare(ctx context.Context, n *node, b *batch) error {
 			return n.explain(nil, err)
 		}
 		changed, s.history = changed || s.history != s.versions.History(), s.versions.History()
+	}
+	if ban := b.banOf(n); ban != s.ban {
+		changed, s.ban = true, ban
 	}
 	if !changed || !slices.ContainsFunc(shapes, func(shape *op.Shape) bool { return shape != nil }) {
 		return nil
@@ -143,6 +148,9 @@ func (s *sharded) prepare(ctx context.Context, n *node, b *batch) error {
 			return n.explain(nil, err)
 		}
 		sh.context.Now, sh.context.Mark = b.now, op.Dawn
+	}
+	if err := s.heed(ctx, n); err != nil {
+		return err
 	}
 	if beginning, ok := s.shardOf(nil).operator.(op.Beginning); ok {
 		beginning.Begin(&s.shardOf(nil).context)
@@ -179,6 +187,9 @@ func (s *sharded) route(n *node, b *batch) error {
 		}
 		for _, it := range in.items {
 			it.Row, s.marks[i] = s.layouts[i].place(it.Row), max(s.marks[i], it.Mark)
+			if s.filters != nil && !s.admits(i, &it) {
+				continue
+			}
 			s.routed = append(s.routed, routed{item: it, input: i, mark: slices.Min(s.marks), start: len(s.keys)})
 			r := &s.routed[len(s.routed)-1]
 			keys, err := s.router.Key(s.keys, i, &r.item)
@@ -292,6 +303,14 @@ type spiller struct {
 	drained *epoch // the last that took their changes
 }
 
+// settle waits until the tables may be spilled.
+func (s *spiller) settle(ctx context.Context) (err error) {
+	if s.drained != nil {
+		_, err = receive(ctx, s.drained.durable)
+	}
+	return err
+}
+
 // fit spills the largest tables, if all are too large, until half the room is free.
 func (s *spiller) fit(ctx context.Context, tables ...*keyed.Table) error {
 	size := 0
@@ -301,12 +320,8 @@ func (s *spiller) fit(ctx context.Context, tables ...*keyed.Table) error {
 	if size <= s.limit {
 		return nil
 	}
-	if s.drained != nil {
-		select {
-		case <-s.drained.durable:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if err := s.settle(ctx); err != nil {
+		return err
 	}
 	slices.SortFunc(tables, func(a, b *keyed.Table) int { return b.Size() - a.Size() })
 	for i := 0; size > s.limit/2; i++ {

@@ -21,9 +21,12 @@ func AppendTime(to []byte, at int64) []byte {
 // ParseTime reads what AppendTime appended, at the start of data.
 func ParseTime(data []byte) int64 { return int64(binary.BigEndian.Uint64(data) ^ 1<<63) }
 
-// Next returns a number above all that the table has given. It keeps its count under the key "n".
+// counterKey is where Next keeps its count.
+const counterKey = 'n'
+
+// Next returns a number above all that the table has given.
 func (t *Table) Next() int64 {
-	key, n := []byte{'n'}, int64(1)
+	key, n := []byte{counterKey}, int64(1)
 	if last := t.Get(key); last != nil {
 		n = ParseTime(last) + 1
 	}

@@ -24,6 +24,7 @@ const (
 type Aggregate struct {
 	steps.Aggregate
 	grouping
+	entryTimers
 	In      Traits
 	Updates bool // emit a group whenever it has changed, and not once when its window closes
 
@@ -67,7 +68,7 @@ func (a *Aggregate) Expected(key []byte, it *Item) []byte {
 
 // Process implements Operator.
 func (a *Aggregate) Process(c *Context, _ int, it *Item) error {
-	if err := a.readArguments(it.Row); err != nil {
+	if err := a.readArguments(c, it.Row); err != nil {
 		return err
 	}
 	if a.Size == 0 {
@@ -109,7 +110,9 @@ func (a *Aggregate) load(c *Context) bool {
 	return true
 }
 
-func (a *Aggregate) save(c *Context) {
+func (a *Aggregate) save(c *Context) { c.State.Put(a.key, a.encode()) }
+
+func (a *Aggregate) encode() []byte {
 	value := record.Row(append(a.value[:0], 0))
 	if a.group.pending {
 		value[0] = 1
@@ -119,10 +122,13 @@ func (a *Aggregate) save(c *Context) {
 		value = value.AppendInt(t.n).Append(t.v)
 	}
 	a.value = value
-	c.State.Put(a.key, value)
+	return value
 }
 
 func (a *Aggregate) add(c *Context, it *Item, start int64) (err error) {
+	if a.bars(c, it.Row, start) {
+		return nil
+	}
 	g, existed := &a.group, a.load(c)
 	if !existed {
 		a.row = a.appendGroups(append(a.row[:0], 0)[:0], it.Row)

@@ -237,6 +237,9 @@ func (a *AsOf) emit(c *Context, it Item) error {
 	for _, i := range a.added {
 		added = added.Append(version.At(i))
 	}
+	if c.Ban != nil {
+		added = Blanked(added, c.Ban.Out.Blanks, a.width)
+	}
 	if c.emitNew(extended(it.Row, a.width, added), it.ID, it.Time, false); a.In.Updating {
 		c.State.Put(tagged(nil, 'o', it.ID), added)
 	}

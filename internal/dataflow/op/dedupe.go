@@ -16,6 +16,7 @@ const sweepEvery = int64(time.Second / time.Microsecond)
 type Dedupe struct {
 	steps.Dedupe
 	noFlush
+	entryTimers
 	In Traits
 
 	keys       keyer // nil for all columns

@@ -12,8 +12,8 @@ import (
 
 // The columns that bound a window.
 const (
-	windowStart = "window_start"
-	windowEnd   = "window_end"
+	WindowStart = "window_start"
+	WindowEnd   = "window_end"
 )
 
 // grouping is what the three kinds of aggregate share: their keys, calls and results.
@@ -96,7 +96,7 @@ func (g *grouping) bindResult(text string, in, columns []record.Column) ([]recor
 // windowed puts a window's bounds after the groups.
 func windowed(groups []record.Column) []record.Column {
 	instant := record.Type{Kind: record.TimestampTZ}
-	return append(groups, record.Column{Name: windowStart, Type: instant}, record.Column{Name: windowEnd, Type: instant})
+	return append(groups, record.Column{Name: WindowStart, Type: instant}, record.Column{Name: WindowEnd, Type: instant})
 }
 
 func names(columns []record.Column) (names []string) {
@@ -133,12 +133,17 @@ func (g *grouping) appendGroups(to, row record.Row) record.Row {
 }
 
 // readArguments fills g.arguments.
-func (g *grouping) readArguments(row record.Row) (err error) {
-	for i, c := range g.calls {
-		if c.argument == nil {
+func (g *grouping) readArguments(c *Context, row record.Row) (err error) {
+	for i, call := range g.calls {
+		if call.argument == nil {
 			g.arguments[i] = record.Value{}
-		} else if g.arguments[i], err = c.argument.Eval(row); err != nil {
+		} else if g.arguments[i], err = call.argument.Eval(row); err != nil {
 			return err
+		}
+	}
+	if c.Ban != nil {
+		for _, i := range g.muted(c) {
+			g.arguments[i] = nil
 		}
 	}
 	return nil

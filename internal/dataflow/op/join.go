@@ -20,6 +20,7 @@ import (
 type Join struct {
 	steps.Join
 	noFlush
+	entryTimers
 	In [2]Traits
 
 	keys   [2]keyer

@@ -140,6 +140,7 @@ type Context struct {
 	Mark    int64            // the least watermark of the inputs
 	Now     int64
 	Closing bool // this flush ends an epoch
+	Ban     *Ban // nil unless something is forgotten
 
 	// Hold, unless it is keyed.Never, keeps the output's watermark at or below it, and a run from ending.
 	Hold int64

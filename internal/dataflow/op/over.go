@@ -62,7 +62,7 @@ func (o *Over) Process(c *Context, _ int, it *Item) error {
 		c.Late = true
 		return nil
 	}
-	if err := o.readArguments(it.Row); err != nil {
+	if err := o.readArguments(c, it.Row); err != nil {
 		return err
 	}
 	prefix, span := tagged(nil, 'E', c.Key), o.Preceding.Microseconds()

@@ -15,6 +15,7 @@ import (
 type Session struct {
 	steps.Aggregate
 	grouping
+	entryTimers
 	Updates bool
 
 	pending    [][]byte // keys of the sessions that have changed since they were emitted
@@ -41,18 +42,23 @@ func parseSession(key, value []byte) session {
 	return session{start: keyed.ParseTime(value), end: keyed.ParseTime(key[len(key)-8:]), groups: groups, emitted: record.Row(emitted)}
 }
 
-func (s *Session) save(c *Context, key []byte, w session) {
+func (s *Session) save(c *Context, key []byte, w session) { c.State.Put(key, s.encode(w)) }
+
+func (s *Session) encode(w session) []byte {
 	s.value = append(record.Row(keyed.AppendTime(s.value[:0], w.start)).Append(record.Value(w.emitted)), w.groups...)
-	c.State.Put(key, s.value)
+	return s.value
 }
 
 // Process implements Operator.
 func (s *Session) Process(c *Context, _ int, it *Item) error {
+	if s.bars(c, it) {
+		return nil
+	}
 	if it.Time < c.Mark {
 		c.Late = true
 		return nil
 	}
-	if err := s.readArguments(it.Row); err != nil {
+	if err := s.readArguments(c, it.Row); err != nil {
 		return err
 	}
 	s.key = keyed.AppendTime(keyed.AppendTime(tagged(s.key, 'E', c.Key), it.Time), c.State.Next())

@@ -1,0 +1,190 @@
+package dataflow
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Remnant is state that an erasure does not reach.
+type Remnant struct {
+	Step  string `json:"step"`
+	Cause string `json:"cause"`
+	Fix   string `json:"fix"`
+}
+
+// Remnants says which steps in front of an output keep a key of its table, given as the text of its
+// values, or else a column. The outputs' Erased count it as forgotten. The graph is not running.
+func (g *Graph) Remnants(output string, key []string, column string) (remnants []Remnant, _ error) {
+	p, err := g.plan()
+	if err != nil {
+		return nil, err
+	}
+	journal, err := g.Store.Journal()
+	if err != nil {
+		return nil, err
+	}
+	last, err := loadSaved(journal)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range p.nodes {
+		if saved := last.Streams[n.stream.Name]; saved != nil && n.inputs == nil {
+			n.shape = saved.Reader.Shape
+		}
+	}
+	at := slices.IndexFunc(g.Outputs, func(o Output) bool { return o.Name == output })
+	if at < 0 || p.streams[g.Outputs[at].Stream] == nil || g.Outputs[at].Late {
+		return nil, nil
+	}
+	t, o := p.trace(), &g.Outputs[at]
+	add := func(n *node, why *obstacle) {
+		if why == nil || !n.keepsState() {
+			return
+		}
+		r := Remnant{n.String(), why.cause, cmp.Or(why.fix, n.remedy(column))}
+		if n.inputs == nil {
+			r.Step = "flow " + n.stream.Name + ", its copy of the source's table"
+		}
+		if !slices.Contains(remnants, r) {
+			remnants = append(remnants, r)
+		}
+	}
+	if column != "" {
+		t.findColumn(p.streams[o.Stream].last, column, add)
+		return remnants, nil
+	}
+	for _, n := range p.nodes {
+		t.findKey(n, o, key, add)
+	}
+	return remnants, nil
+}
+
+// remedy says how a node comes to let go of rows that it cannot be made to.
+func (n *node) remedy(column string) string {
+	const anew = "run once with --full-refresh, and forget it again"
+	switch step := n.step; {
+	case column != "":
+		return "mask the column before the steps, " + anew
+	case step.Transform != "":
+		return "have the transform clear that state, or give it a TTL, and forget it again"
+	case n.mirrors():
+		return "delete the rows in the source, and forget it again"
+	case !n.takesUpdates() && (step.Join != nil || step.AsOfJoin != nil), step.Dedupe != nil && (step.Dedupe.TTL > 0 || step.Dedupe.WithinWatermark),
+		!n.takesUpdates() && step.Aggregate != nil && step.Aggregate.Size+step.Aggregate.Gap+step.Aggregate.Preceding > 0:
+		return "forget it again once the step's window or ttl has ended"
+	default:
+		return "take the rows out of the feed or mask them before the steps, " + anew
+	}
+}
+
+func (n *node) takesUpdates() bool {
+	return slices.ContainsFunc(n.inputs, func(input *node) bool { return input.traits.Updating })
+}
+
+// mirrors reports whether all of a node's rows go when they are deleted in the sources.
+func (n *node) mirrors() bool {
+	return n.traits.Updating && !slices.ContainsFunc(n.inputs, func(input *node) bool { return !input.mirrors() })
+}
+
+const opaqueState = "its state is written by code of your own, and cannot be told apart"
+
+func (t *tracer) findKey(n *node, o *Output, key []string, add func(*node, *obstacle)) {
+	switch feeds := slices.ContainsFunc(t.out[n.number].clues, func(c clue) bool { return c.output == o }); {
+	case !feeds:
+	case n.step.Transform != "":
+		add(n, &obstacle{cause: opaqueState})
+	case n.judgesOutput():
+		add(n, keepsKey(t.ownClues(n), o, key))
+	default:
+		for i := range n.inputs {
+			add(n, keepsKey(t.in[n.number][i].clues, o, key))
+		}
+		if n.step.AsOfJoin == nil || !n.traits.Updating {
+			return
+		}
+		if before := keeperBefore(n); before.inputs != nil || keepsKey(t.ownClues(before), o, key) != nil {
+			add(n, &obstacle{cause: "it knows what it added to a row only by that row's identity"})
+		}
+	}
+}
+
+// keepsKey returns why the rows of an output's key stay at a point that has some clues, or nil if they go.
+func keepsKey(clues []clue, o *Output, key []string) *obstacle {
+	for _, own := range clues {
+		if own.output != o {
+			continue
+		}
+		if own.lost != nil {
+			return own.lost
+		}
+		for _, other := range clues {
+			if why := other.spares(own, key); why != nil {
+				return why
+			}
+		}
+	}
+	return nil
+}
+
+// spares returns why a clue may not match all the rows in which another finds a key.
+func (c clue) spares(own clue, key []string) *obstacle {
+	unlike := &obstacle{cause: fmt.Sprintf("flow %s reads these rows too, and has another key than (%s)", c.output.Name, strings.Join(own.output.Erased.Keys, ", "))}
+	switch {
+	case c.lost != nil:
+		return c.lost
+	case c.form != own.form || c.form == byGroup && !slices.Equal(c.columns, own.columns):
+		return unlike
+	case c.form == byValues:
+		var texts []string
+		for _, name := range c.columns {
+			if !among(own.columns, name) {
+				return unlike
+			}
+			texts = append(texts, key[indexOf(own.columns, name)])
+		}
+		key = texts
+	}
+	if c.output.Erased.HasKey(key...) {
+		return nil
+	}
+	return stillNeeded(c.output)
+}
+
+// findColumn looks at a node that gives out a column, and at those in front of it.
+func (t *tracer) findColumn(n *node, name string, add func(*node, *obstacle)) {
+	l, step := t.lineage[n.number], n.step
+	switch {
+	case t.has(n, name) == absent:
+		return
+	case step.Transform != "":
+		add(n, &obstacle{cause: opaqueState})
+	case n.judgesOutput() || named(l.made, name) >= 0:
+		add(n, t.needs(n, name))
+	case step.AsOfJoin != nil && t.has(n.inputs[0], name) != present:
+		add(n, &obstacle{fmt.Sprintf("it has a copy of %s, which %q may come from", step.AsOfJoin.Table, name), "forget the column in that table too"})
+	}
+	for i, input := range n.inputs {
+		if l.opaque {
+			eachBefore(input, func(before *node) {
+				add(before, &obstacle{cause: fmt.Sprintf("%s is code of your own, and nothing says what it makes %q of", n, name)})
+			})
+		}
+		for _, source := range t.sources(n, i, name) {
+			keysOnly := step.Dedupe != nil && !n.traits.Updating && !l.all
+			isKey := slices.ContainsFunc(l.keys[i], func(e entry) bool { return among(e.reads, source) })
+			if !n.judgesOutput() && t.has(input, source) != absent && (isKey || !keysOnly) {
+				add(n, t.needsOfInput(n, i, source))
+			}
+			t.findColumn(input, source, add)
+		}
+	}
+}
+
+func eachBefore(n *node, visit func(*node)) {
+	visit(n)
+	for _, input := range n.inputs {
+		eachBefore(input, visit)
+	}
+}

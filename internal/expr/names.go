@@ -1,0 +1,20 @@
+package expr
+
+import "strings"
+
+// Names returns the words of an expression that may be columns, for a caller that has no columns yet.
+// Plain says that it is one such word and nothing else.
+func Names(text string) (names []string, plain bool) {
+	tokens, _ := tokensOf(text) // compiling it reports that
+	symbols := parser().Lexer().Symbols()
+	for i, token := range tokens {
+		switch {
+		case i > 0 && (tokens[i-1].Value == "." || tokens[i-1].Value == "::" || strings.EqualFold(tokens[i-1].Value, "AS")):
+		case token.Type == symbols["Quoted"]:
+			names = append(names, unquote(token.Value))
+		case token.Type == symbols["Name"] && !isReserved(token.Value) && !strings.EqualFold(token.Value, "AS") && tokens[i+1].Value != "(":
+			names = append(names, token.Value)
+		}
+	}
+	return names, len(names) == 1 && len(tokens) == 2 // the last token is the end of the text
+}
