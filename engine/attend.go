@@ -25,7 +25,7 @@ func (r *runner) attend(ctx context.Context) error {
 
 // takeState opens the flow's state. A database's flow has none that its target cannot give back.
 func (r *runner) takeState(ctx context.Context) error {
-	r.keeper = keeper{folder: stateFolder(r.pipeline, r.flow), budget: r.memory, log: r.Logger, rebuilds: r.pipeline.Sources[r.flow.Source].Feed() == nil && r.share.Whole()}
+	r.keeper = keeper{folder: stateFolder(r.pipeline, r.flow), budget: r.memory, log: r.Logger, rebuilds: r.pipeline.FeedOf(r.flow) == nil && r.share.Whole()}
 	if !r.rebuilds {
 		if err := r.copyTo(r.pipeline, r.flow.Name); err != nil {
 			return err

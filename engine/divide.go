@@ -70,8 +70,8 @@ func (d *division) roundOf(source string) int {
 // divide returns nil for a job that does not scale out.
 func (j *job) divide() (*division, error) {
 	name, source := j.scaleOut()
-	if source == nil {
-		return nil, nil
+	if source == nil || j.division != nil {
+		return j.division, nil
 	}
 	p := *j.pipeline
 	p.Sources, p.Targets = maps.Clone(p.Sources), maps.Clone(p.Targets)
@@ -95,6 +95,7 @@ func (j *job) divide() (*division, error) {
 	if len(j.streams) > 0 && source.Format == "json" && source.Columns == nil {
 		return nil, fault.Usage("with scale_out each partition would infer its own columns for %s\n  fix: list them under the source's `columns`", j)
 	}
+	j.division = d
 	return d, nil
 }
 

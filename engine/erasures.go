@@ -113,22 +113,26 @@ func readErasures(ctx context.Context, target merge.Target, flow spec.Flow) (all
 }
 
 // forgottenIn returns what a flow keeps out of its tables, by their names in the target.
-func forgottenIn(ctx context.Context, target merge.Target, flow spec.Flow) (map[record.Name]*autocdc.Forgotten, error) {
+func forgottenIn(ctx context.Context, target merge.Target, flow spec.Flow) (forgottenTables, error) {
 	all, err := readErasures(ctx, target, flow)
 	if err != nil {
 		return nil, err
 	}
-	tables := map[record.Name]*autocdc.Forgotten{}
+	tables := forgottenTables{}
 	for _, e := range all {
 		f := tables[e.table]
 		if f == nil {
 			f = &autocdc.Forgotten{Table: e.table, Keys: map[string]bool{}}
 			if snapshot, err := target.Open(ctx, e.table); err == nil { // otherwise all bad records are in doubt
-				f.KeyNames, f.Fields = plainKeys(flow, snapshot.Stored()), autocdc.FieldsOf(snapshot.Stored())
+				stored := snapshot.Stored()
+				f.KeyNames, f.Fields = plainKeys(flow, stored), autocdc.FieldsOf(stored)
+				for _, at := range stored.Keys {
+					f.KeyColumns = append(f.KeyColumns, stored.Columns[at].Name)
+				}
 			}
 			tables[e.table] = f
 		}
-		f.Columns = slices.DeleteFunc(f.Columns, func(name string) bool { return name == e.column })
+		f.Last, f.Columns = e.id, slices.DeleteFunc(f.Columns, func(name string) bool { return name == e.column })
 		switch delete(f.Keys, e.digest); {
 		case e.action != actionForget:
 		case e.column != "":

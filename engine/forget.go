@@ -57,7 +57,7 @@ type keyPart struct {
 
 // Forget erases a key's or a column's whole history: from a table in all its flow's destinations, the
 // copies that full refreshes have set aside, their old snapshots, and the flow's quarantine, state and
-// checkpoints. It records that without the value, and the flow stores no more of it. A daemon that
+// checkpoints. Before Confirm, it warns of each step that has to keep it. It records that without the value, and the flow stores no more of it. A daemon that
 // is running does the job. It returns how many versions the tables had of it.
 func Forget(ctx context.Context, pipeline *config.Pipeline, options ForgetOptions) (versions int64, err error) {
 	p := spec.Of(pipeline)
@@ -79,34 +79,45 @@ func Forget(ctx context.Context, pipeline *config.Pipeline, options ForgetOption
 			names[len(names)-1] = a.table.target + "." + a.table.name.String()
 		}
 	}
+	run := RunOptions{Once: true, Logger: logger}
+	remnants, err := owner.remnants(ctx, aims, run)
+	if err != nil {
+		return 0, err
+	}
+	if !options.AllowAgain {
+		warnOfOthers(owner, aims, logger)
+	}
+	for _, r := range remnants {
+		logger.Warn("forget cannot erase it from a step's state", "step", r.Step, "cause", r.Cause, "fix", r.Fix)
+	}
 	if options.Confirm != nil {
 		if err := options.Confirm(strings.Join(names, " and "), versions); err != nil {
 			return 0, err
 		}
 	}
-	run := RunOptions{Once: true, Logger: logger}
-	for _, a := range aims {
-		if err := owner.ask(ctx, a.request, run); err != nil {
-			return 0, err
-		}
+	if err := owner.forget(ctx, aims, run); err != nil {
+		return 0, err
 	}
 	if options.AllowAgain {
+		warnOfLostState(owner, aims[0].Forget.Flow, logger)
 		return 0, nil
 	}
-	warnOfOthers(owner, aims, logger)
+	if len(remnants) > 0 {
+		logger.Warn("the table is clean, and the state of the steps that are named above is not")
+	}
 	return versions, forgetInJoins(ctx, owner, aims, run)
 }
 
-// ask has a request done by the job's daemon, or else here.
-func (j *job) ask(ctx context.Context, wanted request, run RunOptions) error {
-	p := j.pipeline
-	folder, here := stateFolder(p, j.self()), (&jobRun{job: j, RunOptions: run, memory: p.Memory, desk: desk{onlyAsked: true}}).run
-	if j.alone() {
-		r := runner{RunOptions: run, pipeline: p, flow: j.flows[0], memory: p.Memory, desk: desk{onlyAsked: true}}
-		r.Logger = run.Logger.With("flow", r.flow.Name)
-		folder, here = stateFolder(p, r.flow), r.run
+func (j *job) forget(ctx context.Context, aims []aim, run RunOptions) error {
+	if _, shared := j.scaleOut(); shared != nil {
+		return inJob(j, j.forgetInShares(ctx, aims, run))
 	}
-	return inJob(j, ask(ctx, folder, wanted, here, run.Logger))
+	for _, a := range aims {
+		if err := j.ask(ctx, a.request, run); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *forgetting) checkColumn(stored merge.Stored) error {
@@ -183,19 +194,16 @@ func parseValue(column record.Column, text string) (record.Value, error) {
 }
 
 // erasureOf says what to take out of a table, which may be an old copy with other columns.
-// A column goes together with those that it has replaced, which are named after it.
 func (f *forgetting) erasureOf(stored merge.Stored) (what merge.Erasure, err error) {
 	if f.Column != "" {
 		name := f.Column
 		if f.Was != "" && record.ColumnIndex(stored.Columns, name) < 0 {
 			name = f.Was
 		}
-		named := regexp.MustCompile(`^` + regexp.QuoteMeta(name) + `(__\d+)?$`)
-		for at, column := range stored.Columns {
-			if named.MatchString(column.Name) && slices.Contains(stored.Keys, at) {
-				return what, fmt.Errorf("the column %q is part of the key of %s\n  fix: drop that table, and run the command again", column.Name, stored.Name)
-			} else if named.MatchString(column.Name) {
-				what.Columns = append(what.Columns, at)
+		what.Columns = autocdc.ColumnsOf(stored.Table, name)
+		for _, at := range what.Columns {
+			if slices.Contains(stored.Keys, at) {
+				return what, fmt.Errorf("the column %q is part of the key of %s\n  fix: drop that table, and run the command again", stored.Columns[at].Name, stored.Name)
 			}
 		}
 		return what, nil

@@ -33,6 +33,9 @@ func aimAll(ctx context.Context, p *spec.Pipeline, table placedTable, options Fo
 		return nil, nil, err
 	}
 	aims, f := []aim{first}, first.Forget
+	if slices.ContainsFunc(owner.lateWriters(), func(flow spec.Flow) bool { return flow.Name == f.Flow }) {
+		return owner, aims, nil
+	}
 	for _, flow := range owner.writers() {
 		if flow.Name == f.Flow || spec.Declared(flow.Name) != spec.Declared(f.Flow) || !p.Targets[flow.Target].KeepsRows() {
 			continue
@@ -80,15 +83,11 @@ func (wanted *request) aimAt(p *spec.Pipeline, target string, stored merge.Store
 		return nil, fault.Usage("%s is Varve's own record\n  fix: name the table that it is about; its quarantine is cleaned with it", stored.Name)
 	}
 	for _, j := range jobsOf(p) {
-		for _, flow := range j.writers() {
+		for _, flow := range j.allWriters() {
 			retired := stored.Flow == "" && flow.Selects(source) && flow.Destination(source).Namespace == stored.Name.Namespace &&
 				strings.HasPrefix(stored.Name.Table, flow.Destination(source).Table)
 			if flow.Target != target || flow.Name != stored.Flow && !retired {
 				continue
-			}
-			if name, shared := j.scaleOut(); shared != nil {
-				return nil, fault.Usage("the source %s has scale_out, and forget cannot reach the state of every partition"+
-					"\n  fix: begin a new history from a topic that lacks the value, and delete this one's tables, state and checkpoints", name)
 			}
 			if wanted.Table = &stored.Name; retired {
 				wanted.Table = new(flow.Destination(source))
@@ -124,7 +123,14 @@ func joinsTo(s spec.Stream, aims []aim) bool {
 func forgetInJoins(ctx context.Context, owner *job, aims []aim, run RunOptions) error {
 	for _, j := range jobsOf(owner.pipeline) {
 		joins := slices.ContainsFunc(j.streams, func(s spec.Stream) bool { return joinsTo(s, aims) })
-		if _, shared := j.scaleOut(); !joins || shared != nil || j.String() == owner.String() || !state.Exists(stateFolder(j.pipeline, j.self())) {
+		if !joins || j.String() == owner.String() {
+			continue
+		}
+		if _, shared := j.scaleOut(); shared != nil {
+			run.Logger.Warn("an asof_join with scale_out keeps its copies of the table until it starts again", "flows", strings.Join(j.names(), ","), "fix", "restart its daemons")
+			continue
+		}
+		if !state.Exists(stateFolder(j.pipeline, j.self())) {
 			continue
 		}
 		if err := j.ask(ctx, request{Job: forgetJob, Forget: &forgetting{Joined: true}}, run); err != nil {
@@ -136,7 +142,7 @@ func forgetInJoins(ctx context.Context, owner *job, aims []aim, run RunOptions) 
 
 // warnOfOthers names the flows that may have the values too, in their tables or their steps.
 func warnOfOthers(owner *job, aims []aim, logger *slog.Logger) {
-	f, writers := aims[0].Forget, owner.writers()
+	f, writers := aims[0].Forget, owner.allWriters()
 	own := writers[slices.IndexFunc(writers, func(flow spec.Flow) bool { return flow.Name == f.Flow })]
 	behindSteps := !slices.ContainsFunc(owner.flows, func(flow spec.Flow) bool { return flow.Name == f.Flow })
 	var others []string
@@ -157,8 +163,35 @@ func warnOfOthers(owner *job, aims []aim, logger *slog.Logger) {
 	if others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == spec.Declared(f.Flow) }); len(others) > 0 {
 		logger.Warn("other flows may have it too, in their tables and their steps' state", "flows", strings.Join(others, ","), "fix", "forget it in each of their tables")
 	}
-	if behindSteps {
-		logger.Warn("a step that keeps rows, such as dedupe, join or aggregate, keeps what it has of it", "flow", spec.Declared(f.Flow),
-			"fix", "remove it from the source, and mask such values before the steps")
+	for _, late := range owner.lateWriters() {
+		if behindSteps && late.Name != f.Flow && slices.ContainsFunc(owner.before(own.Source), func(s spec.Stream) bool { return s.Name == late.Source }) {
+			logger.Warn("late records may have it too", "table", late.Target+"."+late.Into.String(), "fix", "look them up there, and forget them too")
+		}
 	}
+}
+
+// before returns a stream and those that it reads, at any remove.
+func (j *job) before(name string) (streams []spec.Stream) {
+	for _, s := range j.streams {
+		if s.Name == name {
+			streams = append(streams, s)
+			for _, other := range s.Reads() {
+				streams = append(streams, j.before(other)...)
+			}
+		}
+	}
+	return streams
+}
+
+// warnOfLostState says that steps cannot get back what they have given up.
+func warnOfLostState(owner *job, writer string, logger *slog.Logger) {
+	for _, flow := range owner.writers() {
+		if flow.Name == writer && flow.OfStream && slices.ContainsFunc(owner.before(flow.Source), func(s spec.Stream) bool { return slices.ContainsFunc(s.Steps, keepsRows) }) {
+			logger.Warn("the steps no longer have its earlier rows, so their results for it may be wrong", "flow", spec.Declared(writer), "fix", "run once with --full-refresh")
+		}
+	}
+}
+
+func keepsRows(step steps.Step) bool {
+	return step.Dedupe != nil || step.Aggregate != nil || step.Join != nil
 }

@@ -9,13 +9,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/gofrs/flock"
 
 	"github.com/varve-cdc/varve/engine/internal/backfill"
 	"github.com/varve-cdc/varve/internal/autocdc"
-	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -121,26 +119,12 @@ func (r *runner) importHistory(ctx context.Context) error {
 
 // importHistory is the same for flows that run together.
 func (r *jobRun) importHistory(ctx context.Context, attempt func(context.Context) error) error {
-	writers := r.writers()
-	at := slices.IndexFunc(writers, func(f spec.Flow) bool { return f.Name == r.asked.Import.Flow })
-	if at < 0 {
-		return fmt.Errorf("the daemon has no flow %s\n  fix: start it again with this pipeline file", r.asked.Import.Flow)
-	}
-	p, flow := r.pipeline, writers[at]
-	if at >= len(r.flows) {
-		traits, err := r.graph(r.Transforms, nil, r.Logger).Describe()
-		if err != nil {
-			return err
-		}
-		s := r.streams[slices.IndexFunc(r.streams, func(s spec.Stream) bool { return s.Name == flow.Source })]
-		form, err := formOf(s, traits[s.Name])
-		if err != nil {
-			return err
-		}
-		p = r.behindSteps(flow, form)
+	flow, err := r.writerNamed(r.asked.Import.Flow)
+	if err != nil {
+		return err
 	}
 	return r.importRows(ctx, r.folder, &r.Once, attempt, func(h autocdc.History) (result autocdc.Imported, err error) {
-		writer := runner{pipeline: p, flow: flow, memory: r.writerMemory(), RunOptions: RunOptions{Logger: r.Logger.With("flow", flow.Name)}}
+		writer := runner{pipeline: r.pipeline, flow: flow, memory: r.writerMemory(), RunOptions: RunOptions{Logger: r.Logger.With("flow", flow.Name)}}
 		err = writer.holding(ctx, func(ctx context.Context) (err error) {
 			result, err = writer.writeHistory(ctx, h)
 			return err

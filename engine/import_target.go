@@ -106,7 +106,7 @@ func (t *importTarget) prepare(ctx context.Context, reading *backfill.Options) (
 		return nil, fault.Usage("the source %s has scale_out, and an import cannot tell which partition a key belongs to\n  fix: keep the old history in a table of its own", name)
 	}
 	wanted := &importing{Flow: t.flow.Name, Source: t.source}
-	reading.Masks, reading.KeepsJSON = masksOf(p, t.flow, t.source), p.Sources[t.flow.Source].Feed() == nil && !hasSteps
+	reading.Masks, reading.KeepsJSON = masksOf(p, t.flow, t.source), p.FeedOf(t.flow) == nil && !hasSteps
 	if hasSteps { // its rows were masked on their way into the steps
 		reading.Masks.Loose, reading.Masks.Columns = true, t.job.masksBefore(t.flow)
 	} else if t.stored == nil || reading.Masks.Columns != nil {

@@ -19,6 +19,8 @@ type job struct {
 	pipeline *spec.Pipeline
 	flows    []spec.Flow
 	streams  []spec.Stream
+
+	division *division // once divide has made it
 }
 
 // jobsOf divides a pipeline into jobs, in the order of the file.
@@ -136,6 +138,18 @@ func (j *job) writers() []spec.Flow {
 	}
 	return writers
 }
+
+// lateWriters returns the flows that keep the tables of its streams' late records.
+func (j *job) lateWriters() (writers []spec.Flow) {
+	for _, s := range j.streams {
+		if s.AutoCDC = nil; s.LateInto != nil {
+			writers = append(writers, s.Writer(*s.LateInto))
+		}
+	}
+	return writers
+}
+
+func (j *job) allWriters() []spec.Flow { return append(j.writers(), j.lateWriters()...) }
 
 // reads reports whether the job looks into a table that another writes.
 func (j *job) reads(other *job) bool {

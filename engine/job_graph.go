@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -115,7 +116,7 @@ func (r *jobRun) outputs(g *dataflow.Graph) (outputs []dataflow.Output, err erro
 	}
 	for _, f := range r.flows {
 		o := dataflow.Output{Name: f.Name, Input: f.Source, Selects: f.Selects}
-		o.Consume = r.keep(r.pipeline, f, func() []*record.Schema { return selected(g, f) })
+		o.Consume = r.keep(f, func() []*record.Schema { return selected(g, f) })
 		outputs = append(outputs, o)
 	}
 	for _, s := range r.streams {
@@ -155,25 +156,46 @@ func (r *jobRun) connect(o *dataflow.Output, s spec.Stream, d spec.Destination, 
 	if o.Form, err = formOf(s, traits); err != nil {
 		return err
 	}
-	flow := s.Writer(d)
+	flow := writerOf(s, d, o.Form)
 	if o.Into, flow.Quarantine = flow.Into, o.Rejects; o.Form == dataflow.Versioned {
 		o.Keys = s.AutoCDC.Keys
 	}
-	o.Consume = r.keep(r.behindSteps(flow, o.Form), flow, func() []*record.Schema { return nil })
+	o.Consume = r.keep(flow, func() []*record.Schema { return nil })
 	return nil
 }
 
-// behindSteps returns the pipeline of the flow that keeps a stream's table, which takes the outbox for its source.
-func (j *job) behindSteps(flow spec.Flow, form dataflow.Form) *spec.Pipeline {
-	alone, source := *j.pipeline, spec.Source{}
+// writerOf returns the flow that keeps a stream's table, and takes an outbox of some form for its source.
+func writerOf(s spec.Stream, d spec.Destination, form dataflow.Form) spec.Flow {
+	flow := s.Writer(d)
 	switch form {
 	case dataflow.Sequenced:
-		source.File = &spec.FileSource{}
+		flow.StreamFeed = &spec.Feed{}
 	case dataflow.Feed:
-		source.File = &spec.FileSource{Feed: spec.Feed{Format: "debezium-json"}}
+		flow.StreamFeed = &spec.Feed{Format: "debezium-json"}
 	}
-	alone.Sources = map[string]spec.Source{flow.Source: source}
-	return &alone
+	return flow
+}
+
+// writerNamed returns one of the job's writers as it runs.
+func (j *job) writerNamed(name string) (spec.Flow, error) {
+	for _, flow := range slices.Concat(j.flows, j.lateWriters()) {
+		if flow.Name == name {
+			return flow, nil
+		}
+	}
+	g := j.graph(nil, nil, nil)
+	g.Checks = true
+	traits, err := g.Describe()
+	if err != nil {
+		return spec.Flow{}, err
+	}
+	for _, s := range j.streams {
+		if at := slices.IndexFunc(s.Into, func(d spec.Destination) bool { return d.Writer == name }); at >= 0 {
+			form, err := formOf(s, traits[s.Name])
+			return writerOf(s, s.Into[at], form), err
+		}
+	}
+	return spec.Flow{}, fmt.Errorf("the daemon has no flow %s\n  fix: start it again with this pipeline file", name)
 }
 
 func formOf(s spec.Stream, traits dataflow.Traits) (dataflow.Form, error) {
@@ -199,9 +221,9 @@ func formOf(s spec.Stream, traits dataflow.Traits) (dataflow.Form, error) {
 }
 
 // keep returns the consumer that runs an Auto CDC flow over an outbox.
-func (r *jobRun) keep(p *spec.Pipeline, flow spec.Flow, tables func() []*record.Schema) func(context.Context, *dataflow.Outbox) error {
+func (r *jobRun) keep(flow spec.Flow, tables func() []*record.Schema) func(context.Context, *dataflow.Outbox) error {
 	return func(ctx context.Context, from *dataflow.Outbox) error {
-		writer := runner{pipeline: p, flow: flow, behind: r.job, memory: r.writerMemory(), RunOptions: RunOptions{
+		writer := runner{pipeline: r.pipeline, flow: flow, behind: r.job, memory: r.writerMemory(), RunOptions: RunOptions{
 			Once: r.Once, share: r.share, Logger: r.Logger.With("flow", flow.Name), standIns: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables()}},
 		}}
 		if r.refreshes(flow.Name) {

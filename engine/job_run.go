@@ -24,8 +24,10 @@ type jobRun struct {
 	memory int64
 	final  bool // its sources are samples
 
-	fresh   bool     // no attempt before this one got as far as the sources
-	closers []func() // of the attempt under way
+	fresh    bool         // no attempt before this one got as far as the sources
+	cleaning bool         // the attempt is that of cleanState
+	cleaned  erasureCount // of the folder, as catchUp found or left it
+	closers  []func()     // of the attempt under way
 	keeper
 	desk
 	retrier
@@ -79,8 +81,10 @@ func (r *jobRun) run(ctx context.Context) (err error) {
 	}
 	jobs := map[string]func(context.Context) error{resyncJob: func(ctx context.Context) error { return r.resync(ctx, attempt) }}
 	jobs[forgetJob] = func(ctx context.Context) error { return r.forget(ctx, attempt) }
+	jobs[surveyJob] = r.survey
 	jobs[importJob] = func(ctx context.Context) error { return r.importHistory(ctx, attempt) }
-	return r.retry(ctx, r.RunOptions, r.log, func(ctx context.Context) error { return r.serve(ctx, r.folder, attempt, jobs) })
+	work := func(ctx context.Context) error { return r.catchUp(ctx, attempt) }
+	return r.retry(ctx, r.RunOptions, r.log, func(ctx context.Context) error { return r.serve(ctx, r.folder, work, jobs) })
 }
 
 // takeState opens the job's state. A folder that is missing is restored at once, since
@@ -150,18 +154,29 @@ func (r *jobRun) attempt(ctx context.Context, sources map[string]capture.Source)
 		if err := cmp.Or(err, r.checkStreamMasks(input.Name, tables)); err != nil {
 			return err
 		}
+		input.Resyncs = func(table record.Name) bool { return r.resyncs(input.Name, table) }
 		input.Tables, input.From = tables, func(from dataflow.Committed) dataflow.Source {
 			r.started = true
 			read = append(read, newSessionSource(ctx, input.Name, session, r.start(input.Name, from)))
 			return guard.around(read[len(read)-1])
 		}
 	}
-	r.opened()
+	if err := r.keepPlace(ctx); err != nil {
+		return err
+	}
+	if err := r.heedErasures(ctx, g.Outputs); err != nil { // no other daemon can add one now
+		return err
+	}
 	if err := r.takeOver(ctx); err != nil {
 		return err
 	}
 	if err := r.refresh(); err != nil {
 		return err
+	}
+	if r.asked == nil && !r.cleaning { // it may have been cleared or replaced
+		if err := r.noteCleaned(r.cleaned); err != nil {
+			return err
+		}
 	}
 	if _, err := g.Columns(ctx); err != nil {
 		return err

@@ -26,6 +26,7 @@ type keeper struct {
 	rebuilds    bool               // an empty folder will do
 
 	mending mending
+	soiled  bool // the folder, or one that it has replaced, is older than an erasure
 	stoodBy bool // another daemon has had the source since the folder was last used
 }
 
@@ -52,7 +53,7 @@ func checkpointsFolder(p *spec.Pipeline, flow string) string {
 // checkCheckpoints looks at where a feed's flow would copy its state, and changes nothing.
 func checkCheckpoints(ctx context.Context, p *spec.Pipeline, flow spec.Flow) error {
 	var k keeper
-	if err := k.copyTo(p, flow.Name); err != nil || k.checkpoints == nil || p.Sources[flow.Source].Feed() == nil {
+	if err := k.copyTo(p, flow.Name); err != nil || k.checkpoints == nil || p.FeedOf(flow) == nil {
 		return err
 	}
 	if !objectstore.IsS3(p.Checkpoints.Location) && checkWritable(p.Checkpoints.Location) != nil {

@@ -33,7 +33,7 @@ func sharedKeyless(readers []capture.Selection, table record.Name) capture.Keyle
 }
 
 func appendsKeyless(p *spec.Pipeline, flow spec.Flow) bool {
-	return p.Sources[flow.Source].Feed() == nil && slices.ContainsFunc(allOptions(flow), func(o spec.AutoCDC) bool { return o.OnKeyless == "append" })
+	return p.FeedOf(flow) == nil && slices.ContainsFunc(allOptions(flow), func(o spec.AutoCDC) bool { return o.OnKeyless == "append" })
 }
 
 // isAppended reports whether a table's rows are known only by the numbers that a numbering gave them.

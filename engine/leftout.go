@@ -22,7 +22,7 @@ type Omission struct {
 func leftOut(ctx context.Context, p *spec.Pipeline) (all []Omission, _ error) {
 	for _, j := range jobsOf(p) {
 		for _, flow := range j.flows {
-			if p.Sources[flow.Source].Feed() != nil {
+			if p.FeedOf(flow) != nil {
 				continue
 			}
 			found, err := j.leftOutOf(ctx, flow)
@@ -94,7 +94,7 @@ func addLeftOut(ctx context.Context, p *spec.Pipeline, flows []monitor.Status, l
 // watchLeftOut keeps the board's list for a daemon's flow up to date, until ctx ends.
 func (r *runner) watchLeftOut(ctx context.Context) {
 	const first, every = 15 * time.Second, 10 * time.Minute
-	if r.pipeline.Sources[r.flow.Source].Feed() != nil || r.behind == nil && r.standIns[r.flow.Source] != nil ||
+	if r.pipeline.FeedOf(r.flow) != nil || r.behind == nil && r.standIns[r.flow.Source] != nil ||
 		!slices.ContainsFunc(r.pipeline.Flows, func(f spec.Flow) bool { return f.Name == r.flow.Name }) {
 		return
 	}

@@ -22,7 +22,7 @@ import (
 // masksOf returns the masks that a flow gives a table of its source. Bind them to mask its rows.
 func masksOf(p *spec.Pipeline, flow spec.Flow, table record.Name) mask.Rules {
 	o := flow.TableOptions(table)
-	return mask.Rules{Columns: o.Mask, Key: p.MaskKey.Secret, Loose: p.Sources[flow.Source].Feed() != nil, Identity: o.Keys}
+	return mask.Rules{Columns: o.Mask, Key: p.MaskKey.Secret, Loose: p.FeedOf(flow) != nil, Identity: o.Keys}
 }
 
 // allOptions returns a flow's options, and those of each table that has its own.
@@ -66,7 +66,7 @@ func hiding(flow spec.Flow) func(column string) bool {
 
 // redactor returns what a flow's bad records are to pass through, or nil.
 func redactor(p *spec.Pipeline, flow spec.Flow) func(*record.Message) *record.Message {
-	feed, hides := p.Sources[flow.Source].Feed(), hiding(flow)
+	feed, hides := p.FeedOf(flow), hiding(flow)
 	if feed == nil || hides == nil {
 		return nil
 	}

@@ -60,6 +60,8 @@ func refuseOwnOutput(ctx context.Context, p *spec.Pipeline, flow spec.Flow, targ
 	at := slices.IndexFunc(places, flow.Selects)
 	asTarget := spec.SQLTarget{Type: p.Targets[flow.Target].SQL.Type}
 	switch source := p.Sources[flow.Source]; {
+	case flow.OfStream:
+		return nil
 	case at >= 0 && source.Postgres != nil && asTarget.Type == "postgres":
 		asTarget.URL = source.Postgres.URL
 	case at >= 0 && source.MySQL != nil && asTarget.Type == "mysql":

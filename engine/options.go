@@ -22,7 +22,7 @@ func checkOptions(p *spec.Pipeline, flow spec.Flow, tables []*record.Schema, com
 	if len(tables) == 0 {
 		return nil
 	}
-	feed, severity := p.Sources[flow.Source].Feed(), capture.Problem
+	feed, severity := p.FeedOf(flow), capture.Problem
 	if len(committed) > 0 || feed != nil && (feed.Columns == nil || feed.Enveloped()) {
 		severity = capture.Warning
 	}

@@ -27,7 +27,7 @@ func (r *runner) openStage(ctx context.Context, c autocdc.Config) (_ *autocdc.St
 		return nil, err
 	}
 	c.Redact, c.Admit = redactor(r.pipeline, r.flow), r.own.refuse
-	if c.Writer.Progress() == nil && r.pipeline.Sources[r.flow.Source].Feed() == nil {
+	if c.Writer.Progress() == nil && r.pipeline.FeedOf(r.flow) == nil {
 		uncopied := slices.DeleteFunc(slices.Clone(c.Tables), func(table *record.Schema) bool {
 			return slices.ContainsFunc(c.Committed, func(c autocdc.Committed) bool { return c.Source == table.Name })
 		})

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/objectstore"
 	"github.com/varve-cdc/varve/internal/state"
@@ -38,11 +39,15 @@ type request struct {
 	Import *importing  `json:"import,omitempty"`
 	Forget *forgetting `json:"forget,omitempty"`
 
-	failed map[record.Name]error // the tables that were suspended meanwhile
+	Survey []request `json:"survey,omitempty"` // the requests to forget that it is about
+
+	failed   map[record.Name]error // the tables that were suspended meanwhile
+	remnants []dataflow.Remnant    // what a survey has found
 }
 
 type answer struct {
-	Error string `json:"error,omitempty"`
+	Error    string             `json:"error,omitempty"`
+	Remnants []dataflow.Remnant `json:"remnants,omitempty"`
 }
 
 // desk takes the requests of one state folder.
@@ -137,7 +142,7 @@ func answerRequests(ctx context.Context, folder string, do func(*request) error)
 		if ctx.Err() != nil || fault.IsTransient(err) || errors.Is(err, merge.ErrFenced) {
 			return cmp.Or(err, ctx.Err())
 		}
-		var a answer
+		a := answer{Remnants: job.remnants}
 		if err != nil {
 			a.Error = err.Error()
 		}
@@ -155,34 +160,51 @@ func answerRequests(ctx context.Context, folder string, do func(*request) error)
 }
 
 // ask has a job done, and waits for its end. Unless a daemon has the folder, answerHere does it.
-func ask(ctx context.Context, stateFolder string, job request, answerHere func(context.Context) error, logger *slog.Logger) error {
+func ask(ctx context.Context, stateFolder string, job request, answerHere func(context.Context) error, logger *slog.Logger) (a answer, _ error) {
 	folder, name := filepath.Join(stateFolder, state.RequestsFolder), fmt.Sprintf("%019d-%s", time.Now().UnixNano(), strings.ToLower(rand.Text()[:8]))
 	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return fmt.Errorf("cannot write to the state folder: %w\n  fix: run the command as the user that runs the daemon", err)
+		return a, fmt.Errorf("cannot write to the state folder: %w\n  fix: run the command as the user that runs the daemon", err)
 	}
 	if err := leave(ctx, folder, name+requestEnding, job); err != nil {
-		return err
+		return a, err
 	}
 	defer func() {
 		_, _ = os.Remove(filepath.Join(folder, name+requestEnding)), os.Remove(filepath.Join(folder, name+answerEnding)) // either is gone
 	}()
 	for handed := false; ; handed = true {
 		runErr := answerHere(ctx)
-		var a answer
 		if text, err := os.ReadFile(filepath.Join(folder, name+answerEnding)); err == nil {
 			if err := json.Unmarshal(text, &a); err != nil || a.Error == "" {
-				return err
+				return a, err
 			}
-			return errors.New(a.Error)
+			return a, errors.New(a.Error)
 		}
 		if !errors.Is(runErr, state.ErrLocked) {
-			return cmp.Or(ctx.Err(), runErr, errors.New("the request was removed before it was answered\n  fix: run the command again"))
+			return a, cmp.Or(ctx.Err(), runErr, errors.New("the request was removed before it was answered\n  fix: run the command again"))
 		}
-		if !handed {
+		if !handed && job.Job != surveyJob {
 			logger.Info("the daemon is running, and does the job; its log shows the progress")
 		}
 		if !pause(ctx, requestPoll) {
-			return ctx.Err()
+			return a, ctx.Err()
 		}
 	}
+}
+
+// ask has a request done by the job's daemon, or else here.
+func (j *job) ask(ctx context.Context, wanted request, run RunOptions) error {
+	_, err := j.answerTo(ctx, wanted, run)
+	return err
+}
+
+func (j *job) answerTo(ctx context.Context, wanted request, run RunOptions) (answer, error) {
+	p := j.pipeline
+	folder, here := stateFolder(p, j.self()), (&jobRun{job: j, RunOptions: run, memory: p.Memory, desk: desk{onlyAsked: true}}).run
+	if j.alone() {
+		r := runner{RunOptions: run, pipeline: p, flow: j.flows[0], memory: p.Memory, desk: desk{onlyAsked: true}}
+		r.Logger = run.Logger.With("flow", r.flow.Name)
+		folder, here = stateFolder(p, r.flow), r.run
+	}
+	a, err := ask(ctx, folder, wanted, here, run.Logger)
+	return a, inJob(j, err)
 }

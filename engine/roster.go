@@ -56,7 +56,7 @@ func readRoster(ctx context.Context, p *spec.Pipeline, flow spec.Flow, source ca
 		for _, table := range report.Tables {
 			own = append(own, table.Name)
 		}
-		if len(own) == 0 && p.Sources[flow.Source].Feed() != nil {
+		if len(own) == 0 && p.FeedOf(flow) != nil {
 			return nil, fault.Usage("with on_new_table: %s every table would be new, since a feed does not list its tables"+
 				"\n  fix: name them under `tables`, as in {shop.orders: {}}; or run once without it", flow.OnNewTable)
 		}

@@ -76,7 +76,9 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	}
 	// The source is claimed first, so that a second daemon gives up before it fences the first.
 	session, err := r.source.Open(ctx, selection(r.pipeline, r.following()))
-	if err != nil {
+	if fault.IsClaimed(err) {
+		return cmp.Or(r.standBy(ctx), err)
+	} else if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, session.Close()) }()
@@ -113,7 +115,7 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	if err := r.admit(checkpoint, tables, committed); err != nil {
 		return err
 	}
-	stage, err := r.openStage(ctx, autocdc.Config{
+	stage, err := r.openCleanStage(ctx, autocdc.Config{
 		Flow: r.flow.Name, Writer: writer, Store: r.store, Logger: r.Logger,
 		Tables: tables, Committed: committed, Options: router(r.pipeline, r.flow), Quarantine: quarantine(r.pipeline, r.flow),
 		Suspended: r.suspended, Around: r.aroundCommit, Shared: !r.share.Whole(),
@@ -147,7 +149,7 @@ func (r *runner) beginAnew(ctx context.Context, tables []*record.Schema) error {
 	if err := refusal(checkOptions(r.pipeline, r.flow, tables, nil)); err != nil {
 		return err
 	}
-	if r.pipeline.Sources[r.flow.Source].Feed() == nil {
+	if r.pipeline.FeedOf(r.flow) == nil {
 		if err := checkStillForgotten(ctx, r.target, r.flow, tables); err != nil {
 			return err
 		}

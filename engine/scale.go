@@ -68,28 +68,35 @@ func (j *job) scaleOut() (name string, source *spec.KafkaSource) {
 }
 
 func (j *job) runScaled(ctx context.Context, options RunOptions, memory int64) error {
-	d, err := j.divide()
-	if err != nil {
-		return err
-	}
 	if slices.ContainsFunc(j.names(), func(name string) bool { return slices.Contains(options.FullRefresh, name) }) {
 		return fault.Usage("--full-refresh cannot reach the state of other daemons\n  fix: " + beginNewHistory)
 	}
-	opened, err := j.openSource(d.source, options.Logger.With("source", d.source))
+	s, err := j.openScaled(ctx, options, memory)
 	if err != nil {
 		return err
 	}
-	s := &scaled{division: d, options: options, kafka: opened.(*kafka.Source), running: map[int32]func(){}}
-	if s.shares, err = s.kafka.Shares(ctx, !options.Once); err != nil {
-		return err
-	}
-	if err := s.keepCount(ctx); err != nil {
-		return err
-	}
-	if s.memory = max(memory/int64(s.shares), leastShareMemory); options.Once {
+	if options.Once {
 		return s.runOnce(ctx)
 	}
 	return (&retrier{started: true}).retry(ctx, options, options.Logger, s.runInGroup)
+}
+
+// openScaled refuses a run that is meant to end while daemons are in the group.
+func (j *job) openScaled(ctx context.Context, options RunOptions, memory int64) (*scaled, error) {
+	d, err := j.divide()
+	if err != nil {
+		return nil, err
+	}
+	opened, err := j.openSource(d.source, options.Logger.With("source", d.source))
+	if err != nil {
+		return nil, err
+	}
+	s := &scaled{division: d, options: options, kafka: opened.(*kafka.Source), running: map[int32]func(){}}
+	if s.shares, err = s.kafka.Shares(ctx, !options.Once); err != nil {
+		return nil, err
+	}
+	s.memory = max(memory/int64(s.shares), leastShareMemory)
+	return s, s.keepCount(ctx)
 }
 
 // keepCount notes among the checkpoints into how many shares the job is divided, and refuses another number.
@@ -121,6 +128,9 @@ func (s *scaled) keepCount(ctx context.Context) error {
 
 // runOnce runs every share, and so needs no group. All must have sent their rows through a repartition topic before any reads that.
 func (s *scaled) runOnce(ctx context.Context) error {
+	if err := s.discardStale(ctx); err != nil {
+		return err
+	}
 	for round := range s.rounds {
 		shares, ctx := errgroup.WithContext(ctx)
 		shares.SetLimit(sharesAtOnce)
@@ -135,6 +145,9 @@ func (s *scaled) runOnce(ctx context.Context) error {
 }
 
 func (s *scaled) runInGroup(ctx context.Context) error {
+	if err := s.discardStale(ctx); err != nil {
+		return err
+	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	gained := func(numbers []int32) {
@@ -160,11 +173,18 @@ func (s *scaled) runInGroup(ctx context.Context) error {
 	}
 	_, source := s.whole.scaleOut()
 	err := s.kafka.Join(ctx, source.ScaleOut.SessionTimeout, gained, s.release)
-	s.release(slices.Collect(maps.Keys(s.running)))
+	s.release(s.numbers())
 	if errors.Is(err, context.Canceled) {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+// numbers returns those of the shares that run.
+func (s *scaled) numbers() []int32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.running))
 }
 
 // release commits what some shares have read, and stops them.
@@ -188,38 +208,31 @@ func (s *scaled) runShare(ctx context.Context, number, round int) error {
 	j, options := s.share(share.Share{Number: number, Of: s.shares}, round)
 	ctx, leave := monitor.Enter(ctx, j.names()...)
 	defer leave()
-	for failures, retries := 0, 0; ; retries++ {
+	r, failures := retrier{started: true}, 0
+	err := r.retry(ctx, s.options, options.Logger, func(ctx context.Context) error {
 		began := time.Now()
 		err := j.runHere(ctx, options, s.memory)
-		if time.Since(began) > longestBackOff {
-			failures, retries = 0, 0
+		if r.leastPause = 0; time.Since(began) > longestBackOff {
+			failures, r.retries = 0, 0
 		}
-		wait, fenced := backOff(retries), errors.Is(err, merge.ErrFenced)
-		if fenced {
-			wait = max(wait, fencedPause)
-		} else if !fault.IsTransient(err) || options.Once && retries >= onceRetries {
-			failures++
-		}
-		switch {
+		switch fenced := errors.Is(err, merge.ErrFenced); {
 		case err == nil || ctx.Err() != nil:
 			return nil // whoever has it next starts from its last commit
-		case failures > shareRetries || fault.IsUsage(err) || fenced && options.Once:
-			return fmt.Errorf("partition %d: %w", number, withoutRefresh(err))
+		case fault.IsUsage(err) || fenced && options.Once:
+			return err
+		case fenced:
+			r.leastPause = fencedPause
+		case !fault.IsTransient(err):
+			if failures++; failures > shareRetries {
+				return err
+			}
 		}
-		monitor.Of(ctx).Fail(monitor.Retrying, err)
-		cause, _, _ := strings.Cut(err.Error(), "\n")
-		if options.Logger.Warn("starting again from the last commit", "in", wait.String(), "cause", cause); !pause(ctx, wait) {
-			return nil
-		}
+		return fault.Transient(err)
+	})
+	if err != nil {
+		return fmt.Errorf("partition %d: %w", number, err)
 	}
-}
-
-// withoutRefresh says what to do where an error advises a full refresh.
-func withoutRefresh(err error) error {
-	if !strings.Contains(err.Error(), "--full-refresh") {
-		return err
-	}
-	return fmt.Errorf("%w. With scale_out, in place of --full-refresh, %s", err, beginNewHistory)
+	return nil
 }
 
 // share returns the job for one share, which has a state folder and checkpoints of its own.

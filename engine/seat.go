@@ -47,6 +47,14 @@ func (s *seat) reserve(ctx context.Context) {
 	}
 }
 
+// hold is reserve for a daemon that has just opened its sources.
+func (s *seat) hold(ctx context.Context) {
+	s.mu.Lock()
+	s.taken = true
+	s.mu.Unlock()
+	s.reserve(ctx)
+}
+
 // settle ends the reservations.
 func (s *seat) settle(taken bool) {
 	s.mu.Lock()

@@ -28,6 +28,8 @@ const (
 type retrier struct {
 	started bool // an attempt got as far as reading the source
 	retries int  // since the last commit
+
+	leastPause time.Duration // before the next attempt
 }
 
 func (r *retrier) retry(ctx context.Context, options RunOptions, logger *slog.Logger, attempt func(context.Context) error) error {
@@ -53,7 +55,7 @@ func (r *retrier) retry(ctx context.Context, options RunOptions, logger *slog.Lo
 		}
 		standing = standing && !r.started
 		monitor.Of(ctx).Fail(monitor.Retrying, err)
-		wait := backOff(r.retries)
+		wait := max(backOff(r.retries), r.leastPause)
 		logger.Warn("starting again from the last commit", "in", wait.String(), "cause", cause)
 		if !pause(ctx, wait) {
 			return nil

@@ -29,7 +29,7 @@ func gapOf(gaps []record.Gap, table record.Name) int {
 
 // findSuspended brings the runner's list up to the target's, which may yet lack the newest.
 func (r *runner) findSuspended(ctx context.Context) error {
-	if r.pipeline.Sources[r.flow.Source].Feed() != nil || !r.started && slices.Contains(r.FullRefresh, r.flow.Name) {
+	if r.pipeline.FeedOf(r.flow) != nil || !r.started && slices.Contains(r.FullRefresh, r.flow.Name) {
 		return nil
 	}
 	gaps, err := r.target.Gaps(ctx)

@@ -107,7 +107,7 @@ func verifyFlow(ctx context.Context, p *spec.Pipeline, flow spec.Flow, options V
 		return nil, err
 	}
 	defer target.Close()
-	if p.Sources[flow.Source].Feed() != nil {
+	if p.FeedOf(flow) != nil {
 		_, committed, err := surveyTarget(ctx, target, p, flow)
 		if err != nil {
 			return nil, err

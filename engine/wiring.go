@@ -73,7 +73,7 @@ func openTarget(target spec.Target, logger *slog.Logger) (merge.Target, error) {
 
 // router returns the Auto CDC options that a flow gives each table.
 func router(p *spec.Pipeline, flow spec.Flow) autocdc.Router {
-	feed := p.Sources[flow.Source].Feed()
+	feed := p.FeedOf(flow)
 	return func(name record.Name) (autocdc.Options, bool) {
 		o := flow.TableOptions(name)
 		options := autocdc.Options{
@@ -106,7 +106,7 @@ func quarantine(p *spec.Pipeline, flow spec.Flow) *record.Name {
 		return nil
 	}
 	beside := spec.PlainTable(flow.Source)
-	if feed := p.Sources[flow.Source].Feed(); feed != nil && feed.Enveloped() {
+	if feed := p.FeedOf(flow); feed != nil && feed.Enveloped() {
 		beside.Table = flow.Name // a record that cannot be read does not say which table it is for
 	}
 	name := flow.Destination(beside)
@@ -123,7 +123,7 @@ func selection(p *spec.Pipeline, flow spec.Flow) capture.Selection {
 		Keyless: func(name record.Name) capture.Keyless { return keylessPolicy(flow, name) },
 		Masks:   hiding(flow) != nil,
 	}
-	if route := router(p, flow); p.Sources[flow.Source].Feed() == nil { // a feed's expressions may read any column
+	if route := router(p, flow); p.FeedOf(flow) == nil { // a feed's expressions may read any column
 		s.Followed = followed(p, flow)
 		s.Ignores = func(name record.Name, column string) bool {
 			options, _ := route(name)

@@ -263,7 +263,8 @@ func TestTypesAreInferredFromAllPartitions(t *testing.T) {
 	pgSame(t, "the totals", f.awaitSame(t, "query", "f"), []string{`{"g":7,"total":1.5}` + "\n", `{"g":null,"total":2}` + "\n"})
 
 	f.sendKeyed(t, map[int][]string{0: {debezium("t", 0, "u", 4, `,"g":"seven","v":1`)}})
-	f.Fails(t, 1, []string{"does not fit bigint", "in place of --full-refresh, begin a new history"}, "run", "--once")
+	f.Fails(t, 1, []string{"does not fit bigint", "--full-refresh"}, "run", "--once")
+	f.Fails(t, 2, []string{"begin a new history"}, "run", "--once", "--full-refresh", "f")
 }
 
 func TestAMaskThatMakesValuesEqualBringsTheirRowsTogether(t *testing.T) {

@@ -1,18 +1,16 @@
 package autocdc
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/mask"
-	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -29,6 +27,9 @@ type Forgotten struct {
 	// KeyNames are the key's columns, where a record spells their values as Format
 	// does. Otherwise it is nil, and any bad record may be a forgotten key's.
 	KeyNames []string
+
+	KeyColumns []string // whatever their spelling; nil where the table is gone
+	Last       int64    // the number of its last record
 }
 
 // Digest stands for a key, given as the text of its values.
@@ -135,6 +136,16 @@ func (s *Stage) forgets(t *table, key []byte) bool {
 	return true
 }
 
+// checkMove refuses a change of key that needs values of the old key's, if that one was forgotten. A copy that is to come will bring them.
+func (t *table) checkMove(from, to record.Row) error {
+	table := &t.latest.table.Table
+	if t.inGap || !t.options.forgotten.HasKey(table, from) || t.options.forgotten.HasKey(table, to) {
+		return nil
+	}
+	return t.blame(fmt.Errorf("%s, key %s: the row had a key that was forgotten, and the log leaves out its large values, which did not change and were erased"+
+		"\n  fix: run `varve resync %[1]s`, which stores the row under its new key; or forget that key too", t.options.Into, table.FormatKey(to)))
+}
+
 // SourceOf returns the source's table whose history a table holds, or false for any other, such as a quarantine.
 func SourceOf(stored merge.Stored) (record.Name, bool) {
 	n, err := parseNote(stored)
@@ -149,59 +160,4 @@ func FieldsOf(stored merge.Stored) map[string]record.Field {
 		fields[stored.Columns[i].Name] = field
 	}
 	return fields
-}
-
-// Scrub takes keys or columns out of a flow's state for one of its tables. The index is emptied, and
-// the next start rebuilds it from the table. The store still has to be purged.
-func Scrub(store *state.Store, stored merge.Stored, what merge.Erasure) error {
-	n, err := parseNote(stored)
-	if err != nil {
-		return err
-	}
-	if _, err := store.Space(spaceOf(stored.Name)).Recover(""); err != nil || n.Feed == nil {
-		return err
-	}
-	f := &feed{events: store.Space(spaceOf(stored.Name) + eventsEnding)}
-	if err := f.recover(n.Feed, stored.Name, stored.Flow); err != nil {
-		return err
-	}
-	cursor, err := f.events.Cursor()
-	if err != nil {
-		return err
-	}
-	defer cursor.Close()
-	update := f.events.Update()
-	if what.Columns != nil {
-		err = cursor.Between(nil, nil, func(key, value []byte) error {
-			if key[0] == metaPrefix {
-				return nil
-			}
-			e := parseKept(item{order: key, value: value})
-			e.row, e.whole = blanked(e.row, what.Columns), blanked(e.whole, what.Columns)
-			if next := appendKept(nil, &e); !bytes.Equal(next, value) {
-				return update.Set(key, next)
-			}
-			return nil
-		})
-	}
-	for _, key := range what.Keys {
-		err = errors.Join(err, update.Delete(append([]byte(echoPrefix), key...)),
-			cursor.Between(key, append(slices.Clip(key), pastKey), func(key, _ []byte) error { return update.Delete(key) }))
-	}
-	f.swept = nil // it is a key
-	if err := errors.Join(err, f.save(update)); err != nil {
-		return err
-	}
-	return update.Amend()
-}
-
-func blanked(row record.Row, columns []int) (next record.Row) {
-	for at := 0; len(row) > 0; at++ {
-		var v record.Value
-		if v, row = row.Next(); slices.Contains(columns, at) {
-			v = nil
-		}
-		next = next.Append(v)
-	}
-	return next
 }

@@ -118,6 +118,11 @@ func (s *Stage) changeKey(t *table, e event) error {
 		if err != nil {
 			return err
 		}
+		if previous == nil && t.options.forgotten != nil {
+			if err := t.checkMove(s.oldKey, s.key); err != nil {
+				return err
+			}
+		}
 		if previous != nil { // otherwise the rule reports the missing values
 			e.row, e.unchanged = appendFilled(nil, e.row, previous, e.unchanged), nil
 		}

@@ -47,13 +47,7 @@ func SurveyShare(progress *merge.Progress, tables []merge.Snapshot, route Router
 func (t *table) recoverShared(ctx context.Context, store *state.Store, snapshot merge.Snapshot) error {
 	stored := snapshot.Stored()
 	batch, moved := sharedBatch(stored)
-	if reaches, err := t.index.Reaches(batch); err != nil {
-		return err
-	} else if !reaches {
-		return fault.StateLost(fmt.Errorf("the state folder does not hold this partition's keys of %s as it is now"+
-			"\n  fix: give every daemon the same `checkpoints`", stored.Name))
-	}
-	if _, err := t.index.Recover(batch); err != nil || !moved {
+	if err := reachShared(t.index, stored); err != nil || !moved {
 		return err
 	}
 	found := store.NewSorter()
@@ -66,6 +60,19 @@ func (t *table) recoverShared(ctx context.Context, store *state.Store, snapshot 
 		return fmt.Errorf("finding the rows of %s again: %w", stored.Name, err)
 	}
 	return update.Apply()
+}
+
+// reachShared brings an index to the writer's last batch.
+func reachShared(index *state.Space, stored merge.Stored) error {
+	batch, _ := sharedBatch(stored)
+	if reaches, err := index.Reaches(batch); err != nil {
+		return err
+	} else if !reaches {
+		return fault.StateLost(fmt.Errorf("the state folder does not hold this partition's keys of %s as it is now"+
+			"\n  fix: give every daemon the same `checkpoints`", stored.Name))
+	}
+	_, err := index.Recover(batch)
+	return err
 }
 
 // relocate gives each key of the index its entry in found, and removes those that have none.

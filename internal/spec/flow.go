@@ -20,6 +20,10 @@ type Flow struct {
 	Trigger time.Duration // zero for real-time
 	AutoCDC AutoCDC
 
+	// OfStream says that Source names a stream. Unless StreamFeed is nil, its changes count as those of such a feed.
+	OfStream   bool
+	StreamFeed *Feed
+
 	// Quarantine is on_bad_record: quarantine. Only a feed has bad records.
 	Quarantine bool
 
@@ -33,6 +37,14 @@ type Flow struct {
 
 	// Tables holds the overrides as they were written. TableOptions applies them.
 	Tables map[record.Name]AutoCDC
+}
+
+// FeedOf returns the feed that a flow's changes come from, or nil if they are a log's.
+func (p *Pipeline) FeedOf(f Flow) *Feed {
+	if f.OfStream {
+		return f.StreamFeed
+	}
+	return p.Sources[f.Source].Feed()
 }
 
 // Selects reports whether the flow follows a table of its source.

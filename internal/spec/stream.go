@@ -44,7 +44,7 @@ func (s Stream) Table() record.Name {
 
 // Writer returns the flow that keeps a stream's rows in a destination's table.
 func (s Stream) Writer(d Destination) Flow {
-	f := Flow{Name: d.Writer, Source: s.Name, From: []Pattern{Everything()}, Target: d.Target, Into: d.Table, AutoCDC: AutoCDC{StoredAsSCDType: 1}}
+	f := Flow{Name: d.Writer, Source: s.Name, OfStream: true, From: []Pattern{Everything()}, Target: d.Target, Into: d.Table, AutoCDC: AutoCDC{StoredAsSCDType: 1}}
 	if f.Into = f.Destination(s.Table()); s.AutoCDC != nil {
 		f.AutoCDC = *s.AutoCDC
 	}

@@ -114,6 +114,13 @@ func Discard(dir string) error {
 	return whileLocked(dir, func() error { return explain(dir, empty(dir)) })
 }
 
+// Destroy is Discard, and also removes what SetAside has kept.
+func Destroy(dir string) error {
+	return whileLocked(dir, func() error {
+		return explain(dir, cmp.Or(os.RemoveAll(filepath.Join(dir, replacedFolder)), empty(dir)))
+	})
+}
+
 // SetAside is Discard, but keeps the state for PutBack until it is called again.
 func SetAside(dir string) error {
 	aside := filepath.Join(dir, replacedFolder)

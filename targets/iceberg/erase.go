@@ -69,13 +69,23 @@ func (w *writer) erase(ctx context.Context, name record.Name, what merge.Erasure
 	if what.EndedBy != nil {
 		return e.versions, nil
 	}
-	if state, err = t.purge(ctx, state); err != nil {
+	if state, err = t.purge(ctx, state, w.purgeProperties()); err != nil {
 		return 0, err
 	}
 	if w.tables[name] != nil {
 		w.advance(state, live)
 	}
 	return e.versions, w.sweepDrafts(ctx, w.upkeep.began)
+}
+
+// purgeProperties has a shared table count as moved. That refuses the next commit of any other share
+// that is at work, whose new files the purge takes for dead ones.
+func (w *writer) purgeProperties() ice.Properties {
+	if w.share.Whole() {
+		return nil
+	}
+	moved := "erased:" + rand.Text()
+	return ice.Properties{propRevision: moved, propMoved: moved}
 }
 
 func (w *writer) erasable(ctx context.Context, name record.Name) (*tableState, error) {
@@ -186,6 +196,10 @@ func (e *eraser) clean(ctx context.Context, f *liveFile) error {
 	})
 	if err != nil || found.IsEmpty() {
 		return err
+	}
+	if f.common { // it has the rows of other shares, and their deletes
+		return fmt.Errorf("another engine wrote the file %s, which holds it and which no one partition may write again"+
+			"\n  fix: erase it with that engine, have that compact the table, and run the command again", f.location)
 	}
 	numbers, err := e.numbers.of(e.table.store, f)
 	if err != nil {

@@ -30,7 +30,7 @@ func checkPurgeable(s *tableState) error {
 //
 // The folder is listed before the commit. Once that has succeeded, no listed file can be a
 // later writer's, whose Acquire would have moved the table.
-func (t *target) purge(ctx context.Context, s *tableState) (*tableState, error) {
+func (t *target) purge(ctx context.Context, s *tableState, properties ice.Properties) (*tableState, error) {
 	var listed []string
 	for _, folder := range []string{dataFolder, metadataFolder} { // manifests go last, as in a sweep
 		objects, err := t.store.list(s.folder(folder))
@@ -42,7 +42,7 @@ func (t *target) purge(ctx context.Context, s *tableState) (*tableState, error) 
 		}
 	}
 	files := t.newFileSet()
-	c, err := s.stage(files, edit{expiresAll: true})
+	c, err := s.stage(files, edit{expiresAll: true, properties: properties})
 	if err != nil {
 		files.discard()
 		return nil, err

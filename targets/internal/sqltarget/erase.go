@@ -67,7 +67,7 @@ func (w *writer) erasable(ctx context.Context, conn *sql.Conn, name record.Name)
 		return nil, err
 	case at < 0:
 		return nil, merge.ErrNoTable
-	case entries[at].Flow != "" && entries[at].Flow != w.flow():
+	case entries[at].Flow != "" && entries[at].Flow != w.owner:
 		return nil, tabledef.OwnedBy(entries[at].Flow)
 	}
 	o, err := t.dialect.Describe(ctx, conn, t.dialect.Place(name))

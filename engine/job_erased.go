@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/dataflow"
+	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/spec"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
+)
+
+// forgottenTables is what a flow keeps out of its tables, by their names in the target.
+type forgottenTables = map[record.Name]*autocdc.Forgotten
+
+// eachKeeper calls do with each of some flows that keeps tables, and with its target.
+func eachKeeper(p *spec.Pipeline, options RunOptions, flows []spec.Flow, do func(spec.Flow, merge.Target) error) (err error) {
+	targets := map[string]merge.Target{}
+	defer func() {
+		for _, target := range targets {
+			err = cmp.Or(err, target.Close())
+		}
+	}()
+	for _, flow := range flows {
+		if options.Sinks[flow.Target] != nil || !p.Targets[flow.Target].KeepsRows() {
+			continue
+		}
+		if targets[flow.Target] == nil {
+			target, err := openTarget(p.Targets[flow.Target], loggerOrSilence(nil))
+			if err != nil {
+				return err
+			}
+			targets[flow.Target] = target
+		}
+		if err := do(flow, targets[flow.Target]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// forgotten returns what the job's writers keep out, by their names.
+func (j *job) forgotten(ctx context.Context, options RunOptions) (map[string]forgottenTables, error) {
+	all := map[string]forgottenTables{}
+	return all, eachKeeper(j.pipeline, options, j.allWriters(), func(flow spec.Flow, target merge.Target) (err error) {
+		all[flow.Name], err = forgottenIn(ctx, target, flow)
+		return err
+	})
+}
+
+// heedErasures has each output, and the steps in front of it, keep out what the flow that takes it has forgotten.
+func (r *jobRun) heedErasures(ctx context.Context, outputs []dataflow.Output) error {
+	all, err := r.forgotten(ctx, r.RunOptions)
+	if err != nil {
+		return err
+	}
+	for i := range outputs {
+		o, forgotten := &outputs[i], all[outputs[i].Name]
+		if len(forgotten) == 0 {
+			continue
+		}
+		flow, err := r.writerNamed(o.Name)
+		if err != nil {
+			return err
+		}
+		o.Sieve = (&sieve{flow: flow, feed: r.pipeline.FeedOf(flow), guard: r.writerGuard(flow), forgotten: forgotten, log: r.Logger.With("flow", flow.Name)}).sift
+		if f := forgotten[flow.Into]; f != nil && o.Stream != "" {
+			o.Erased = erasedFrom(flow, f)
+		}
+	}
+	return nil
+}
+
+// erasedFrom is for a flow that keeps a stream's table.
+func erasedFrom(flow spec.Flow, f *autocdc.Forgotten) *dataflow.Erased {
+	e := &dataflow.Erased{Keys: flow.AutoCDC.Keys, Columns: f.Columns, Reads: eventColumns(flow.AutoCDC), Truncates: flow.AutoCDC.ApplyAsTruncates != "", Version: strconv.FormatInt(f.Last, 10)}
+	if e.Keys == nil {
+		e.Keys = f.KeyColumns
+	}
+	if len(f.Keys) > 0 && e.Keys != nil {
+		e.HasKey = func(texts ...string) bool { return f.Keys[f.Digest(texts...)] }
+	}
+	return e
+}
+
+// eventColumns returns the words of the expressions that order a feed's events and tell their kinds.
+func eventColumns(o spec.AutoCDC) []string {
+	var uses format.Uses
+	addUses(&uses, spec.AutoCDC{SequenceBy: o.SequenceBy, ApplyAsDeletes: o.ApplyAsDeletes, ApplyAsTruncates: o.ApplyAsTruncates})
+	return slices.Concat(uses.Needed, o.SequenceBy)
+}

@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"log/slog"
+	"slices"
+
+	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/dataflow"
+	"github.com/varve-cdc/varve/internal/dataflow/op"
+	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/mask"
+	"github.com/varve-cdc/varve/internal/spec"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
+)
+
+// sieve keeps what a flow has forgotten out of its outbox, which is part of the state that it shares.
+// The flow itself has the last word, so in doubt the sieve lets a change through.
+type sieve struct {
+	flow      spec.Flow
+	feed      *spec.Feed
+	guard     *guard // the flow's, behind the outbox; may be nil
+	forgotten forgottenTables
+	log       *slog.Logger
+
+	bound  map[record.Name]*sievedTable
+	warned bool
+}
+
+type sievedTable struct {
+	schema    *record.Schema
+	forgotten *autocdc.Forgotten // may be nil
+	masks     *mask.Table        // likewise
+	keyed     merge.Table        // behind the masks; it has no keys where no row is dropped
+	blanks    []int
+}
+
+func (s *sieve) sift(changes []record.Change) []record.Change {
+	kept := changes[:0]
+	for _, c := range changes {
+		switch c.Op {
+		case record.Reject:
+			c.Message = s.conceal(c.Message)
+		case record.Insert, record.Update, record.Delete, record.Tombstone, record.Copy:
+			t := s.bind(c.Schema)
+			if t.drops(c.Row) && (c.Old == nil || t.lacksKey(c.Old) || t.drops(c.Old)) { // a change of key is also one of another key
+				s.warn(t)
+				continue
+			}
+			t.blank(&c)
+		}
+		kept = append(kept, c)
+	}
+	return kept
+}
+
+func (s *sieve) warn(t *sievedTable) {
+	if !s.warned {
+		s.log.Warn("the source still sends a key that was forgotten, and it is left out", "table", t.forgotten.Table.String())
+	}
+	s.warned = true
+}
+
+func (s *sieve) bind(schema *record.Schema) *sievedTable {
+	if t := s.bound[schema.Name]; t != nil && t.schema == schema {
+		return t
+	}
+	t := &sievedTable{schema: schema, forgotten: s.forgotten[s.flow.Destination(schema.Name)], keyed: merge.Table{Columns: schema.Columns, Keys: schema.Keys}}
+	if s.bound == nil {
+		s.bound = map[record.Name]*sievedTable{}
+	}
+	s.bound[schema.Name] = t
+	options := s.flow.TableOptions(schema.Name)
+	if s.feed != nil && options.Keys != nil {
+		t.keyed.Keys = nil
+		for _, name := range options.Keys {
+			t.keyed.Keys = append(t.keyed.Keys, slices.IndexFunc(schema.Columns, func(c record.Column) bool { return format.SameName(c.Name, name) }))
+		}
+	}
+	reads := eventColumns(options)
+	for i, column := range schema.Columns {
+		if t.forgotten.HasColumn(column.Name, schema.Field(i)) && !slices.Contains(t.keyed.Keys, i) && !sameAsAny(reads, column.Name) {
+			t.blanks = append(t.blanks, i)
+		}
+	}
+	// A full refresh gives the numbers of forgotten rows to others.
+	numbered := len(t.keyed.Keys) == 1 && t.keyed.Keys[0] == 0 && schema.Columns[0].Name == dataflow.RowID && isNumbered(t.keyed)
+	if t.forgotten == nil || len(t.forgotten.Keys) == 0 || numbered || slices.Contains(t.keyed.Keys, -1) || options.ApplyAsTruncates != "" || s.bindMasks(t) != nil {
+		t.keyed.Keys = nil
+	}
+	return t
+}
+
+// bindMasks is for a key that is hashed only behind the outbox.
+func (s *sieve) bindMasks(t *sievedTable) error {
+	if s.guard == nil {
+		return nil
+	}
+	rules, err := s.guard.rules(t.schema)
+	if err != nil {
+		return err
+	}
+	if t.masks, err = rules.Bind(t.schema); t.masks != nil {
+		t.keyed.Columns = t.masks.Schema.Columns
+	}
+	return err
+}
+
+func (t *sievedTable) lacksKey(row record.Row) bool {
+	return len(t.keyed.Keys) == 0 || slices.ContainsFunc(t.keyed.Keys, func(at int) bool { return row.At(at) == nil })
+}
+
+func (t *sievedTable) drops(row record.Row) bool {
+	if t.lacksKey(row) {
+		return false
+	}
+	if t.masks != nil {
+		var err error
+		if row, err = t.masks.Row(row); err != nil {
+			return false
+		}
+	}
+	var key record.Row
+	for _, at := range t.keyed.Keys {
+		key = key.Append(row.At(at))
+	}
+	return t.forgotten.HasKey(&t.keyed, key)
+}
+
+// blank also takes the bytes of the change's record, which other outputs may still need.
+func (t *sievedTable) blank(c *record.Change) {
+	if t.forgotten == nil || len(t.forgotten.Columns) == 0 {
+		return
+	}
+	if c.Row, c.Old = op.Blanked(c.Row, t.blanks, 0), op.Blanked(c.Old, t.blanks, 0); c.Message != nil {
+		c.Message = new(*c.Message)
+		c.Message.Bytes = nil
+	}
+}
+
+// conceal returns a bad record's message without what was forgotten.
+func (s *sieve) conceal(m *record.Message) *record.Message {
+	var columns []string
+	withheld := false
+	for _, f := range s.forgotten {
+		columns, withheld = append(columns, f.Columns...), withheld || f.Mentions(m.Bytes)
+	}
+	if !withheld && columns == nil {
+		return m
+	}
+	hides := func(field string) bool { return sameAsAny(columns, field) }
+	if m = (mask.Redactor{Hides: hides, Enveloped: s.feed == nil || s.feed.Enveloped()}).Message(m); withheld {
+		m.Bytes = nil
+	}
+	return m
+}

@@ -1,0 +1,281 @@
+package integration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/internal/testenv"
+	"github.com/varve-cdc/varve/streaming"
+)
+
+const goneKey = "zora@example.org"
+
+// twins are one pipeline twice. The second forgets nothing, and so says what the other keys' results are.
+type twins struct{ forgets, keeps *testenv.Pipeline }
+
+func (w twins) each(do func(p *testenv.Pipeline)) {
+	do(w.forgets)
+	do(w.keeps)
+}
+
+// wantSame compares some columns of a table, in the rows whose first is not the forgotten key.
+func (w twins) wantSame(t *testing.T, command, table, columns string) {
+	t.Helper()
+	got, all := printed(t, w.forgets, columns, command, table), printed(t, w.keeps, columns, command, table)
+	want := slices.DeleteFunc(slices.Clone(all), func(row string) bool { return strings.HasPrefix(row, goneKey) })
+	if len(want) == 0 || len(want) == len(all) || !slices.Equal(got, want) {
+		t.Errorf("%s has %q, and where nothing is forgotten %q", table, got, all)
+	}
+}
+
+// rowsOf returns the argument of --key for each of a table's rows that meet a condition.
+func rowsOf(t *testing.T, p *testenv.Pipeline, table, where string) (keys []string) {
+	t.Helper()
+	for _, row := range p.Rows(t, "query", table, "--columns", "__ROW_ID", "--where", where) {
+		keys = append(keys, "__ROW_ID="+row.Text("__ROW_ID"))
+	}
+	if keys == nil {
+		t.Fatalf("%s has no row with %s", table, where)
+	}
+	return keys
+}
+
+// forgetWholly fails if the command says that any step has to keep the value.
+func forgetWholly(t *testing.T, p *testenv.Pipeline, args ...string) {
+	t.Helper()
+	if log := p.Run(t, append([]string{"forget", "--yes"}, args...)...).Stderr; strings.Contains(log, "cannot erase") {
+		t.Fatalf("forget %q:\n%s", args, log)
+	}
+}
+
+func TestForgetCleansTheStepsOverAFeed(t *testing.T) {
+	t.Parallel()
+	testenv.SkipIfShort(t)
+	const byPerson, totals = "auto_cdc: {keys: [id], sequence_by: [seq]}", "select: [last(note) AS note, count(DISTINCT city) AS n, max(seq) AS seq]"
+	flows := []struct{ name, steps, more, columns string }{
+		{"once", "select: [id AS who, note, city, seq], dedupe: {keys: [seq, who], ttl: 1d}, select: [who AS id, note, city, seq]", byPerson, "id seq"},
+		{"total", "dedupe: {keys: [id, seq]}, aggregate: {group_by: [id], " + totals + "}", "", "id n seq"},
+		{"hourly", "aggregate: {window: {size: 1h}, group_by: [id], " + totals + "}, aggregate: {group_by: [id], select: [max(note) AS note, sum(n) AS n]}", "", "id n"},
+		{"visit", "aggregate: {window: {gap: 1h}, group_by: [id], " + totals + "}", byPerson, "id n seq"},
+		{"window", "aggregate: {window: {size: 1h}, group_by: [id], " + totals + "}", "", "id n seq"},
+		{"recent", "aggregate: {over: {preceding: 1h}, group_by: [id], select: [count(*) AS n]}", byPerson, "id seq n"},
+		{"paired", "join: {with: rest, keys: [id], within: 1h, type: full}, select: [id, note, city, rest_seq, seq * 100 + rest_seq AS seq]", byPerson, "id seq"},
+	}
+	// The columns are not declared, so after a full refresh the steps meet them with the first row.
+	file := "checkpoints: ./checkpoints\nsources:\n  feed: {type: file, path: ./in/*.jsonl, settle: 0s, column_types: {at: timestamptz}}\n" +
+		"  others: {type: file, path: ./in/*.jsonl, settle: 0s, column_types: {at: timestamptz}}\ntargets: {lake: {type: sqlite, path: ./lake.db}}\nflows:\n" +
+		"  rest: {from: others, watermark: {column: at, delay: 1h}, steps: [select: [id, seq]]}\n"
+	refresh := []string{"--full-refresh", "rest"}
+	for _, f := range flows {
+		file += fmt.Sprintf("  %s: {from: feed, into: lake, watermark: {column: at, delay: 1h}, steps: [%s], %s}\n", f.name, f.steps, f.more)
+		refresh = append(refresh, "--full-refresh", f.name)
+	}
+	w, round := twins{testenv.NewPipeline(t, file), testenv.NewPipeline(t, file)}, 0
+	send := func(note string) {
+		var lines string
+		for _, id := range []string{"amy", goneKey, "bo"} {
+			for _, seq := range []int{0, round, round + 1} { // the first are repeats
+				lines += fmt.Sprintf(`{"id":%q,"note":"%s %s note","city":"c%d","seq":%[4]d,"at":"2026-01-01T10:0%[4]d:00Z"}`+"\n", id, note, id[:2], seq)
+			}
+		}
+		round++
+		w.each(func(p *testenv.Pipeline) {
+			p.Write(t, fmt.Sprintf("in/%d.jsonl", round), lines)
+			p.Run(t, "run", "--once")
+		})
+	}
+	p := w.forgets
+	send("early")
+	wantIn(t, p.Dir, goneKey, "+flow.once", "+flow.total", "+flow.hourly", "+flow.visit", "+flow.recent", "+flow.paired", "checkpoints")
+	for _, f := range flows {
+		keys := []string{"id=" + goneKey}
+		if f.more == "" {
+			keys = rowsOf(t, p, f.name, "id = '"+goneKey+"'")
+		}
+		forgetWholly(t, p, f.name, "--key", keys[0])
+	}
+	wantNowhere(t, p.Dir, goneKey, "early zo note")
+	send("later")
+	wantNowhere(t, p.Dir, goneKey, "later zo note")
+
+	wantIn(t, p.Dir, "later am note", "+flow.total", "+flow.hourly", "+flow.visit", "+flow.recent", "+flow.paired")
+	for _, f := range flows {
+		forgetWholly(t, p, f.name, "--column", "note")
+	}
+	send("final")
+	secrets := []string{goneKey, "early am note", "later am note", "final am note"}
+	wantNowhere(t, p.Dir, secrets...)
+	for _, f := range flows {
+		w.wantSame(t, map[bool]string{false: "query", true: "history"}[f.more != ""], f.name, f.columns)
+	}
+	p.Run(t, append([]string{"run", "--once"}, refresh...)...)
+	wantNowhere(t, p.Dir, secrets...)
+}
+
+func TestForgetCleansTheStepsOverADatabase(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t).NewDatabase(t)
+	db.Exec(t, `CREATE TABLE people (id text PRIMARY KEY, note text, at timestamptz DEFAULT now());
+		CREATE TABLE orders (n int PRIMARY KEY, who text, item text, amount int);
+		CREATE TABLE cards (id text PRIMARY KEY, note text, points int DEFAULT 1);
+		INSERT INTO people (id, note) VALUES ('amy', 'person am note'), ('zora@example.org', 'person zo note');
+		INSERT INTO cards (id, note) VALUES ('amy', 'card am note'), ('zora@example.org', 'card zo note');
+		INSERT INTO orders VALUES (1, 'amy', 'item am note', 1), (2, 'zora@example.org', 'item zo note', 2), (3, 'zora@example.org', 'item zo note', 4), (4, 'bo', 'x', 8)`)
+	var w twins
+	for _, p := range []**testenv.Pipeline{&w.forgets, &w.keeps} {
+		*p = testenv.NewPipeline(t, fmt.Sprintf(`name: %s
+checkpoints: ./checkpoints
+sources: {db: {type: postgres, url: %q}}
+targets: {lake: {type: iceberg, warehouse: ./warehouse}}
+flows:
+  spend: {from: db.public.orders, into: lake, steps: [aggregate: {group_by: [who], select: [sum(amount) AS total, max(item) AS item]}]}
+  known: {from: db.public.people, into: lake.main.known, auto_cdc: {}, steps: [dedupe: {keys: [id]}, join: {with: db.public.cards, keys: [id], type: left}]}
+  scored: {from: db.public.cards, into: lake, steps: [exec: {command: [python, same.py]}]}
+`, testenv.UniqueName(), db.URL))
+		(*p).Write(t, "same.py", answering("pass"))
+		withPython(t, *p)
+	}
+	run := func(sql string) {
+		db.Exec(t, sql)
+		w.each(func(p *testenv.Pipeline) { p.Run(t, "run", "--once") })
+	}
+	p := w.forgets
+	run("UPDATE orders SET amount = amount * 16")
+	secrets := []string{goneKey, "item zo note", "person zo note", "card zo note"}
+	for _, secret := range secrets {
+		wantIn(t, p.Dir, secret, "+source.db", "checkpoints")
+	}
+	daemon := p.Start(t, "run")
+	forgetWholly(t, p, "spend", "--key", rowsOf(t, p, "spend", "total = 96")[0])
+	forgetWholly(t, p, "known", "--key", "id="+goneKey)
+	forgetWholly(t, p, "scored", "--key", "id="+goneKey)
+	daemon.Stop(t)
+	wantNowhere(t, p.Dir, secrets...)
+
+	t.Log("erased rows change, leave and move, and others move to the forgotten group")
+	run(`UPDATE people SET at = now(); UPDATE cards SET points = 2; DELETE FROM orders WHERE n = 2;
+		UPDATE orders SET who = 'amy', item = 'a' WHERE n = 3; UPDATE orders SET who = 'zora@example.org' WHERE n = 4`)
+	wantNowhere(t, p.Dir, secrets...)
+	forgetWholly(t, p, "spend", "--column", "item")
+	forgetWholly(t, p, "known", "--column", "note")
+	run("UPDATE people SET at = now(); UPDATE cards SET points = 3; UPDATE orders SET amount = amount + 1")
+	wantNowhere(t, p.Dir, goneKey, "item am note", "person am note")
+	w.wantSame(t, "query", "spend", "who total")
+	w.wantSame(t, "history", "known", "id at points cards_note")
+	w.wantSame(t, "query", "scored", "id points")
+}
+
+func TestForgetCleansWhatAnAsOfJoinHasAddedToARow(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t).NewDatabase(t)
+	db.Exec(t, "CREATE TABLE t (id text PRIMARY KEY, kind int, at bigint); INSERT INTO t VALUES ('amy', 1, 5), ('zora@example.org', 1, 5)")
+	p := testenv.NewPipeline(t, fmt.Sprintf(`name: %s
+sources: {db: {type: postgres, url: %q}, kinds: {type: file, path: in/*.csv, settle: 0s}}
+targets: {lake: {type: sqlite, path: ./lake.db}}
+flows:
+  kinds: {from: kinds, into: lake, auto_cdc: {keys: [kind], sequence_by: [since]}}
+  f: {from: db.public.t, into: lake, steps: [asof_join: {table: lake.main.kinds, keys: [kind], at: at}]}
+`, testenv.UniqueName(), db.URL))
+	p.Write(t, "in/1.csv", "kind,label,since\n1,first,0\n")
+	p.Run(t, "run", "--once")
+	forgetWholly(t, p, "f", "--key", "id="+goneKey)
+	db.Exec(t, "UPDATE t SET at = 6")
+	p.Run(t, "run", "--once")
+	wantNowhere(t, p.Dir, goneKey)
+	wantTable(t, p, "f", "id at label", "amy 6 first")
+	p.Fails(t, 1, []string{"step 1 (asof_join)", "forget the column in that table too"}, "forget", "f", "--column", "label")
+}
+
+func TestForgetNamesTheStepsThatHaveToKeepAValueBeforeItAsks(t *testing.T) {
+	t.Parallel()
+	const byPerson = "into: lake, auto_cdc: {keys: [id], sequence_by: [seq]}"
+	p := testenv.NewPipeline(t, `sources: {feed: {type: file, path: ./in/*.jsonl, settle: 0s}}
+targets: {lake: {type: sqlite, path: ./lake.db}}
+flows:
+  shared: {from: feed, steps: [dedupe: {}]}
+  one: {from: shared, `+byPerson+`}
+  two: {from: shared, `+byPerson+`}
+  computed: {from: feed, steps: [dedupe: {}, select: [upper(id) AS id, seq]], `+byPerson+`}
+  by_note: {from: feed, steps: [dedupe: {keys: [note]}], `+byPerson+`}
+  counted: {from: feed, steps: [dedupe: {}], into: lake}
+`)
+	p.Write(t, "in/1.jsonl", person(goneKey, "a", 1)+person("amy", "a", 2))
+	p.Run(t, "run", "--once")
+	for arguments, texts := range map[string][]string{
+		"one --key id=" + goneKey:     {"flow shared, step 1 (dedupe)", "flow two still stores it", "forget it in main.two too"},
+		"computed --key id=AMY":       {"flow computed, step 1 (dedupe)", "step 2 (select) computes", "--full-refresh"},
+		"by_note --key id=" + goneKey: {"flow by_note, step 1 (dedupe)", "other keys depend on these rows"},
+		"by_note --column note":       {"flow by_note, step 1 (dedupe) reads", "mask the column"},
+		"counted --key __ROW_ID=2":    {"flow counted, step 1 (dedupe)", "only counts its rows"},
+	} {
+		p.Fails(t, 1, append(texts, "cannot erase", "nothing was erased"), append([]string{"forget"}, strings.Fields(arguments)...)...)
+	}
+
+	t.Log("a shared step gives a row up once no table takes it")
+	shared := p.Dir + "/.varve"
+	p.Fails(t, 0, []string{"the table is clean, and the state of the steps"}, "forget", "one", "--key", "id="+goneKey, "--yes")
+	p.Run(t, "forget", "by_note", "--key", "id="+goneKey, "--yes")
+	p.Write(t, "in/2.jsonl", person(goneKey, "a", 1)+person(goneKey, "b", 3)+person("bo", "b", 4))
+	p.Run(t, "run", "--once")
+	if got := printed(t, p, "id seq", "history", "two"); !slices.Equal(got, []string{"amy 2", "bo 4", goneKey + " 1", goneKey + " 3"}) {
+		t.Errorf("the table that has not forgotten it has %q", got)
+	}
+	wantTable(t, p, "by_note", "id") // each of the others repeats a note of the forgotten key's
+	wantIn(t, shared, goneKey, "+flow.shared")
+	forgetWholly(t, p, "two", "--key", "id="+goneKey)
+	if found := strings.Join(filesWith(t, shared, goneKey), " "); strings.Contains(found, "+flow.shared") {
+		t.Errorf("the key is in %s", found)
+	}
+	p.Fails(t, 0, []string{"may be wrong", "--full-refresh"}, "forget", "two", "--key", "id="+goneKey, "--allow-again")
+}
+
+func TestForgetSaysThatItCannotSeeIntoATransform(t *testing.T) {
+	f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s", "steps: [transform: same], auto_cdc: {keys: [id], sequence_by: [v]}")
+	f.Write(t, "in/1.jsonl", `{"id": 1, "v": "a"}`+"\n")
+	same := streaming.Transform[int64, labelled, labelled]{
+		Key:     func(e labelled) int64 { return e.ID },
+		OnEvent: func(_ *streaming.State, _ int64, e labelled) ([]labelled, error) { return []labelled{e}, nil },
+	}
+	if err := engine.Run(t.Context(), loadPipeline(t, f.Pipeline), engine.RunOptions{Once: true, Transforms: map[string]streaming.Transformer{"same": same}}); err != nil {
+		t.Fatal(err)
+	}
+	f.Fails(t, 1, []string{"step 1 (transform)", "code of your own", "TTL", "nothing was erased"}, "forget", "f", "--key", "id=1")
+}
+
+func TestForgetTakesOneSessionAndALateRecord(t *testing.T) {
+	f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s, columns: {id: string, note: string, at: timestamptz}",
+		"watermark: {column: at, delay: 1d, late_into: lake}, steps: [aggregate: {window: {gap: 1h}, group_by: [id], select: [max(note) AS note, count(*) AS n]}]")
+	event := func(note, at string) string {
+		return fmt.Sprintf(`{"id": "amy", "note": %q, "at": "2026-01-%sZ"}`+"\n", note, at)
+	}
+	f.Write(t, "in/1.jsonl", event("zz first secret", "05T10:00:00")+event("kept", "05T14:00:00")+event("zz late secret", "01T00:00:00"))
+	f.Run(t, "run", "--once")
+	f.Fails(t, 0, []string{"late records may have it", "lake.main.f_late"}, "forget", "f", "--key", rowsOf(t, f.Pipeline, "f", "note <> 'kept'")[0], "--yes")
+	forgetWholly(t, f.Pipeline, "f_late", "--key", rowsOf(t, f.Pipeline, "f_late", "TRUE")[0])
+	f.Write(t, "in/2.jsonl", event("zz first secret", "05T10:00:00")+event("also", "05T14:10:00")+event("next", "09T00:00:00"))
+	f.Run(t, "run", "--once")
+	wantNowhere(t, f.Dir, "zz first secret", "zz late secret")
+	wantTable(t, f.Pipeline, "f", "note n", "kept 2", "next 1")
+}
+
+func TestForgetTakesTheMarkOfADeletedKeyOutOfTheSteps(t *testing.T) {
+	f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s, format: debezium-json", "keys: [id], steps: [where: v > 0]")
+	change := func(id, op string, lsn int) string {
+		before, after := "null", fmt.Sprintf(`{"id":%q,"v":%d}`, id, lsn)
+		if op == "d" {
+			before, after = after, before
+		}
+		return fmt.Sprintf(`{"before":%s,"after":%s,"op":%q,"source":{"schema":"shop","table":"t","lsn":%d,"ts_ms":1700000000000}}`+"\n", before, after, op, lsn)
+	}
+	f.Write(t, "in/1.jsonl", change(goneKey, "c", 1)+change("amy", "c", 2)+change(goneKey, "d", 3)+change("bo", "d", 5))
+	f.Run(t, "run", "--once")
+	forgetWholly(t, f.Pipeline, "f", "--key", "id="+goneKey)
+	wantNowhere(t, f.Dir, goneKey)
+	f.Write(t, "in/2.jsonl", change(goneKey, "c", 1)+change("bo", "c", 4)+change(goneKey, "d", 6)+change("amy", "u", 7))
+	f.Run(t, "run", "--once")
+	wantNowhere(t, f.Dir, goneKey)
+	wantTable(t, f.Pipeline, "f", "id v", "amy 7")
+}
