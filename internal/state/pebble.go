@@ -27,7 +27,7 @@ func pebbleOptions(dir string, cacheBytes int64) *pebble.Options {
 		// few at once costs far less than merging each.
 		L0CompactionThreshold: 16,
 		L0StopWritesThreshold: 64,
-		LBaseMaxBytes:         512 << 20,
+		LBaseMaxBytes:         128 << 20, // which each of those merges writes again
 		DisableTableStats:     true,
 		Logger:                log,
 		EventListener: &pebble.EventListener{BackgroundError: func(err error) {
