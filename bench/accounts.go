@@ -1,9 +1,6 @@
 package main
 
-import (
-	"fmt"
-	"strings"
-)
+import "fmt"
 
 // perTransaction is how many updates of a backlog share a transaction.
 const perTransaction = 10
@@ -57,10 +54,7 @@ func runAccounts(s *session, db database) (r accountsRuns) {
 	for range s.rounds {
 		decoders = append(decoders, db.markLog())
 	}
-	transactions, before := s.rows/perTransaction, db.balance()
-	s.Logf("making a backlog of %s transactions", grouped(transactions))
-	db.churn(s.rows, transactions)
-	changes := db.balance() - before // a row that a transaction draws twice changes once
+	transactions, changes := makeBacklog(s, db, s.rows)
 	for i, decode := range decoders {
 		peer, peers[i] = decode(transactions)
 		varve[i] = pipelines[i].runOnce("backlog")
@@ -70,22 +64,40 @@ func runAccounts(s *session, db database) (r accountsRuns) {
 	return r
 }
 
-// benchMemory copies a large table, and then takes one transaction that updates half of it.
+// makeBacklog draws s.rows updates from a table of so many rows. A row that a transaction draws twice changes once.
+func makeBacklog(s *session, db database, rows int) (transactions, changes int) {
+	transactions, before := s.rows/perTransaction, db.balance()
+	s.Logf("making a backlog of %s transactions", grouped(transactions))
+	db.churn(rows, transactions)
+	return transactions, db.balance() - before
+}
+
+// benchMemory copies a large table, takes the usual backlog on it, and then one transaction that updates half of it.
 func benchMemory(s *session, db database) {
 	s.Logf("filling %s rows", grouped(s.large))
 	db.fill(s.large)
 	p := followAccounts(s, db, "memory")
 	copied := p.runOnce("copy")
 
+	decode := db.markLog()
+	transactions, changes := makeBacklog(s, db, s.large)
+	peer, decoded := decode(transactions)
+	caughtUp := p.runOnce("backlog")
+
 	half := s.large / 2
 	s.Logf("updating %s rows", grouped(half))
 	db.updateFirst(half)
 	updated := p.runOnce("transaction")
 
-	verifyAccounts(s, []pipeline{p}, s.large, s.large+half)
+	verifyAccounts(s, []pipeline{p}, s.large, s.large+changes+half)
 	s.record("first copy: Varve", s.large, rounds{copied})
+	backlog := "backlog on " + grouped(s.large) + " rows"
+	s.record(backlog+": Varve", changes, rounds{caughtUp})
+	s.record(backlog+": "+peer, changes, rounds{decoded})
 	s.record("one transaction: Varve", half, rounds{updated})
+	s.compare(backlog+", Varve's rate ÷ the peer's", decoded.timesAsLong(caughtUp))
 	s.withinMemory("first copy of "+grouped(s.large)+" rows", copied.peakRSS)
+	s.withinMemory(backlog, caughtUp.peakRSS)
 	s.withinMemory("one transaction of "+grouped(half)+" rows", updated.peakRSS)
 }
 
@@ -98,14 +110,9 @@ func followAccounts(s *session, db database, name string) pipeline {
 // well-formed intervals, and exactly so many versions.
 func verifyAccounts(s *session, pipelines []pipeline, rows, versions int) {
 	s.Logf("verifying")
-	want := fmt.Sprintf(": ok (%d rows %d versions)", rows, versions)
 	var steps []func()
 	for _, p := range pipelines {
-		steps = append(steps, func() {
-			if verdict := s.output(p.command("verify")); !strings.Contains(strings.ReplaceAll(verdict, ",", ""), want) {
-				s.Fatalf("want %d rows and %d versions, but varve verify says: %s", rows, versions, verdict)
-			}
-		})
+		steps = append(steps, func() { p.verify().expect("accounts", rows, versions) })
 	}
 	s.together(steps...)
 }

@@ -53,5 +53,5 @@ flows: {history: {from: in.public.accounts, into: out, trigger: real-time, auto_
 		s.Fatalf("the table has %d versions, want %d", versions, rows+count)
 	}
 	const what = "PostgreSQL commit to Type 2 row in PostgreSQL"
-	s.within("p99 at 1,000/s, "+what, s.recordLatency(what, rate, latencies), 50*time.Millisecond)
+	s.within("p99 at 1,000/s, "+what, s.recordLatency(what, rate, latencies), 25*time.Millisecond)
 }

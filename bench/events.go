@@ -34,7 +34,7 @@ func benchEvents(s *session) {
 	own := s.record("Varve, into Iceberg", count, bounded)
 	all := s.record("Varve, into Iceberg, remembering every id", count, unbounded)
 	fastest := max(peerOnEvents(s, "Spark", folder, count, want).rate(), peerOnEvents(s, "Flink", folder, count, want).rate())
-	s.atLeast("Varve's rate ÷ the faster of Spark's and Flink's", own.rate()/fastest, 2)
+	s.atLeast("Varve's rate ÷ the faster of Spark's and Flink's", own.rate()/fastest, 4)
 	s.compare("the same, remembering every id", all.rate()/fastest)
 }
 

@@ -32,8 +32,8 @@ func benchExec(s *session) {
 	ownStart, peerStart := s.record("one row by `exec`", 1, pythonStart), s.record("one row by `select`", 1, sqlStart)
 	perRow := func(extra time.Duration) string { return fmt.Sprintf("%d ns", extra.Nanoseconds()/int64(count)) }
 	s.compare("the rate with `exec` ÷ the rate with `select`", own.rate()/peer.rate())
-	s.judge("time that `exec` adds to a row, after its start", perRow(own.wall-ownStart.wall-peer.wall+peerStart.wall), "", true)
-	s.judge("CPU that it adds, Python's included", perRow(own.cpu-ownStart.cpu-peer.cpu+peerStart.cpu), "", true)
+	s.note("time that `exec` adds to a row, after its start", perRow(own.wall-ownStart.wall-peer.wall+peerStart.wall))
+	s.note("CPU that it adds, Python's included", perRow(own.cpu-ownStart.cpu-peer.cpu+peerStart.cpu))
 }
 
 func doubleIn(s *session, label, step, folder string, want totals) usage {

@@ -5,7 +5,6 @@ import (
 	"crypto/md5"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -21,7 +20,7 @@ const (
 	feedHeader = "id,name,email,city,tier,balance,active,updated_at,seq\n"
 	feedEpoch  = 1_700_000_000 // updated_at at sequence 0, in Unix seconds
 
-	// eventSQL is writeTo in Trino's SQL, but for the sequence.
+	// eventSQL is row in Trino's SQL.
 	eventSQL = `id, 'name ' || cast(id AS varchar) AS name,
 		lower(to_hex(md5(to_utf8(cast(id AS varchar))))) || '@example.com' AS email,
 		'city ' || cast(id % 1000 AS varchar) AS city, cast(id % 5 AS integer) AS tier,
@@ -33,9 +32,10 @@ func (e event) balance() string {
 	return fmt.Sprintf("%d.%02d", e.id%100_000/100+e.seq, e.id%100)
 }
 
-func (e event) writeTo(w io.Writer) {
-	fmt.Fprintf(w, "%d,name %[1]d,%x@example.com,city %d,%d,%s,%t,%s,%d\n", e.id, md5.Sum([]byte(strconv.Itoa(e.id))),
-		e.id%1000, e.id%5, e.balance(), e.id%2 == 0, time.Unix(int64(feedEpoch+e.seq), 0).UTC().Format(time.RFC3339), e.seq)
+// row is the event as a line of CSV, without its sequence.
+func (e event) row() string {
+	return fmt.Sprintf("%d,name %[1]d,%x@example.com,city %d,%d,%s,%t,%s", e.id, md5.Sum([]byte(strconv.Itoa(e.id))),
+		e.id%1000, e.id%5, e.balance(), e.id%2 == 0, time.Unix(int64(feedEpoch+e.seq), 0).UTC().Format(time.RFC3339))
 }
 
 // events returns nth(0) to nth(count-1).
@@ -72,12 +72,22 @@ func (f *feed) take(label string, all iter.Seq[event]) usage {
 		if f.s.ctx.Err() != nil {
 			break
 		}
-		e.writeTo(out)
+		fmt.Fprintf(out, "%s,%d\n", e.row(), e.seq)
 	}
 	earlier := time.Now().Add(-time.Hour) // or Varve would wait to see whether the file still grows
 	f.s.must(errors.Join(out.Flush(), file.Close(), os.Chtimes(path, earlier, earlier)))
 	return f.runOnce(label)
 }
 
+// metadataLocation is where another engine finds the table.
+func (f *feed) metadataLocation() (location string) {
+	for _, listed := range f.Rows(f.s, "tables") {
+		if listed.Text("name") == "main.accounts" {
+			location = listed.Text("metadata_location")
+		}
+	}
+	return location
+}
+
 // batches is how often a run is repeated where it is short, and so varies more.
-func (o options) batches() int { return 2*o.rounds - 1 }
+func (o options) batches() int { return max(9, 3*o.rounds) }

@@ -48,6 +48,7 @@ func benchHotKey(s *session) {
 	s.record("batch to a fresh key: Varve", s.batch, toFresh)
 	s.atMost("time for "+grouped(s.rows)+" events, one key ÷ a key each", hotLoad.timesAsLong(spreadLoad), noSlower)
 	s.atMost("time for a batch, the hot key ÷ a fresh key", toHot.typical().timesAsLong(toFresh.typical()), noSlower)
+	s.compare("the same of the means", toHot.mean().timesAsLong(toFresh.mean()))
 }
 
 // verifyChains stops the benchmark unless the table has so many keys, each with an

@@ -61,7 +61,7 @@ func benchLatency(s *session) {
 	for _, rate := range []int{1000, 20_000} {
 		for _, c := range latencyCases() {
 			if p99 := s.recordLatency(c.name, rate, c.measure(s, rate)); rate == 1000 && c.steps != "" && c.target == "" {
-				s.within("p99 at 1,000/s, "+c.name, p99, 15*time.Millisecond)
+				s.within("p99 at 1,000/s, "+c.name, p99, 10*time.Millisecond)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/signal"
@@ -27,6 +28,8 @@ type options struct {
 	span     time.Duration
 	mariadb  bool
 	profiles string
+	save     string
+	chart    string
 }
 
 type benchmark struct {
@@ -38,9 +41,11 @@ type benchmark struct {
 func benchmarks() []benchmark {
 	return []benchmark{
 		{"postgres", benchPostgres},
+		{"shapes", benchShapes},
 		{"mysql", benchMySQL},
 		{"hotkey", benchHotKey},
 		{"merge", benchMerge},
+		{"queries", benchQueries},
 		{"tables", benchTables},
 		{"events", benchEvents},
 		{"exec", benchExec},
@@ -49,6 +54,13 @@ func benchmarks() []benchmark {
 		{"memory", func(s *session) { benchMemory(s, startPostgres(s)) }},
 		{"mysql-memory", func(s *session) { benchMemory(s, startMySQL(s)) }},
 	}
+}
+
+func benchmarkNames() (names []string) {
+	for _, b := range benchmarks() {
+		names = append(names, b.name)
+	}
+	return names
 }
 
 func main() {
@@ -65,18 +77,19 @@ func main() {
 	case err != nil:
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
-	case !runAll(o):
-		os.Exit(1)
+	default:
+		if err := runAll(o, os.Stdout); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			os.Exit(1)
+		}
 	}
 }
 
 func parseFlags(args []string) (o options, err error) {
-	var known []string
-	for _, b := range benchmarks() {
-		known = append(known, b.name)
-	}
+	known := benchmarkNames()
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	names := flags.String("run", "postgres,mysql,hotkey,merge,events,exec,latency,commit,memory", "the benchmarks to run, of "+strings.Join(known, ", "))
+	names := flags.String("run", "postgres,shapes,mysql,hotkey,merge,queries,events,exec,latency,commit,memory",
+		"the benchmarks to run, of "+strings.Join(known, ", ")+"; or none, to print what -save holds")
 	flags.IntVar(&o.rows, "rows", 1_000_000, "rows of the usual table, changes of a backlog, and versions of the hot key")
 	flags.IntVar(&o.large, "large", 0, "rows of the large table (default 10 times -rows)")
 	flags.IntVar(&o.batch, "batch", 10_000, "changes of a batch, in merge and hotkey")
@@ -84,13 +97,17 @@ func parseFlags(args []string) (o options, err error) {
 	flags.DurationVar(&o.span, "span", 10*time.Second, "how long a latency is measured for, up to 50s")
 	flags.BoolVar(&o.mariadb, "mariadb", false, "use MariaDB in place of MySQL 8")
 	flags.StringVar(&o.profiles, "profiles", "", "write a CPU profile of each kind of Varve run into this `folder`")
+	flags.StringVar(&o.save, "save", "", "keep the results in this `file`, in place of earlier ones of the same benchmarks, and print all that it holds")
+	flags.StringVar(&o.chart, "chart", "", "write an SVG chart of the results against their targets to this `file`")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
 	if o.large == 0 {
 		o.large = 10 * o.rows
 	}
-	o.names = strings.Split(*names, ",")
+	if *names != "none" || o.save == "" {
+		o.names = strings.Split(*names, ",")
+	}
 	for _, name := range slices.Concat(o.names, flags.Args()) {
 		if !slices.Contains(known, name) || flags.NArg() > 0 {
 			return o, fmt.Errorf("cannot run %q\n  fix: give -run some of %s", strings.Join(args, " "), strings.Join(known, ","))
@@ -105,6 +122,11 @@ func parseFlags(args []string) (o options, err error) {
 	if slices.Contains(o.names, "mysql") {
 		o.names = append(o.names, "postgres") // its rate is the target
 	}
+	for _, file := range []string{o.save, o.chart} { // now, and not after an hour's work
+		if _, err := os.Stat(filepath.Dir(file)); err != nil {
+			return o, fmt.Errorf("cannot write %s: %w\n  fix: create its folder", file, err)
+		}
+	}
 	if o.profiles != "" {
 		if o.profiles, err = filepath.Abs(o.profiles); err == nil {
 			err = os.MkdirAll(o.profiles, 0o755)
@@ -113,17 +135,34 @@ func parseFlags(args []string) (o options, err error) {
 	return o, err
 }
 
-// runAll prints what was measured, even after a failure or an interrupt, and
-// reports whether every benchmark finished and met its targets.
-func runAll(o options) bool {
+// runAll prints what was measured, even after a failure or an interrupt. It
+// fails unless every benchmark that it prints finished and met its targets.
+func runAll(o options, out io.Writer) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	r := &report{options: o}
-	for _, b := range benchmarks() {
-		if slices.Contains(o.names, b.name) && (ctx.Err() != nil || !runSession(ctx, b, r)) {
-			r.unfinished = append(r.unfinished, b.name)
+	if o.save != "" {
+		if r.results, err = loadResults(o.save); err != nil {
+			return err
 		}
 	}
-	r.print(os.Stdout)
-	return r.passed()
+	for _, b := range benchmarks() {
+		if !slices.Contains(o.names, b.name) {
+			continue
+		}
+		if result := runSession(ctx, b, r); result.finished && o.save != "" {
+			err = errors.Join(err, saveResult(o.save, result))
+		}
+	}
+	if len(r.results) == 0 {
+		return fmt.Errorf("%s holds no results\n  fix: give -run some benchmarks", o.save)
+	}
+	r.print(out)
+	if o.chart != "" {
+		err = errors.Join(err, os.WriteFile(o.chart, []byte(r.chart()), 0o644))
+	}
+	if !r.passed() {
+		err = errors.Join(err, errors.New("a benchmark did not finish, or missed a target"))
+	}
+	return err
 }

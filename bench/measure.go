@@ -36,6 +36,15 @@ func (r rounds) typical() usage {
 	return median
 }
 
+// mean has only a wall time. Unlike the median, it shows the few rounds that paid for upkeep.
+func (r rounds) mean() (mean usage) {
+	for _, u := range r {
+		mean.wall += u.wall
+	}
+	mean.wall /= time.Duration(len(r))
+	return mean
+}
+
 // timesAsLong returns u's wall time over that of other.
 func (u usage) timesAsLong(other usage) float64 { return u.wall.Seconds() / other.wall.Seconds() }
 

@@ -36,18 +36,20 @@ func benchMerge(s *session) {
 	t := startTrino(s) // only now, since a JVM is never quite idle
 	s.Logf("warming Trino up")
 	t.mergeBatches("warm_up", s.rows, warmUps)
-	var peer usage
+	var merges rounds
 	for i, rows := range sizes {
 		s.Logf("merging into %s rows on Trino", grouped(rows))
 		table := fmt.Sprint("history", i)
-		merges := t.mergeBatches(table, rows, s.batches())
+		merges = t.mergeBatches(table, rows, s.batches())
 		t.verifySame(table, rows, feeds[i])
 		s.record("batch into "+grouped(rows)+" rows: Varve", s.batch, varve[i])
-		peer = s.record("batch into "+grouped(rows)+" rows: Trino `MERGE`", s.batch, merges).usage
+		s.record("batch into "+grouped(rows)+" rows: Trino `MERGE`", s.batch, merges)
 	}
-	small, large := varve[0].typical(), varve[1].typical()
-	s.atLeast("time for a batch into "+grouped(s.large)+" rows, Trino ÷ Varve", peer.timesAsLong(large), 10)
-	s.atMost("Varve's time for a batch, "+grouped(s.large)+" rows ÷ "+grouped(s.rows), large.timesAsLong(small), 2)
+	small, large := varve[0], varve[1]
+	s.atLeast("time for a batch into "+grouped(s.large)+" rows, Trino ÷ Varve", merges.typical().timesAsLong(large.typical()), 20)
+	s.compare("the same of the means", merges.mean().timesAsLong(large.mean()))
+	s.atMost("Varve's time for a batch, "+grouped(s.large)+" rows ÷ "+grouped(s.rows), large.typical().timesAsLong(small.typical()), 1.5)
+	s.compare("the same of the means", large.mean().timesAsLong(small.mean()))
 }
 
 type trino struct {
@@ -104,11 +106,7 @@ func (t trino) mergeBatches(table string, rows, batches int) (merges rounds) {
 // verifySame stops the benchmark unless Trino's table and Varve's hold the same
 // versions, and as many as they should.
 func (t trino) verifySame(table string, rows int, f *feed) {
-	for _, listed := range f.Rows(t.s, "tables") {
-		if listed.Text("name") == "main.accounts" {
-			t.Register(t.s, "varve", table, listed.Text("metadata_location"))
-		}
-	}
+	t.Register(t.s, "varve", table, f.metadataLocation())
 	const summary = `SELECT count(*), count_if(__end_at IS NULL),
 		checksum(ROW(id, name, email, city, tier, balance, active, updated_at, __start_at, __end_at)) FROM %s.%s`
 	peer, varve := t.run(summary, "peer", table), t.run(summary, "varve", table)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/varve-cdc/varve/internal/testenv"
 )
@@ -47,4 +48,21 @@ func (p pipeline) runOnce(label string) usage {
 	u := p.s.measure(p.command(p.profiled(label, "run", "--once")...))
 	p.s.Logf("varve, %s: %s, %s of CPU", label, seconds(u.wall), seconds(u.cpu))
 	return u
+}
+
+// verdict is what `varve verify` printed.
+type verdict struct {
+	s    *session
+	text string
+}
+
+// verify stops the benchmark unless the target has the source's rows, in well-formed intervals.
+func (p pipeline) verify() verdict { return verdict{p.s, p.s.output(p.command("verify"))} }
+
+// expect stops the benchmark unless a table has exactly so many rows and versions.
+func (v verdict) expect(table string, rows, versions int) {
+	plain := strings.NewReplacer(",", "", "rows", "row", "versions", "version").Replace(v.text)
+	if !strings.Contains(plain, fmt.Sprintf("%s: ok (%d row %d version)", table, rows, versions)) {
+		v.s.Fatalf("want %d rows and %d versions in %s, but varve verify says: %s", rows, versions, table, v.text)
+	}
 }

@@ -12,8 +12,8 @@ import (
 
 func benchPostgres(s *session) {
 	r := runAccounts(s, startPostgres(s))
-	s.atLeast("first copy, Varve's rate ÷ `COPY`'s", r.copy.rate()/r.peerCopy.rate(), 0.25)
-	s.atLeast("backlog, Varve's rate ÷ `pg_recvlogical`'s", r.backlog.rate()/r.peerBacklog.rate(), 0.8)
+	s.atLeast("first copy, Varve's rate ÷ `COPY`'s", r.copy.rate()/r.peerCopy.rate(), 0.4)
+	s.atLeast("backlog, Varve's rate ÷ `pg_recvlogical`'s", r.backlog.rate()/r.peerBacklog.rate(), 1.5)
 	s.report.postgresRate = r.backlog.rate()
 }
 
@@ -23,12 +23,17 @@ type postgres struct {
 	slots int
 }
 
-func startPostgres(s *session) database {
+func startPostgres(s *session) database { return newPostgres(s, postgresServer(s)) }
+
+func postgresServer(s *session) *testenv.PostgresServer {
 	// No background work of the server's may fall into one run and not into another.
-	server := testenv.Postgres(s,
+	return testenv.Postgres(s,
 		testenv.WithSetting("shared_buffers", "1GB"), testenv.WithSetting("maintenance_work_mem", "512MB"),
 		testenv.WithSetting("autovacuum", "off"),
 		testenv.WithSetting("checkpoint_timeout", "1h"), testenv.WithSetting("max_wal_size", "32GB"))
+}
+
+func newPostgres(s *session, server *testenv.PostgresServer) *postgres {
 	db := &postgres{Database: server.NewDatabase(s), s: s}
 	s.usesServer("PostgreSQL " + strings.Fields(db.text("SHOW server_version"))[0])
 	return db
@@ -54,7 +59,10 @@ func (db *postgres) fill(rows int) {
 	db.Exec(db.s, "ANALYZE accounts; CREATE PUBLICATION peer FOR TABLE accounts")
 }
 
-const postgresUpdate = "UPDATE accounts SET balance = balance + 1, updated_at = clock_timestamp()"
+const (
+	postgresChange = "balance = balance + 1, updated_at = clock_timestamp()"
+	postgresUpdate = "UPDATE accounts SET " + postgresChange
+)
 
 func (db *postgres) churn(rows, transactions int) {
 	draws := strings.Repeat(fmt.Sprintf(", floor(random() * %d) + 1", rows), perTransaction)[2:]
@@ -80,14 +88,19 @@ func (db *postgres) balance() int {
 	return testenv.QueryValue[int](db.s, db.Database, "SELECT floor(sum(balance))::bigint FROM accounts")
 }
 
-func (db *postgres) dump(rows int) (string, usage) {
+func (db *postgres) dump(rows int) (string, usage) { return db.dumpTables([]string{"accounts"}, rows) }
+
+// dumpTables reads tables of so many rows each, over one connection.
+func (db *postgres) dumpTables(tables []string, rows int) (string, usage) {
 	var status bytes.Buffer
-	cmd := exec.Command(db.Server.Bin("psql"), "--no-psqlrc", "--dbname", db.URL,
-		"--command", `\copy accounts TO '`+os.DevNull+`' (FORMAT binary)`)
+	cmd := exec.Command(db.Server.Bin("psql"), "--no-psqlrc", "--dbname", db.URL)
+	for _, table := range tables {
+		cmd.Args = append(cmd.Args, "--command", `\copy `+table+` TO '`+os.DevNull+`' (FORMAT binary)`)
+	}
 	cmd.Stdout = &status
 	u := db.s.measure(cmd)
-	if status.String() != fmt.Sprintln("COPY", rows) {
-		db.s.Fatalf("psql should copy %d rows, but says: %s", rows, &status)
+	if status.String() != strings.Repeat(fmt.Sprintln("COPY", rows), len(tables)) {
+		db.s.Fatalf("psql should copy %d rows of each table, but says: %s", rows, &status)
 	}
 	return "binary `COPY`, discarded", u
 }
@@ -106,4 +119,12 @@ func (db *postgres) markLog() func(int) (string, usage) {
 		})
 		return "`pg_recvlogical`, discarded", u
 	}
+}
+
+// dropSlots frees the names of the server's slots, once their readers have gone.
+func (db *postgres) dropSlots() {
+	testenv.Eventually(db.s, "the slots to be idle", func() bool {
+		return testenv.QueryValue[int](db.s, db.Database, "SELECT count(*) FROM pg_replication_slots WHERE active") == 0
+	})
+	db.Exec(db.s, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
 }

@@ -20,15 +20,20 @@ type session struct {
 	ctx    context.Context
 	name   string
 	report *report
+	result *result
 	failed atomic.Bool
 
 	mu       sync.Mutex
 	cleanups []func()
 }
 
-// runSession runs a benchmark, ends its servers, and reports whether it finished.
-func runSession(ctx context.Context, b benchmark, r *report) bool {
-	s := &session{options: r.options, ctx: ctx, name: b.name, report: r}
+// runSession runs a benchmark and ends its servers. Its result also becomes part of the report.
+func runSession(ctx context.Context, b benchmark, r *report) *result {
+	s := &session{options: r.options, ctx: ctx, name: b.name, report: r, result: newResult(b.name, r.options)}
+	r.results = withResult(r.results, s.result)
+	if ctx.Err() != nil {
+		return s.result
+	}
 	done := inGoroutine(func() { b.run(s) })
 	select {
 	case <-done:
@@ -37,7 +42,8 @@ func runSession(ctx context.Context, b benchmark, r *report) bool {
 		<-done
 	}
 	s.cleanUp()
-	return !s.failed.Load()
+	s.result.finished = !s.failed.Load()
+	return s.result
 }
 
 // inGoroutine gives f a goroutine that Fatal may end.

@@ -1,16 +1,9 @@
 package main
 
-import (
-	"fmt"
-
-	"github.com/dustin/go-humanize"
-)
+import "fmt"
 
 const (
 	manyTables = 500
-
-	// defaultBudget is what a pipeline gets that does not set `memory`.
-	defaultBudget = 1 << 30
 
 	// tableRuns change every table, and are enough for each to be compacted.
 	tableRuns = 8
@@ -40,6 +33,5 @@ func benchTables(s *session) {
 
 	s.record(fmt.Sprintf("first copy of %d tables: Varve", manyTables), manyTables*rows, rounds{copied})
 	s.record(fmt.Sprintf("a run that changes %d tables: Varve", manyTables), manyTables*perTransaction, changed)
-	peak := max(copied.peakRSS, changed.typical().peakRSS)
-	s.judge(fmt.Sprintf("peak RSS, %d tables", manyTables), humanize.IBytes(uint64(peak)), "< "+humanize.IBytes(defaultBudget), peak < defaultBudget)
+	s.withinMemory(fmt.Sprint(manyTables, " tables"), max(copied.peakRSS, changed.typical().peakRSS))
 }
