@@ -52,6 +52,13 @@ func (k *keeper) noteCleaned(count erasureCount) error {
 	return k.store.SetSetting(cleanedSetting, count.String())
 }
 
+func (k *keeper) endErasing() error {
+	if erasing, err := k.store.Setting(erasingSetting); err != nil || erasing == "" {
+		return err
+	}
+	return k.store.SetSetting(erasingSetting, "")
+}
+
 // erasuresMade leaves out the records that allow something again.
 func erasuresMade(ctx context.Context, target merge.Target, flow spec.Flow) ([]erasure, error) {
 	all, err := readErasures(ctx, target, flow)
@@ -145,7 +152,7 @@ func (k *keeper) purgeState(ctx context.Context, count erasureCount) error {
 	if err := k.purgeFolder(); err != nil {
 		return err
 	}
-	if err := cmp.Or(k.noteCleaned(count), k.store.SetSetting(erasingSetting, "")); err != nil {
+	if err := cmp.Or(k.noteCleaned(count), k.endErasing()); err != nil {
 		return err
 	}
 	if k.checkpoints != nil {
@@ -185,6 +192,9 @@ func (r *jobRun) catchUp(ctx context.Context, attempt func(context.Context) erro
 		}
 	}
 	r.cleaned = count
+	if err := r.endErasing(); err != nil { // of one that failed before its record
+		return err
+	}
 	return attempt(ctx)
 }
 

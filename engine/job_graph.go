@@ -229,6 +229,9 @@ func (r *jobRun) keep(flow spec.Flow, tables func() []*record.Schema) func(conte
 		if r.refreshes(flow.Name) {
 			writer.FullRefresh = []string{flow.Name}
 		}
+		if r.asked != nil && r.asked.Job == resyncJob && !flow.OfStream { // it may pass over a change that the copy makes up for
+			writer.asked = &request{Job: resyncJob, Table: r.asked.Table}
+		}
 		return writer.run(ctx)
 	}
 }

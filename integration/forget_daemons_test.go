@@ -168,7 +168,10 @@ func TestForgetNamesARepartitionTopic(t *testing.T) {
 func TestARowThatLeavesAForgottenKeyWithoutItsLargeValueSaysSo(t *testing.T) {
 	t.Parallel()
 	server := testenv.Postgres(t)
-	for name, flow := range map[string]string{"alone": "auto_cdc: {}", "with steps": "steps: [where: id > 0]"} {
+	for name, flow := range map[string]string{
+		"alone": "auto_cdc: {}", "with steps": "steps: [where: id > 0]",
+		"together": "auto_cdc: {}}, g: {from: db.public.t, into: lake.main.other, auto_cdc: {}",
+	} {
 		t.Run(name, func(t *testing.T) {
 			f := newSourceFlow(t, postgresSource(t, server), "CREATE TABLE t (id int PRIMARY KEY, v text); ALTER TABLE t ALTER v SET STORAGE EXTERNAL",
 				"INSERT INTO t VALUES (1, repeat('x', 10000))")

@@ -200,6 +200,7 @@ flows:
   two: {from: shared, `+byPerson+`}
   computed: {from: feed, steps: [dedupe: {}, select: [upper(id) AS id, seq]], `+byPerson+`}
   by_note: {from: feed, steps: [dedupe: {keys: [note]}], `+byPerson+`}
+  distinct: {from: feed, steps: [aggregate: {group_by: [id], select: [max(note) AS note, count(DISTINCT note) AS n]}], into: lake}
   counted: {from: feed, steps: [dedupe: {}], into: lake}
 `)
 	p.Write(t, "in/1.jsonl", person(goneKey, "a", 1)+person("amy", "a", 2))
@@ -209,6 +210,7 @@ flows:
 		"computed --key id=AMY":       {"flow computed, step 1 (dedupe)", "step 2 (select) computes", "--full-refresh"},
 		"by_note --key id=" + goneKey: {"flow by_note, step 1 (dedupe)", "other keys depend on these rows"},
 		"by_note --column note":       {"flow by_note, step 1 (dedupe) reads", "mask the column"},
+		"distinct --column note":      {"flow distinct, step 1 (aggregate)", "of main.distinct too"},
 		"counted --key __ROW_ID=2":    {"flow counted, step 1 (dedupe)", "only counts its rows"},
 	} {
 		p.Fails(t, 1, append(texts, "cannot erase", "nothing was erased"), append([]string{"forget"}, strings.Fields(arguments)...)...)

@@ -174,7 +174,7 @@ func (t *tracer) findColumn(n *node, name string, add func(*node, *obstacle)) {
 		for _, source := range t.sources(n, i, name) {
 			keysOnly := step.Dedupe != nil && !n.traits.Updating && !l.all
 			isKey := slices.ContainsFunc(l.keys[i], func(e entry) bool { return among(e.reads, source) })
-			if !n.judgesOutput() && t.has(input, source) != absent && (isKey || !keysOnly) {
+			if t.has(input, source) != absent && (isKey || !keysOnly) {
 				add(n, t.needsOfInput(n, i, source))
 			}
 			t.findColumn(input, source, add)
