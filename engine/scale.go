@@ -216,8 +216,10 @@ func (s *scaled) runShare(ctx context.Context, number, round int) error {
 			failures, r.retries = 0, 0
 		}
 		switch fenced := errors.Is(err, merge.ErrFenced); {
-		case err == nil || ctx.Err() != nil:
-			return nil // whoever has it next starts from its last commit
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return context.Canceled // which is no failure: whoever has it next starts from its last commit
 		case fault.IsUsage(err) || fenced && options.Once:
 			return err
 		case fenced:

@@ -37,7 +37,7 @@ func (t *Table) revise(from, below []byte, revise func(key, value []byte) []byte
 				t.Put(e.Key, next)
 			}
 		}
-		from = append(entries[len(entries)-1].Key, 0)
+		from = slices.Concat(entries[len(entries)-1].Key, []byte{0})
 	}
 }
 
