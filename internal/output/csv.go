@@ -37,12 +37,17 @@ func (c *csvFormat) row(values []record.Value) {
 		}
 		switch t := c.columns[i].Type; {
 		case v == nil:
+		case t.Kind == record.String && isPlainText(v):
+			line = append(line, v...)
 		case t.Kind == record.String:
 			line = c.appendField(line, c.keepText(string(v)))
 		case t.Kind == record.Array:
 			line = c.appendField(line, string(AppendValue(nil, t, v)))
 		default:
-			line = c.appendField(line, t.Format(v))
+			var plain bool
+			if line, plain = appendPlain(line, t, v); !plain {
+				line = c.appendField(line, t.Format(v))
+			}
 		}
 	}
 	_, _ = c.out.Write(append(line, '\n'))

@@ -54,7 +54,16 @@ func AppendValue(to []byte, t record.Type, v record.Value) []byte {
 	}
 	switch t.Kind {
 	case record.Boolean, record.Int, record.BigInt:
-		return append(to, t.Format(v)...)
+		to, _ = appendPlain(to, t, v)
+		return to
+	case record.String:
+		if isPlainText(v) {
+			return append(append(append(to, '"'), v...), '"')
+		}
+	case record.Decimal, record.TimestampTZ:
+		if quoted, plain := appendPlain(append(to, '"'), t, v); plain {
+			return append(quoted, '"')
+		}
 	case record.Float, record.Double:
 		if f := v.Float(); !math.IsNaN(f) && !math.IsInf(f, 0) {
 			return append(to, t.Format(v)...)
