@@ -64,7 +64,7 @@ func TestAScanSkipsRowGroupsAndKeepsPositions(t *testing.T) {
 	ids := tt.Acquire(t, target, "f").Insert(t, def, versions...)
 	key := record.IntValue(700)
 	found := tt.Read(t, tt.Open(t, target, def), merge.Filter{Ranges: []record.Range{{Column: "id", Min: key, Max: key}}})
-	if id := found[tt.Describe(len(def.Columns), versions[700])]; id != ids[700] || id.File != ids[0].File || len(found) > 50 {
+	if id := found[tt.Describe(len(def.Columns), versions[700])]; id != ids[700] || id.File != ids[0].File || len(found) != 1 {
 		t.Fatalf("found the row at %v, not %v, or among too many: %d", id, ids[700], len(found))
 	}
 }

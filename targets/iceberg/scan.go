@@ -84,6 +84,14 @@ func (f fileScan) run(ctx context.Context, store storage, yield func(uint64, mer
 	if err != nil {
 		return err
 	}
+	for _, r := range f.selection.ranges {
+		if r.min == nil && r.max == nil {
+			continue
+		}
+		if err := reader.Limit(r.field, r.min, r.max); err != nil {
+			return err
+		}
+	}
 	numberAt := func(position uint64) uint64 { return f.first + position }
 	if f.content == ice.EntryContentData && !f.dense() {
 		numbers, err := readNumbers(f.liveFile, reader)

@@ -58,6 +58,36 @@ func roundTrip(t *testing.T, s Schema, rows []record.Row) (*Reader, Summary) {
 	return r, summary
 }
 
+func TestLimitsPassOverRowsAndKeepTheColumnsInStep(t *testing.T) {
+	table, samples := tt.AllTypes()
+	place := record.Column{Name: "place", Type: record.Type{Kind: record.BigInt}}
+	s, rows := schemaOf(append([]record.Column{place, place}, table.Columns...)), make([]record.Row, 9000)
+	s.Data[1].Name = "remainder"
+	var want []int64
+	for i := range int64(len(rows)) {
+		remainder := record.IntValue(i % 2500)
+		if i%7 == 0 {
+			remainder = nil
+		} else if i >= 2500 && i%2500 <= 3 {
+			want = append(want, i)
+		}
+		rows[i] = append(record.NewRow(record.IntValue(i), remainder), samples[int(i)%len(samples)].Row...)
+	}
+	r, _ := roundTrip(t, s, rows)
+	tt.Check(t, r.Limit(s.Data[0], record.IntValue(2500), nil))
+	tt.Check(t, r.Limit(s.Data[1], nil, record.IntValue(3)))
+	var got []int64
+	tt.Check(t, r.Scan(0, func(int64, merge.Version) bool { return true }, func(i int64, v merge.Version) error {
+		if got = append(got, i); !bytes.Equal(v.Row, rows[i]) {
+			t.Fatalf("row %d:\n got %.900q\nwant %.900q", i, v.Row, rows[i])
+		}
+		return nil
+	}))
+	if !slices.Equal(got, want) {
+		t.Fatalf("got the rows %v, want %v", got, want)
+	}
+}
+
 func TestRepeatedAwkwardValuesKeepTheirBitsAndLieWithinTheBounds(t *testing.T) {
 	table, samples := tt.AllTypes()
 	s, random := schemaOf(table.Columns), rand.New(rand.NewPCG(3, 4))

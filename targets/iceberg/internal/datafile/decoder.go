@@ -24,6 +24,7 @@ type decoder struct {
 	column   file.ColumnChunkReader
 	err      error
 
+	row          int64 // the next one of the row group
 	defs, reps   []int16
 	level, count int // the next level, and how many were read
 	value        int // the next value
@@ -86,7 +87,7 @@ func holds(column *schema.Column, t record.Type) bool {
 
 func (d *decoder) open(group *file.RowGroupReader) (err error) {
 	defer recoverAs(&err)
-	d.level, d.count = 0, 0
+	d.row, d.level, d.count = 0, 0, 0
 	if d.leaf >= 0 {
 		d.column, err = group.Column(d.leaf)
 	}
@@ -149,21 +150,29 @@ func (d *decoder) need() bool {
 	return false
 }
 
-func (d *decoder) skip() {
-	if d.level == d.count && !d.need() {
-		return
+func (d *decoder) skip(rows int64) {
+	for rows > 0 && (d.level < d.count || d.need()) {
+		if len(d.filled) > 0 {
+			d.appendArray(nil, 0)
+			rows--
+			continue
+		}
+		levels := d.defs[d.level:min(int64(d.count), int64(d.level)+rows)]
+		for _, def := range levels {
+			if def == d.maxDef {
+				d.value++
+			}
+		}
+		d.level, rows = d.level+len(levels), rows-int64(len(levels))
 	}
-	if len(d.filled) > 0 {
-		d.appendArray(nil, 0)
-		return
-	}
-	if d.defs[d.level] == d.maxDef {
-		d.value++
-	}
-	d.level++
 }
 
-func (d *decoder) appendTo(row record.Row) record.Row {
+// appendAt appends the value of a row that comes after the last one that it was asked for.
+func (d *decoder) appendAt(row record.Row, at int64) record.Row {
+	if at > d.row {
+		d.skip(at - d.row)
+	}
+	d.row = at + 1
 	if d.level == d.count && !d.need() {
 		return append(row, 0)
 	}

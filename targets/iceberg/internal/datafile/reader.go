@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -20,8 +21,17 @@ type Reader struct {
 	leaves   map[int]int // from a top-level field id to the file's column
 	data     []*decoder
 	interval []*decoder
+	limits   []limit
 	bounds   record.Row
 	row      record.Row
+}
+
+// limit is a range of one column. It has a decoder of its own, which runs ahead of those of the rows.
+type limit struct {
+	*decoder
+	t        record.Type
+	min, max record.Value
+	field    record.Row
 }
 
 // NewReader reads the footer. A field that the file lacks reads as NULL.
@@ -44,16 +54,35 @@ func NewReader(in parquet.ReaderAtSeeker, s Schema) (r *Reader, err error) {
 		r.leaves[int(id)] = i
 	}
 	for _, field := range s.Fields() {
-		d := &decoder{leaf: -1}
-		if leaf, ok := r.leaves[field.ID]; ok {
-			if d, err = newDecoder(leaf, columns.Column(leaf), field.Type); err != nil {
-				return nil, fmt.Errorf("column %q: %w", field.Name, err)
-			}
+		d, err := r.decoderOf(field)
+		if err != nil {
+			return nil, err
 		}
 		r.data = append(r.data, d)
 	}
 	r.data, r.interval = r.data[:len(s.Data)], r.data[len(s.Data):]
 	return r, nil
+}
+
+func (r *Reader) decoderOf(f Field) (*decoder, error) {
+	leaf, ok := r.leaves[f.ID]
+	if !ok {
+		return &decoder{leaf: -1}, nil
+	}
+	d, err := newDecoder(leaf, r.file.MetaData().Schema.Column(leaf), f.Type)
+	if err != nil {
+		return nil, fmt.Errorf("column %q: %w", f.Name, err)
+	}
+	return d, nil
+}
+
+// Limit makes Scan pass over the rows in which a field is NULL, or outside a range. A nil bound is no bound.
+func (r *Reader) Limit(f Field, least, most record.Value) error {
+	d, err := r.decoderOf(f)
+	if err == nil {
+		r.limits = append(r.limits, limit{decoder: d, t: f.Type, min: least, max: most})
+	}
+	return err
 }
 
 // Groups returns the number of row groups.
@@ -83,46 +112,67 @@ func (r *Reader) Stats(group int, f Field) Stats {
 	return stats
 }
 
-// Scan goes through a row group. It asks want about each row, by its place in
-// the group and its interval, and passes those that are wanted to yield.
+// Scan goes through a row group. It asks want about each row within the limits, by its place in the
+// group and its interval, and passes those that are wanted to yield. A column is read only up to
+// the last row that needs it, so not at all where no row is wanted.
 func (r *Reader) Scan(group int, want func(int64, merge.Version) bool, yield func(int64, merge.Version) error) error {
-	columns := r.file.RowGroup(group)
-	for _, decoders := range [][]*decoder{r.data, r.interval} {
-		for _, d := range decoders {
-			defer d.close()
-			if err := d.open(columns); err != nil {
-				return err
-			}
+	columns, decoders := r.file.RowGroup(group), slices.Concat(r.data, r.interval)
+	for _, l := range r.limits {
+		decoders = append(decoders, l.decoder)
+	}
+	for _, d := range decoders {
+		defer d.close()
+		if err := d.open(columns); err != nil {
+			return err
 		}
 	}
 	for i := range r.Rows(group) {
+		within, err := r.withinLimits(i)
+		if err != nil {
+			return err
+		} else if !within {
+			continue
+		}
 		var v merge.Version
 		if len(r.interval) > 0 {
-			r.bounds = r.interval[1].appendTo(r.interval[0].appendTo(r.bounds[:0]))
+			if r.bounds, err = appendRow(r.bounds[:0], r.interval, i); err != nil {
+				return err
+			}
 			start, rest := r.bounds.Next()
 			v.Start = start
 			v.End, _ = rest.Next()
-			if r.interval[0].err != nil || r.interval[1].err != nil {
-				return errors.Join(r.interval[0].err, r.interval[1].err)
-			}
 		}
-		wanted, row := want(i, v), r.row[:0]
-		for _, d := range r.data {
-			if wanted {
-				row = d.appendTo(row)
-			} else {
-				d.skip()
-			}
-			if d.err != nil {
-				return d.err
-			}
+		if !want(i, v) {
+			continue
 		}
-		if wanted {
-			r.row, v.Row = row, row
-			if err := yield(i, v); err != nil {
-				return err
-			}
+		if r.row, err = appendRow(r.row[:0], r.data, i); err != nil {
+			return err
+		}
+		v.Row = r.row
+		if err := yield(i, v); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (r *Reader) withinLimits(row int64) (bool, error) {
+	for i := range r.limits {
+		l := &r.limits[i]
+		l.field = l.appendAt(l.field[:0], row)
+		v, _ := l.field.Next()
+		if v == nil || l.min != nil && l.t.Compare(v, l.min) < 0 || l.max != nil && l.t.Compare(v, l.max) > 0 {
+			return false, l.err
+		}
+	}
+	return true, nil
+}
+
+func appendRow(to record.Row, columns []*decoder, row int64) (record.Row, error) {
+	for _, d := range columns {
+		if to = d.appendAt(to, row); d.err != nil {
+			return to, d.err
+		}
+	}
+	return to, nil
 }
