@@ -8,10 +8,10 @@ import (
 
 // The chart's measures, in pixels.
 const (
-	chartWidth = 880
+	chartWidth = 950
 	chartTop   = 76
 	chartRow   = 26
-	barsLeft   = 450
+	barsLeft   = 520
 	perMargin  = 70 // the length of a bar that just meets its target
 	mostMargin = 3  // a longer bar is cut off
 )
