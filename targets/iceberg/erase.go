@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -18,8 +19,8 @@ import (
 // Erase implements merge.Eraser. It writes again each file that holds any of it, be that in
 // rows that are deleted. The other rows keep their numbers.
 func (w *writer) Erase(ctx context.Context, name record.Name, what merge.Erasure) (erased int64, err error) {
-	if w.err != nil {
-		return 0, w.err
+	if err := cmp.Or(w.err, w.rolledBack); err != nil {
+		return 0, err
 	}
 	if what.EndedBy == nil {
 		w.upkeep.stop() // a compaction under way would have a copy

@@ -176,11 +176,11 @@ func TestASweepSparesWhatWasCurrentWithinTheGrace(t *testing.T) {
 	}
 }
 
-func TestARollbackGivesANewRevisionThatLasts(t *testing.T) {
+func TestARollbackThatLosesABatchStopsTheFlowUntilItIsUndone(t *testing.T) {
 	target, def := connect(t, t.TempDir()), tt.People("people")
 	flow := tt.Acquire(t, target, "f")
 	flow.Insert(t, def, tt.Person(1, "a", 10, 0))
-	first, firstBatch := stateOf(t, target, def).meta.CurrentSnapshot().SnapshotID, flow.LastBatch
+	first := stateOf(t, target, def).meta.CurrentSnapshot().SnapshotID
 	flow.Insert(t, def, tt.Person(2, "b", 10, 0))
 	second := stateOf(t, target, def).meta.CurrentSnapshot().SnapshotID
 	revision := func() string { return tt.Acquire(t, target, "f").Tables()[0].Stored().Revision }
@@ -191,12 +191,28 @@ func TestARollbackGivesANewRevisionThatLasts(t *testing.T) {
 		t.Fatalf("the files are the same, but the revision became %s", got)
 	}
 
-	commitOutside(t, target, def, table.NewSetSnapshotRefUpdate(table.MainBranch, first, table.BranchRef, 0, 0, 0),
-		table.NewRemoveSnapshotsUpdate([]int64{second}, false))
-	changed := stateOf(t, target, def).stored.Revision
-	if changed == firstBatch || changed == flow.LastBatch || revision() != changed || revision() != changed {
-		t.Fatalf("after a rollback the revision was %s, and then %s", changed, revision())
+	own := stateOf(t, target, def).meta.CurrentSnapshot().SnapshotID
+	commitOutside(t, target, def, table.NewSetSnapshotRefUpdate(table.MainBranch, first, table.BranchRef, 0, 0, 0))
+	for range keptSnapshots + 1 {
+		if _, err := tt.Acquire(t, target, "f").Begin(t.Context(), "next"); err == nil || !strings.Contains(err.Error(), fmt.Sprint("make the snapshot ", own, " current")) {
+			t.Fatalf("after a rollback: %v", err)
+		}
 	}
+	commitOutside(t, target, def, table.NewSetSnapshotRefUpdate(table.MainBranch, own, table.BranchRef, 0, 0, 0))
+	if got := revision(); got != flow.LastBatch {
+		t.Fatalf("all is back, but the revision became %s", got)
+	}
+	own = stateOf(t, target, def).meta.CurrentSnapshot().SnapshotID
+	tt.Acquire(t, target, "f").Insert(t, def, tt.Person(3, "c", 10, 0))
+
+	commitOutside(t, target, def, table.NewSetSnapshotRefUpdate(table.MainBranch, own, table.BranchRef, 0, 0, 0))
+	if _, err := tt.Acquire(t, target, "f").Begin(t.Context(), "next"); err == nil {
+		t.Fatal("a batch began on a rollback to an empty snapshot")
+	}
+	if kept, err := tt.Acquire(t, target, "f").Retire(t.Context(), "_old"); err != nil || len(kept) != 1 {
+		t.Fatalf("a full refresh kept %v: %v", kept, err)
+	}
+	tt.Acquire(t, target, "f").Insert(t, def, tt.Person(1, "a", 10, 0))
 }
 
 func TestTablesThatVarveCannotUseAreRefusedWithTheFix(t *testing.T) {

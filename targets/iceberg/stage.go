@@ -32,6 +32,9 @@ func (s *tableState) stage(files *fileSet, e edit) (*change, error) {
 		propSnapshot: strconv.FormatInt(id, 10),
 		propFiles:    strconv.FormatUint(e.fingerprint(s.fingerprint), 10),
 	}
+	if batch := s.meta.Properties()[propBatch]; batch != "" {
+		properties[propBatch] = batch // for the summary
+	}
 	maps.Copy(properties, e.properties)
 	snapshot, err := s.writeSnapshot(files, id, e)
 	if err != nil {

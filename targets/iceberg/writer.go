@@ -32,6 +32,8 @@ type writer struct {
 	fencing  bool  // some tables may have its epoch already
 	err      error // why no batch can begin
 
+	rolledBack error // likewise, though it may retire its flow
+
 	turn   turn                        // held by an open batch, or by upkeep while it commits; guards the two maps
 	tables map[record.Name]*tableState // as last committed
 	live   map[record.Name]*inventory  // of the tables that have had a plan
@@ -160,6 +162,9 @@ func (w *writer) fenceTables(ctx context.Context) error {
 	if err := each(tables, w.checkShares); err != nil {
 		return err
 	} else if !w.share.Whole() {
+		if err := each(tables, (*tableState).checkNotRolledBack); err != nil {
+			return err
+		}
 		return w.joinTables(ctx, tables)
 	}
 	if highest := highestEpoch(tables); highest > w.epoch || highest == w.epoch && !w.fencing {
@@ -170,7 +175,8 @@ func (w *writer) fenceTables(ctx context.Context) error {
 		w.epoch = highest
 		return cmp.Or(w.raiseEpoch(ctx), error(&refusal{stale: progress.def.Name}))
 	}
-	w.fencing = true
+	w.fencing, w.found, w.rolledBack = true, nil, nil
+	tables = w.setRolledBackAside(tables)
 	files := t.newFileSet()
 	changes, err := inParallel(tables, func(s *tableState) (*change, error) { return s.stage(files, edit{properties: w.claim()}) })
 	if err == nil {
@@ -236,8 +242,8 @@ func (w *writer) Progress() *merge.Progress { return w.progress }
 func (w *writer) Tables() []merge.Snapshot { return slices.Clone(w.found) }
 
 func (w *writer) Begin(ctx context.Context, id string) (merge.Batch, error) {
-	if w.err != nil {
-		return nil, w.err
+	if err := cmp.Or(w.err, w.rolledBack); err != nil {
+		return nil, err
 	}
 	if id == "" {
 		return nil, errors.New("a batch needs an id")
