@@ -15,12 +15,13 @@ const (
 	aheadStride  = 128
 	aheadReaders = 8
 	aheadWindow  = 2 * aheadReaders // strides that have been begun and not used
+	strideBytes  = 1 << 20          // at which the rest of a stride is left to the cursor
 )
 
 // lookahead finds the ceilings of some keys before they are asked for.
 type lookahead struct {
 	keys      [][]byte
-	strides   []chan []ceiling // each gets one result, which is short after an error
+	strides   []chan []ceiling // each gets one result, which may be short
 	room      chan struct{}
 	readers   sync.WaitGroup
 	readahead *objstorageprovider.ReadaheadConfig
@@ -70,9 +71,9 @@ func (c *Cursor) Expect(keys [][]byte) {
 // readStride stops at an error, which the cursor's own read will meet too. The cursor may be nil.
 func readStride(cursor *Cursor, keys [][]byte) (all []ceiling) {
 	var memory []byte
-	for i := 0; cursor != nil && i < len(keys); i++ {
+	for i, held := 0, 0; cursor != nil && i < len(keys); i++ {
 		key, value, err := cursor.Ceiling(keys[i])
-		if err != nil {
+		if held += len(value); err != nil || held > strideBytes {
 			break
 		}
 		if size := len(key) + len(value); size > cap(memory)-len(memory) {

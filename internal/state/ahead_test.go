@@ -43,3 +43,24 @@ func TestACursorThatExpectsKeysFindsWhatAnyOtherDoes(t *testing.T) {
 		must(t, ahead.Close())
 	}
 }
+
+func TestReadingAheadHoldsLittleOfLargeValues(t *testing.T) {
+	store, err := Open(t.TempDir(), 64<<20)
+	must(t, err)
+	defer store.Close()
+	space, value := store.Space("t"), make([]byte, strideBytes/10)
+	update := space.Update()
+	var keys [][]byte
+	for n := range 30 {
+		keys = append(keys, []byte{byte(n + 1)})
+		must(t, update.Set(keys[n], value))
+	}
+	must(t, update.Stage("1"))
+	must(t, update.Apply())
+	cursor, err := space.Cursor()
+	must(t, err)
+	defer cursor.Close()
+	if got := len(readStride(cursor, keys)); got != 10 {
+		t.Errorf("a stride holds %d values, want 10", got)
+	}
+}

@@ -24,6 +24,7 @@ type Cursor struct {
 
 const (
 	mostSteps  = 24
+	mostPassed = 8 << 10 // bytes of values
 	mostMisses = 8
 )
 
@@ -64,15 +65,16 @@ func (c *Cursor) step() bool {
 	if !c.iter.Valid() || bytes.Compare(c.iter.Key(), c.sought) >= 0 {
 		return true
 	}
-	if c.seeks > 0 {
-		c.seeks--
+	if c.seeks > 0 || len(c.iter.Value()) >= mostPassed {
+		c.seeks = max(c.seeks-1, 0)
 		return false
 	}
-	for range mostSteps {
+	for steps, passed := 0, 0; steps < mostSteps && passed < mostPassed; steps++ {
 		if !c.iter.Next() || bytes.Compare(c.iter.Key(), c.sought) >= 0 {
 			c.misses = 0
 			return true
 		}
+		passed += len(c.iter.Value())
 	}
 	c.seeks, c.misses = 1<<c.misses-1, min(c.misses+1, mostMisses)
 	return false

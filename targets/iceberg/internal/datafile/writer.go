@@ -136,9 +136,20 @@ func (w *Writer) writeColumn(i int, rows *Rows) error {
 	if err != nil {
 		return fmt.Errorf("column %q: %w", f.Name, err)
 	}
+	total := &w.stats[len(w.stats)-1][i]
+	total.add(Leaf(f.Type), stats)
+	if dictionary, ok := column.CurrentEncoder().(interface{ NumEntries() int }); ok && tooVaried(total.Rows-total.Nulls, int64(dictionary.NumEntries())) {
+		column.FallbackToPlain()
+	}
 	w.plain[i] = column.CurrentEncoder().Encoding() == parquet.Encodings.Plain
-	w.stats[len(w.stats)-1][i].add(Leaf(f.Type), stats)
 	return nil
+}
+
+// tooVaried reports whether a dictionary would cost much time and save little space. The library
+// judges that only at the end of a page, which the row group of a wide table never reaches.
+func tooVaried(values, distinct int64) bool {
+	const leastSample = 2048
+	return values >= leastSample && 8*distinct > 7*values
 }
 
 // EndGroup writes out the open row group, if there is one.
