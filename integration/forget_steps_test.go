@@ -281,3 +281,27 @@ func TestForgetTakesTheMarkOfADeletedKeyOutOfTheSteps(t *testing.T) {
 	wantNowhere(t, f.Dir, goneKey)
 	wantTable(t, f.Pipeline, "f", "id v", "amy 7")
 }
+
+func TestAForgottenColumnIsNotComputedFromWhatIsLeft(t *testing.T) {
+	const rate = "'100 / count(v) AS rate', 'sum(100 / coalesce(w, 0)) AS sum', count(*) AS n"
+	for name, step := range map[string]string{
+		"select":  "dedupe: {keys: [id]}, select: [id, '100 / coalesce(v, 0) AS rate', '100 / coalesce(w, 0) AS sum', 1 AS n]",
+		"group":   "aggregate: {group_by: [id], select: [" + rate + "]}",
+		"session": "aggregate: {window: {gap: 1h}, group_by: [id], select: [" + rate + "]}",
+		"over":    "aggregate: {over: {preceding: 1h}, group_by: [id], select: [" + rate + "]}, select: [id, rate, sum, n]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s, columns: {id: int, v: int, w: int, at: timestamptz}", "watermark: {column: at}, steps: ["+step+"]")
+			for id := 1; id <= 2; id++ {
+				f.Write(t, fmt.Sprintf("in/%d.jsonl", id), fmt.Sprintf(`{"id": %d, "v": 5, "w": 5, "at": "2026-01-01T00:00:00Z"}`+"\n", id))
+				if f.Run(t, "run", "--once"); id == 1 {
+					forgetWholly(t, f.Pipeline, "f", "--column", "rate")
+					forgetWholly(t, f.Pipeline, "f", "--column", "sum")
+				}
+			}
+			if rows := f.Rows(t, "query", "f", "--where", "rate IS NULL AND sum IS NULL AND n = 1"); len(rows) != 2 {
+				t.Errorf("got %v", rows)
+			}
+		})
+	}
+}

@@ -10,7 +10,7 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-// ban is what a node with state is to give up. It is never modified.
+// ban is what a node with state is to give up, or a select is not to compute. It is never modified.
 type ban struct {
 	in  [2]verdict
 	out verdict
@@ -70,7 +70,7 @@ func (p *plan) bans() []*ban {
 	}
 	t, bans := p.trace(), make([]*ban, len(p.nodes))
 	for _, n := range p.nodes {
-		if !n.canForget() {
+		if !n.canForget() && n.step.Select == nil {
 			continue
 		}
 		b := &ban{retracts: t.leadsToAsOf(n)}

@@ -137,6 +137,7 @@ type stateless struct {
 	expect   *steps.Expect
 	operator op.Operator
 	context  op.Context
+	ban      *ban
 }
 
 func (s *stateless) open(_ *run, n *node, _ *savedStream) error {
@@ -153,8 +154,14 @@ func (s *stateless) process(_ context.Context, n *node, b *batch, next func(*bat
 
 func (s *stateless) fill(n *node, b *batch) error {
 	in := b.slots[n.inputs[0].number]
-	if shapes, changed := n.shapesIn(b); changed {
+	shapes, changed := n.shapesIn(b)
+	if changed {
 		n.bind(s.operator, shapes)
+	}
+	if ban := b.banOf(n); changed || ban != s.ban {
+		if s.ban, s.context.Ban = ban, nil; ban != nil {
+			s.context.Ban = &op.Ban{Out: ban.out.bind(n.shape)}
+		}
 	}
 	if n.unbound != nil && len(in.items) > 0 {
 		return n.unbound

@@ -141,7 +141,7 @@ func (a *Aggregate) add(c *Context, it *Item, start int64) (err error) {
 	}
 	if a.Updates && !g.pending {
 		if existed {
-			if a.before, err = a.appendResults(append(a.before[:0], g.head...)); err != nil {
+			if a.before, err = a.appendResults(c, append(a.before[:0], g.head...)); err != nil {
 				return Violation{err}
 			}
 			g.emitted = a.before
@@ -221,7 +221,7 @@ func (a *Aggregate) emit(c *Context) (err error) {
 	g, time := &a.group, int64(0)
 	var row record.Row
 	if g.rows > 0 || a.isTotal() {
-		if a.row, err = a.appendResults(append(a.row[:0], g.head...)); err != nil {
+		if a.row, err = a.appendResults(c, append(a.row[:0], g.head...)); err != nil {
 			return err
 		}
 		row = a.row

@@ -47,6 +47,9 @@ type Ban struct {
 	Out Filter
 }
 
+// blanks reports whether the operator's column at a place is forgotten.
+func (c *Context) blanks(at int) bool { return c.Ban != nil && slices.Contains(c.Ban.Out.Blanks, at) }
+
 // Forgetting is a keyed operator that can take Context.Ban out of its state.
 type Forgetting interface {
 	// Revise returns what an entry is to hold from now on, or nil if it goes. It may change other entries, and emits nothing.

@@ -134,25 +134,30 @@ func (g *grouping) appendGroups(to, row record.Row) record.Row {
 
 // readArguments fills g.arguments.
 func (g *grouping) readArguments(c *Context, row record.Row) (err error) {
+	var muted []int
+	if c.Ban != nil {
+		muted = g.muted(c)
+	}
 	for i, call := range g.calls {
-		if call.argument == nil {
+		if slices.Contains(muted, i) {
+			g.arguments[i] = nil
+		} else if call.argument == nil {
 			g.arguments[i] = record.Value{}
 		} else if g.arguments[i], err = call.argument.Eval(row); err != nil {
 			return err
 		}
 	}
-	if c.Ban != nil {
-		for _, i := range g.muted(c) {
-			g.arguments[i] = nil
-		}
-	}
 	return nil
 }
 
-// appendResults appends the results of g.totals to a head.
-func (g *grouping) appendResults(head record.Row) (row record.Row, err error) {
+// appendResults appends the results of g.totals to a head. A forgotten one is not computed, since it might divide by a muted count.
+func (g *grouping) appendResults(c *Context, head record.Row) (row record.Row, err error) {
 	row = head
-	for _, r := range g.results {
+	for at, r := range g.results {
+		if c.blanks(g.head + at) {
+			row = row.Append(nil)
+			continue
+		}
 		g.inner = append(g.inner[:0], head...)
 		for i := r.first; i < r.past && err == nil; i++ {
 			g.inner, err = g.calls[i].appendResult(g.inner, g.totals[i])

@@ -99,7 +99,7 @@ func (o *Over) emit(c *Context, key []byte, place int) error {
 		return true
 	})
 	head := padded(nil, e.row, o.head)
-	row, err := o.appendResults(head)
+	row, err := o.appendResults(c, head)
 	if err != nil {
 		return err
 	}

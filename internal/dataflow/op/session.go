@@ -108,7 +108,7 @@ func (s *Session) emit(c *Context, key []byte) (from, below []byte, err error) {
 		fold.add(value, keyed.ParseTime(key[1+len(group):]))
 		return true
 	})
-	row, err := s.appendResults(append(record.Row{}, w.groups...).AppendInt(w.start).AppendInt(w.end))
+	row, err := s.appendResults(c, append(record.Row{}, w.groups...).AppendInt(w.start).AppendInt(w.end))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -166,12 +166,14 @@ func unnamed(text string) error {
 func (s *Select) Process(c *Context, _ int, it *Item) (err error) {
 	it.Row.Split(s.values)
 	s.row = s.row[:0]
-	for _, entry := range s.entries {
+	for at, entry := range s.entries {
 		var v record.Value
 		if entry.value == nil {
 			v = s.values[entry.place]
-		} else if v, err = entry.value.Eval(it.Row); err != nil {
-			return err
+		} else if !c.blanks(at) { // it might fail on the NULLs that stand for forgotten values
+			if v, err = entry.value.Eval(it.Row); err != nil {
+				return err
+			}
 		}
 		s.row = s.row.Append(v)
 	}
