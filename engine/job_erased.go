@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -78,7 +79,7 @@ func (r *jobRun) heedErasures(ctx context.Context, outputs []dataflow.Output) er
 // erasedFrom is for a flow that keeps a stream's table.
 func erasedFrom(flow spec.Flow, f *autocdc.Forgotten) *dataflow.Erased {
 	e := &dataflow.Erased{Keys: flow.AutoCDC.Keys, Columns: f.Columns, Reads: eventColumns(flow.AutoCDC), Truncates: flow.AutoCDC.ApplyAsTruncates != "", Version: strconv.FormatInt(f.Last, 10)}
-	if e.Keys == nil {
+	if e.Stored = slices.Collect(maps.Keys(f.Fields)); e.Keys == nil {
 		e.Keys = f.KeyColumns
 	}
 	if len(f.Keys) > 0 && e.Keys != nil {

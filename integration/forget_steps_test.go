@@ -305,3 +305,38 @@ func TestAForgottenColumnIsNotComputedFromWhatIsLeft(t *testing.T) {
 		})
 	}
 }
+
+func TestARenameDoesNotUncoverAForgottenColumnBehindSteps(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t).NewDatabase(t)
+	db.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, fax text, phone text, v int); INSERT INTO t VALUES (1, 'a fax', 'zz first phone', 1)")
+	file := fmt.Sprintf(`name: %s
+sources: {db: {type: postgres, url: %q}}
+targets: {lake: {type: sqlite, path: ./lake.db}}
+flows:
+  f:
+    from: db.public.t
+    into: lake
+    steps: [where: id > 0]
+`, testenv.UniqueName(), db.URL)
+	p := testenv.NewPipeline(t, file)
+	p.Run(t, "run", "--once")
+	forgetWholly(t, p, "f", "--column", "fax")
+	forgetWholly(t, p, "f", "--column", "phone")
+	for _, harmless := range []string{"DROP fax", "ADD city text", "RENAME v TO w"} {
+		db.Exec(t, "ALTER TABLE t "+harmless+"; UPDATE t SET id = id")
+		p.Run(t, "run", "--once")
+	}
+	p.Run(t, "forget", "f", "--column", "fax", "--allow-again")
+
+	db.Exec(t, "ALTER TABLE t RENAME phone TO tel; UPDATE t SET tel = 'zz second phone'")
+	refusal := []string{`"phone" of main.f was forgotten`, `"tel"`, "--allow-again"}
+	p.Fails(t, 2, refusal, "run", "--once")
+	p.Fails(t, 2, refusal, "run", "--once", "--full-refresh", "f")
+	p.Fails(t, 2, refusal, "run", "--once")
+	p.Write(t, "varve.yaml", file+"    mask: {tel: null}\n")
+	p.Run(t, "forget", "f", "--column", "phone", "--allow-again")
+	p.Run(t, "run", "--once")
+	wantTable(t, p, "f", "id w", "1 1")
+	wantNowhere(t, p.Dir, "zz first phone", "zz second phone")
+}

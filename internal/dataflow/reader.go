@@ -147,6 +147,11 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 				return err
 			}
 			had := n.shape
+			if in.bans != nil && had != nil && r.kind == Log {
+				if err := r.checkRenames(n, in.plan, change.Schema); err != nil {
+					return err
+				}
+			}
 			if err := r.adopt(n, change.Schema); err != nil {
 				return n.explain(nil, err)
 			}

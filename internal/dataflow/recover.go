@@ -25,6 +25,9 @@ func (r *run) recover(ctx context.Context, group *errgroup.Group) (*saved, error
 	if err := last.admit(r.plan); err != nil {
 		return nil, err
 	}
+	if err := r.checkCopies(last); err != nil { // before a full refresh sets any table aside
+		return nil, err
+	}
 	r.durable.Store(last.Epoch)
 	r.delivered.Store(last.Epoch)
 	for _, o := range r.outlets {

@@ -25,6 +25,9 @@ type Erased struct {
 
 	Columns []string
 
+	// Stored are all the columns that the table has.
+	Stored []string
+
 	// Reads are the columns that order the table's events or tell their kinds, forgotten or not.
 	Reads []string
 
