@@ -76,6 +76,7 @@ func (job *request) eraseTables(ctx context.Context, p *spec.Pipeline, flow spec
 	if err != nil {
 		return nil, err
 	}
+	doubtRecords(p, flow, forgotten)
 	f, table := job.Forget, *job.Table
 	for _, name := range names {
 		snapshot, err := target.Open(ctx, name)

@@ -11,6 +11,7 @@ import (
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/spec"
+	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -68,12 +69,35 @@ func (r *jobRun) heedErasures(ctx context.Context, outputs []dataflow.Output) er
 		if err != nil {
 			return err
 		}
-		o.Sieve = (&sieve{flow: flow, feed: r.pipeline.FeedOf(flow), guard: r.writerGuard(flow), forgotten: forgotten, log: r.Logger.With("flow", flow.Name)}).sift
+		respelled := doubtRecords(r.pipeline, flow, forgotten)
+		o.Sieve = (&sieve{respelled: respelled, flow: flow, feed: r.pipeline.FeedOf(flow), guard: r.writerGuard(flow), forgotten: forgotten, log: r.Logger.With("flow", flow.Name)}).sift
 		if f := forgotten[flow.Into]; f != nil && o.Stream != "" {
 			o.Erased = erasedFrom(flow, f)
 		}
 	}
 	return nil
+}
+
+// doubtRecords is for bad records, which are as the source has them and not as the steps leave them. It puts all in doubt
+// where they do not spell a table's key as the table does, and reports whether the same goes for a forgotten column.
+func doubtRecords(p *spec.Pipeline, flow spec.Flow, forgotten forgottenTables) (respelled bool) {
+	differs := func(column string) bool { return flow.OfStream && !reachesUnchanged(p, flow.Source, column) }
+	for _, f := range forgotten {
+		if slices.ContainsFunc(f.KeyNames, differs) {
+			f.KeyNames = nil
+		}
+		respelled = respelled || slices.ContainsFunc(f.Columns, differs)
+	}
+	return respelled
+}
+
+// reachesUnchanged reports whether a stream's column is the field of that name in its sources' records.
+func reachesUnchanged(p *spec.Pipeline, stream, column string) bool {
+	return !slices.ContainsFunc(p.Streams, func(s spec.Stream) bool {
+		return s.Name == stream && (isMasked(s.Input, record.Name{}, column) ||
+			slices.ContainsFunc(s.Steps, func(step steps.Step) bool { return !dataflow.Passes(step, column) }) ||
+			slices.ContainsFunc(s.Reads(), func(before string) bool { return !reachesUnchanged(p, before, column) }))
+	})
 }
 
 // erasedFrom is for a flow that keeps a stream's table.

@@ -21,6 +21,7 @@ type sieve struct {
 	feed      *spec.Feed
 	guard     *guard // the flow's, behind the outbox; may be nil
 	forgotten forgottenTables
+	respelled bool // a forgotten column may have another name in a record
 	log       *slog.Logger
 
 	bound  map[record.Name]*sievedTable
@@ -143,7 +144,7 @@ func (s *sieve) conceal(m *record.Message) *record.Message {
 	var columns []string
 	withheld := false
 	for _, f := range s.forgotten {
-		columns, withheld = append(columns, f.Columns...), withheld || f.Mentions(m.Bytes)
+		columns, withheld = append(columns, f.Columns...), withheld || s.respelled || f.Mentions(m.Bytes)
 	}
 	if !withheld && columns == nil {
 		return m

@@ -340,3 +340,31 @@ flows:
 	wantTable(t, p, "f", "id w", "1 1")
 	wantNowhere(t, p.Dir, "zz first phone", "zz second phone")
 }
+
+func TestForgetFindsBadRecordsThatHaveAValueUnderAnotherName(t *testing.T) {
+	for name, c := range map[string]struct {
+		key, phone string
+		forget     []string
+		kept       int
+	}{
+		"renamed key":    {"who", "phone", []string{"--key", "who=7"}, 0},
+		"renamed column": {"id", "tel", []string{"--column", "tel"}, 0},
+		"the same key":   {"id", "tel", []string{"--key", "id=7"}, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s, columns: {id: int, phone: string, v: int}", fmt.Sprintf(
+				"on_bad_record: quarantine, steps: [select: [id AS %s, phone AS %s, 10 / v AS v]], auto_cdc: {keys: [%[1]s], sequence_by: [v]}", c.key, c.phone))
+			const bad = `{"id": 7, "phone": "zz secret phone", "v": 0}` + "\n" + `{"id": 8, "phone": "another", "v": 0}` + "\n"
+			f.Write(t, "in/1.jsonl", `{"id": 7, "v": 1}`+"\n"+bad)
+			f.Run(t, "run", "--once")
+			forgetWholly(t, f.Pipeline, append([]string{"f"}, c.forget...)...)
+			wantNowhere(t, f.Dir, "zz secret phone")
+			f.Write(t, "in/2.jsonl", bad)
+			f.Run(t, "run", "--once")
+			wantNowhere(t, f.Dir, "zz secret phone")
+			if rows := f.Rows(t, "query", "f_quarantine", "--where", "record IS NOT NULL"); len(rows) != c.kept {
+				t.Errorf("the quarantine has %v", rows)
+			}
+		})
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/dataflow/op"
 	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/steps"
 )
 
 // This file says where a node's columns come from. It goes by the steps' texts and not by bound
@@ -97,6 +98,19 @@ func lineageOf(n *node) (l lineage) {
 		l.keys[0], l.all = entriesOf(step.Texts()), step.Dedupe != nil && step.Dedupe.Keys == nil
 	}
 	return l
+}
+
+// Passes reports whether a column that a step gives out, if it has one of that name, is its inputs' column of that name.
+func Passes(step steps.Step, column string) bool {
+	l := lineageOf(&node{step: step})
+	if at := named(l.made, column); at >= 0 {
+		return copying(l.made[at:at+1], column) == 0
+	}
+	if step.Join != nil {
+		at := copying(l.keys[0], column)
+		return !strings.HasPrefix(column, step.Join.Prefix) && (at < 0 || copying(l.keys[1], column) == at)
+	}
+	return !l.opaque
 }
 
 // presence is whether a stream has a column.
