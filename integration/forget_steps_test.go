@@ -2,11 +2,14 @@ package integration
 
 import (
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/varve-cdc/varve/engine"
+	"github.com/varve-cdc/varve/internal/objectstore"
 	"github.com/varve-cdc/varve/internal/testenv"
 	"github.com/varve-cdc/varve/streaming"
 )
@@ -367,4 +370,40 @@ func TestForgetFindsBadRecordsThatHaveAValueUnderAnotherName(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestForgetDeletesWhatACrashLeftOfACheckpoint(t *testing.T) {
+	t.Parallel()
+	p := testenv.NewPipeline(t, `name: p
+checkpoints: ./checkpoints
+sources: {feed: {type: file, path: ./in/*.jsonl, settle: 0s}}
+targets: {lake: {type: sqlite, path: ./lake.db}}
+flows:
+  f: {from: feed, into: lake, steps: [dedupe: {}], auto_cdc: {keys: [id], sequence_by: [seq]}}
+`)
+	p.Write(t, "in/1.jsonl", person(goneKey, "a", 1))
+	p.Run(t, "run", "--once")
+	folder, peek := objectstore.Folder(p.Dir+"/checkpoints/p/+flow%2Ef"), &draftPeeker{t: t, folder: p.Dir + "/checkpoints/p/+flow%2Ef/pieces"}
+	if err := folder.Put(t.Context(), "pieces/next", peek); err == nil || peek.name == "" {
+		t.Fatal("no write was cut short")
+	}
+	p.Write(t, "checkpoints/p/+flow%2Ef/pieces/"+peek.name, goneKey)
+	forgetWholly(t, p, "f", "--key", "id="+goneKey)
+	wantNowhere(t, p.Dir, goneKey)
+}
+
+// draftPeeker is content that fails, once it has seen the name under which it is being written.
+type draftPeeker struct {
+	io.Seeker
+	t            *testing.T
+	folder, name string
+}
+
+func (d *draftPeeker) Read([]byte) (int, error) {
+	entries, err := os.ReadDir(d.folder)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	d.name = entries[0].Name() // it begins with a dot
+	return 0, io.ErrUnexpectedEOF
 }
