@@ -407,3 +407,24 @@ func (d *draftPeeker) Read([]byte) (int, error) {
 	d.name = entries[0].Name() // it begins with a dot
 	return 0, io.ErrUnexpectedEOF
 }
+
+func TestForgetKeepsWhatTellsThatARowWasSetAside(t *testing.T) {
+	for name, steps := range map[string]string{
+		"select":    "select: [10 / v AS r], aggregate: {select: [count(*) AS n, max(r) AS r]}",
+		"aggregate": "aggregate: {select: [count(*) AS n, max(10 / v) AS r]}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFeed(t, "type: file, path: ./in/*.jsonl, settle: 0s, format: debezium-json", "keys: [id], on_bad_record: quarantine, steps: ["+steps+"]")
+			const change = `{"before":%s,"after":%s,"op":%q,"source":{"schema":"shop","table":"t","lsn":%d,"ts_ms":1700000000000}}` + "\n"
+			f.Write(t, "in/1.jsonl", fmt.Sprintf(change+change, "null", `{"id":1,"v":5}`, "c", 1, "null", `{"id":2,"v":0}`, "c", 2))
+			f.Run(t, "run", "--once")
+			log := f.Run(t, "forget", "f", "--column", "r", "--yes").Stderr
+			f.Write(t, "in/2.jsonl", fmt.Sprintf(change, `{"id":2,"v":0}`, "null", "d", 3))
+			f.Run(t, "run", "--once")
+			wantTable(t, f.Pipeline, "f", "n", "1")
+			if !strings.Contains(log, "set aside") {
+				t.Errorf("forget names no step:\n%s", log)
+			}
+		})
+	}
+}

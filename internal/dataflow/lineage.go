@@ -18,6 +18,7 @@ type entry struct {
 	name  string
 	reads []string // may have words that are no columns
 	plain bool     // it is the one column that it reads
+	risky bool     // it computes something of a single row, which may fail
 }
 
 func entriesOf(texts []string) (entries []entry) {
@@ -27,14 +28,16 @@ func entriesOf(texts []string) (entries []entry) {
 		}
 		output, err := expr.ParseOutput(text)
 		if err != nil { // a column's exact name
-			entries = append(entries, entry{text, []string{text}, true})
+			entries = append(entries, entry{name: text, reads: []string{text}, plain: true})
 			continue
 		}
 		e := entry{name: output.Alias}
 		e.reads, e.plain = expr.Names(output.Text)
 		e.reads = slices.DeleteFunc(e.reads, func(name string) bool { return output.Calls != nil && strings.HasPrefix(name, "#") })
+		e.risky = !e.plain && output.Calls == nil
 		for _, call := range output.Calls {
-			names, _ := expr.Names(call.Argument)
+			names, plain := expr.Names(call.Argument)
+			e.risky = e.risky || !plain && len(names) > 0
 			e.name, e.reads, e.plain = cmp.Or(e.name, call.Function), append(e.reads, names...), false
 		}
 		if e.name == "" && e.plain {

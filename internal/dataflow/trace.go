@@ -276,6 +276,10 @@ func (t *tracer) needs(n *node, name string) *obstacle {
 	if n.step.Aggregate != nil && n.judgesOutput() && (named(t.lineage[n.number].keys[0], name) >= 0 || name == op.WindowStart || name == op.WindowEnd) {
 		return &obstacle{cause: fmt.Sprintf("%s groups by %q, so a table's %s has that too", n, name, RowID)}
 	}
+	// The retraction of a row that was set aside is known only by failing again.
+	if made := t.lineage[n.number].made; n.stream.Quarantine && n.takesUpdates() && named(made, name) >= 0 && made[named(made, name)].risky {
+		return &obstacle{cause: fmt.Sprintf("%s computes %q to tell which rows it has set aside", n, name)}
+	}
 	for _, o := range t.outputsOf(n) {
 		if o.Erased == nil || !among(o.Erased.Columns, name) {
 			return stillStored(o, name)
