@@ -56,7 +56,7 @@ func (p *pacer) next() time.Duration {
 	case p.hole > max(p.pause/3, leastPause).Microseconds():
 		p.pause = max(p.pause*2/3, leastPause)
 	default:
-		p.pause = min(2*max(p.pause, leastPause), p.pause+4*leastPause, mostPause)
+		p.pause = min(2*max(p.pause, leastPause), p.pause+2*leastPause, mostPause)
 	}
 	p.messages, p.hole = 0, 0
 	return p.pause
