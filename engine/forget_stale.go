@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/autocdc"
@@ -159,26 +156,12 @@ func (k *keeper) purgeState(ctx context.Context, count erasureCount) error {
 		return err
 	}
 	if k.checkpoints != nil {
-		if err := cmp.Or(k.checkpoints.Purge(ctx, k.store), k.removeDrafts()); err != nil {
+		if err := k.checkpoints.Purge(ctx, k.store); err != nil {
 			return err
 		}
 	}
 	k.soiled = false
 	return nil
-}
-
-// removeDrafts deletes the half-written files of checkpoints that a crash has cut short. No listing of the checkpoints shows them.
-func (k *keeper) removeDrafts() error {
-	if k.copies == "" {
-		return nil
-	}
-	drafts, err := fs.Glob(os.DirFS(k.copies), "*/.varve-draft-*")
-	for _, name := range drafts {
-		if err := os.Remove(filepath.Join(k.copies, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("deleting old checkpoints: %w", err)
-		}
-	}
-	return err
 }
 
 func (k *keeper) purgeFolder() error {

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/url"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/fault"
@@ -24,7 +23,6 @@ type keeper struct {
 	budget      int64
 	log         *slog.Logger
 	checkpoints *state.Checkpoints // nil unless the state is copied
-	copies      string             // the folder of those, unless they are in S3
 	rebuilds    bool               // an empty folder will do
 
 	mending mending
@@ -43,9 +41,6 @@ type mending struct {
 func (k *keeper) copyTo(p *spec.Pipeline, flow string) (err error) {
 	if c := p.Checkpoints; c != nil {
 		k.checkpoints, err = state.OpenCheckpoints(c.Location, c.Properties, checkpointsFolder(p, flow))
-		if !objectstore.IsS3(c.Location) {
-			k.copies = filepath.Join(strings.TrimPrefix(c.Location, "file://"), checkpointsFolder(p, flow))
-		}
 	}
 	return err
 }

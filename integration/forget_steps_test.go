@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/objectstore"
+	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/internal/testenv"
 	"github.com/varve-cdc/varve/streaming"
 )
@@ -372,7 +373,7 @@ func TestForgetFindsBadRecordsThatHaveAValueUnderAnotherName(t *testing.T) {
 	}
 }
 
-func TestForgetDeletesWhatACrashLeftOfACheckpoint(t *testing.T) {
+func TestForgetDeletesWhatACrashLeftOfACheckpointOrARequest(t *testing.T) {
 	t.Parallel()
 	p := testenv.NewPipeline(t, `name: p
 checkpoints: ./checkpoints
@@ -388,6 +389,7 @@ flows:
 		t.Fatal("no write was cut short")
 	}
 	p.Write(t, "checkpoints/p/+flow%2Ef/pieces/"+peek.name, goneKey)
+	p.Write(t, ".varve/flows/+flow.f/"+state.RequestsFolder+"/"+peek.name, goneKey)
 	forgetWholly(t, p, "f", "--key", "id="+goneKey)
 	wantNowhere(t, p.Dir, goneKey)
 }

@@ -66,6 +66,16 @@ func (f Folder) Delete(_ context.Context, name string) error {
 	return unlessMissing(os.Remove(f.path(name)))
 }
 
+// DeleteDrafts removes what a crash in Put has left in or below a folder, which no listing shows. A Put that is under way may then fail.
+func (f Folder) DeleteDrafts(folder string) error {
+	return filepath.WalkDir(f.path(folder), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasPrefix(entry.Name(), draftPrefix) {
+			err = os.Remove(path)
+		}
+		return unlessMissing(err)
+	})
+}
+
 func byName(a, b Object) int { return strings.Compare(a.Name, b.Name) }
 
 func unlessMissing(err error) error {

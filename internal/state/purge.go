@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/varve-cdc/varve/internal/objectstore"
 )
 
 const (
@@ -31,7 +33,8 @@ func (s *Store) Purge() error {
 		err = os.Rename(at(pebbleFolder), at(purgedFolder))
 	}
 	if err == nil {
-		err = cmp.Or(finishPurge(s.dir), os.RemoveAll(at(replacedFolder)), os.RemoveAll(at(spillFolder)))
+		err = cmp.Or(finishPurge(s.dir), os.RemoveAll(at(replacedFolder)), os.RemoveAll(at(spillFolder)),
+			objectstore.Folder(s.dir).DeleteDrafts(RequestsFolder))
 	}
 	if err == nil {
 		s.db, err = pebble.Open(at(pebbleFolder), s.options)
@@ -88,6 +91,11 @@ func (c *Checkpoints) Purge(ctx context.Context, s *Store) error {
 	for name := range c.stored {
 		if !c.needed[name] {
 			return explainCopy("deleting old checkpoints", fmt.Errorf("%s is still there", name))
+		}
+	}
+	if local, ok := c.objects.(objectstore.Folder); ok {
+		if err := local.DeleteDrafts(c.folder); err != nil {
+			return explainCopy("deleting old checkpoints", err)
 		}
 	}
 	return nil
