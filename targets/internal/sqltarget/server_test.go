@@ -97,8 +97,8 @@ func loseEachReply(t *testing.T, s *store, change func(flow *tt.Flow, table merg
 	r := newRelay(t, s)
 	relayed, direct := s.connectTo(t, r.address), s.connect(t)
 	var unknown, undone int
-	for n := int64(1); ; n++ {
-		name := fmt.Sprint("t", n)
+	for n, try, sweeps := int64(1), 1, 1; ; n, try = n+1, try+1 {
+		name := fmt.Sprint("t", try)
 		table := tt.People(name)
 		flow := tt.Acquire(t, relayed, name)
 		flow.Insert(t, table, tt.Person(1, "a", 10, 0))
@@ -117,8 +117,11 @@ func loseEachReply(t *testing.T, s *store, change func(flow *tt.Flow, table merg
 		case err != nil:
 			undone++
 		}
-		if !reached {
+		// A stray request, such as the cancelling of an earlier one, can make a sweep pass over the commit.
+		if !reached && (unknown > 0 || sweeps == 4) {
 			break
+		} else if !reached {
+			n, sweeps = max(n-4, 0), sweeps+1
 		}
 	}
 	if unknown == 0 || undone < 5 {
