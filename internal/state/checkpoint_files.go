@@ -185,5 +185,5 @@ func (c *Checkpoints) restoreFile(ctx context.Context, file copiedFile, dir stri
 			return err
 		}
 	}
-	return cmp.Or(out.Sync(), syncFolder(filepath.Dir(to)), syncFolder(filepath.Dir(filepath.Dir(to))))
+	return cmp.Or(out.Sync(), syncPath(filepath.Dir(to)), syncPath(filepath.Dir(filepath.Dir(to))))
 }

@@ -97,7 +97,7 @@ func move(from, to string) error {
 	if err := os.Rename(filepath.Join(to, passing), filepath.Join(to, pebbleFolder)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return syncFolder(to)
+	return syncPath(to)
 }
 
 // whileLocked works on the folder of a store that is closed.

@@ -72,7 +72,8 @@ func (l pebbleLogger) Fatalf(format string, args ...any) {
 }
 
 // writeTable writes a sorted buffer as a file that Pebble can take in whole. That
-// costs a fraction of sending the same keys through its log and memtable.
+// costs a fraction of sending the same keys through its log and memtable. The file is
+// on its way to the disk, and a caller that needs it there syncs it later.
 func writeTable(path string, options *pebble.Options, prefix []byte, sorted *buffer) error {
 	file, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
@@ -93,7 +94,11 @@ func (f tableFile) Write(p []byte) error {
 	return err
 }
 
-func (f tableFile) Finish() error { return cmp.Or(f.buffer.Flush(), f.file.Sync(), f.file.Close()) }
+func (f tableFile) Finish() error {
+	flushErr := f.buffer.Flush()
+	_, err := f.file.SyncTo(0) // on Linux, this begins to write all of it and does not wait
+	return cmp.Or(flushErr, err, f.file.Close())
+}
 
 func (f tableFile) Abort() { _ = f.file.Close() }
 

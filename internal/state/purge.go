@@ -75,7 +75,7 @@ func finishPurge(dir string) error {
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
-		if err := syncFolder(dir); err != nil {
+		if err := syncPath(dir); err != nil {
 			return err
 		}
 	}

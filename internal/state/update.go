@@ -75,9 +75,14 @@ func (u *Update) stage(revision string) error {
 			return err
 		}
 	}
+	for n := range u.staged.Files {
+		if err := syncPath(u.space.file(n)); err != nil {
+			return err
+		}
+	}
 	if u.staged.Files > 0 {
 		parent := filepath.Dir(u.space.dir)
-		if err := errors.Join(syncFolder(u.space.dir), syncFolder(parent), syncFolder(filepath.Dir(parent))); err != nil {
+		if err := errors.Join(syncPath(u.space.dir), syncPath(parent), syncPath(filepath.Dir(parent))); err != nil {
 			return err
 		}
 	}
@@ -93,10 +98,10 @@ func (u *Update) stage(revision string) error {
 // Apply makes a staged update visible to new cursors.
 func (u *Update) Apply() error { return u.space.apply(u.staged) }
 
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
+func syncPath(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return errors.Join(file.Sync(), file.Close())
 }
