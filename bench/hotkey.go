@@ -14,9 +14,13 @@ const noSlower = 1.1
 // and to keys that have none. They share a table, so only the history differs.
 func benchHotKey(s *session) {
 	const hotKey = 1_000_000
-	hot, spread := newFeed(s), newFeed(s)
-	hotLoad := hot.take("one-key", events(s.rows, func(i int) event { return event{hotKey, i + 1} }))
-	spreadLoad := spread.take("many-keys", events(s.rows, func(i int) event { return event{i + 1, 1} }))
+	var hot, spread *feed
+	var hotLoad, spreadLoad rounds
+	for range s.rounds {
+		hot, spread = newFeed(s), newFeed(s)
+		hotLoad = append(hotLoad, hot.take("one-key", events(s.rows, func(i int) event { return event{hotKey, i + 1} })))
+		spreadLoad = append(spreadLoad, spread.take("many-keys", events(s.rows, func(i int) event { return event{i + 1, 1} })))
+	}
 
 	var toHot, toFresh rounds
 	for round := range s.batches() {
@@ -42,11 +46,11 @@ func benchHotKey(s *session) {
 		}
 		return s.batch
 	})
-	s.record("every event to one key: Varve", s.rows, rounds{hotLoad})
-	s.record("every event to a key of its own: Varve", s.rows, rounds{spreadLoad})
+	s.record("every event to one key: Varve", s.rows, hotLoad)
+	s.record("every event to a key of its own: Varve", s.rows, spreadLoad)
 	s.record("batch to the key with "+grouped(s.rows)+" versions: Varve", s.batch, toHot)
 	s.record("batch to a fresh key: Varve", s.batch, toFresh)
-	s.atMost("time for "+grouped(s.rows)+" events, one key ÷ a key each", hotLoad.timesAsLong(spreadLoad), noSlower)
+	s.atMost("time for "+grouped(s.rows)+" events, one key ÷ a key each", hotLoad.typical().timesAsLong(spreadLoad.typical()), noSlower)
 	s.atMost("time for a batch, the hot key ÷ a fresh key", toHot.typical().timesAsLong(toFresh.typical()), noSlower)
 	s.compare("the same of the means", toHot.mean().timesAsLong(toFresh.mean()))
 }
