@@ -20,7 +20,7 @@ test: servers
 
 # Over all packages, as in make test TESTFLAGS=-race, it takes several times as long.
 race: servers
-	$(AWS_DUMMY) go test $(RACE) -count=1 ./capture/... ./internal/state/...
+	$(AWS_DUMMY) go test $(RACE) -count=1 ./capture/... ./internal/feed/... ./internal/state/...
 
 lint:
 	CGO_ENABLED=0 scripts/lint $(PACKAGES)
