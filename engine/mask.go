@@ -104,5 +104,5 @@ func createWhole(path, text string) error {
 	if err := cmp.Or(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	return cmp.Or(os.Link(draft.Name(), path), objectstore.SyncFolder(filepath.Dir(path)))
+	return cmp.Or(os.Link(draft.Name(), path), objectstore.Sync(filepath.Dir(path)))
 }

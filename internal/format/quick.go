@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/varve-cdc/varve/internal/calendar"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -95,10 +96,10 @@ func isoMicros(text []byte) (int64, bool) {
 	if beyond > 0xf || year == 0 || month < 1 || month > 12 || day < 1 || hour > 23 || minute > 59 || second > 59 {
 		return 0, false
 	}
-	days := daysSince1970(year, month, day)
-	if day > 28 && days >= daysSince1970(year+month/12, month%12+1, 1) {
+	if day > 28 && day > calendar.DaysInMonth(year, month) {
 		return 0, false
 	}
+	days := calendar.DaysSince1970(year, month, day)
 	micros, rest := (days*secondsPerDay+hour*3600+minute*60+second)*1e6, text[least:]
 	if len(rest) > 1 && rest[0] == '.' && isDigit(rest[1]) {
 		rest = rest[1:]
@@ -107,15 +108,6 @@ func isoMicros(text []byte) (int64, bool) {
 		}
 	}
 	return micros, len(rest) == 0 || string(rest) == "Z"
-}
-
-// daysSince1970 counts in years that begin in March, so that a leap day is the last of its own.
-func daysSince1970(year, month, day int64) int64 {
-	const daysBefore1970 = 719_468
-	if month -= 3; month < 0 {
-		year, month = year-1, month+12
-	}
-	return year*365 + year/4 - year/100 + year/400 + (153*month+2)/5 + day - 1 - daysBefore1970
 }
 
 // quickMember reads a name without escapes, its colon, and a whole number or a string without

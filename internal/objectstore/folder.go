@@ -37,7 +37,7 @@ func (f Folder) Put(_ context.Context, name string, content io.ReadSeeker) error
 	if err != nil {
 		return errors.Join(err, os.Remove(draft.Name()))
 	}
-	return SyncFolder(filepath.Dir(path))
+	return Sync(filepath.Dir(path))
 }
 
 // Get implements Store.
@@ -97,11 +97,11 @@ func MakeFolder(path string) error {
 	if err := os.Mkdir(path, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return SyncFolder(parent)
+	return Sync(parent)
 }
 
-// SyncFolder makes the names in a folder survive a power cut.
-func SyncFolder(path string) error {
+// Sync makes a file, or the names in a folder, survive a power cut.
+func Sync(path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/objectstore"
 )
 
 // A table is stored once, so its pieces are large. Of a file that grows, the last piece is stored each time.
@@ -185,5 +186,5 @@ func (c *Checkpoints) restoreFile(ctx context.Context, file copiedFile, dir stri
 			return err
 		}
 	}
-	return cmp.Or(out.Sync(), syncPath(filepath.Dir(to)), syncPath(filepath.Dir(filepath.Dir(to))))
+	return cmp.Or(out.Sync(), objectstore.Sync(filepath.Dir(to)), objectstore.Sync(filepath.Dir(filepath.Dir(to))))
 }

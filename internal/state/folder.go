@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/gofrs/flock"
+
+	"github.com/varve-cdc/varve/internal/objectstore"
 )
 
 // What a flow's folder holds, beside the staged updates, the spills and the folders of its source.
@@ -97,7 +99,7 @@ func move(from, to string) error {
 	if err := os.Rename(filepath.Join(to, passing), filepath.Join(to, pebbleFolder)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return syncPath(to)
+	return objectstore.Sync(to)
 }
 
 // whileLocked works on the folder of a store that is closed.

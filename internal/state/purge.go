@@ -75,7 +75,7 @@ func finishPurge(dir string) error {
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
-		if err := syncPath(dir); err != nil {
+		if err := objectstore.Sync(dir); err != nil {
 			return err
 		}
 	}

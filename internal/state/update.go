@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/varve-cdc/varve/internal/objectstore"
 )
 
 // runBytes is how much of an update is held in memory and becomes one file.
@@ -76,13 +78,13 @@ func (u *Update) stage(revision string) error {
 		}
 	}
 	for n := range u.staged.Files {
-		if err := syncPath(u.space.file(n)); err != nil {
+		if err := objectstore.Sync(u.space.file(n)); err != nil {
 			return err
 		}
 	}
 	if u.staged.Files > 0 {
 		parent := filepath.Dir(u.space.dir)
-		if err := errors.Join(syncPath(u.space.dir), syncPath(parent), syncPath(filepath.Dir(parent))); err != nil {
+		if err := errors.Join(objectstore.Sync(u.space.dir), objectstore.Sync(parent), objectstore.Sync(filepath.Dir(parent))); err != nil {
 			return err
 		}
 	}
@@ -97,11 +99,3 @@ func (u *Update) stage(revision string) error {
 
 // Apply makes a staged update visible to new cursors.
 func (u *Update) Apply() error { return u.space.apply(u.staged) }
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}

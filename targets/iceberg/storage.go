@@ -69,7 +69,7 @@ func (localDisk) create(location string) (writableFile, error) {
 
 func (localDisk) open(location string) (readableFile, error) { return os.Open(pathOf(location)) }
 func (localDisk) remove(location string) error               { return os.Remove(pathOf(location)) }
-func (localDisk) syncFolder(folder string) error             { return objectstore.SyncFolder(pathOf(folder)) }
+func (localDisk) syncFolder(folder string) error             { return objectstore.Sync(pathOf(folder)) }
 
 func (localDisk) list(folder string) ([]objectstore.Object, error) {
 	objects, err := objectstore.Folder(pathOf(folder)).List(context.Background(), "")

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/varve-cdc/varve/internal/ascii"
 )
 
 // Convert asks the server for the UTF-8 form of one character.
@@ -48,7 +50,7 @@ func (c *Charset) Decode(text []byte) ([]byte, error) {
 	case "utf32":
 		return c.decodeUnits(text, 4, func(b []byte) rune { return rune(binary.BigEndian.Uint32(b)) })
 	}
-	if c.name != "swe7" && isASCII(text) {
+	if c.name != "swe7" && ascii.Is(text) {
 		return text, nil
 	}
 	return c.decodeByServer(text)
@@ -56,15 +58,6 @@ func (c *Charset) Decode(text []byte) ([]byte, error) {
 
 func (c *Charset) invalid() error {
 	return fmt.Errorf("its text holds bytes that are no Unicode character in %s", c.name)
-}
-
-func isASCII(text []byte) bool {
-	for _, b := range text {
-		if b >= utf8.RuneSelf {
-			return false
-		}
-	}
-	return true
 }
 
 func (c *Charset) decodeUnits(text []byte, size int, unit func([]byte) rune) ([]byte, error) {

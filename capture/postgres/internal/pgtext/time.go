@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/varve-cdc/varve/internal/calendar"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -123,10 +124,10 @@ func cutDate(text []byte, e era) (days int64, rest []byte, ok bool) {
 		year = 1 - year
 	}
 	month, day := twoDigits(rest[1], rest[2]), twoDigits(rest[4], rest[5])
-	if month < 1 || month > 12 || day < 1 || day > 28 && day > daysInMonth(year, month) {
+	if month < 1 || month > 12 || day < 1 || day > 28 && day > calendar.DaysInMonth(year, month) {
 		return 0, nil, false
 	}
-	return daysSinceEpoch(year, month, day), rest[6:], true
+	return calendar.DaysSince1970(year, month, day), rest[6:], true
 }
 
 // cutClock reads HH:MM:SS[.ffffff], up to 24:00:00, as microseconds.
@@ -159,25 +160,4 @@ func twoDigits(tens, ones byte) int64 {
 		return 100
 	}
 	return int64(tens-'0')*10 + int64(ones-'0')
-}
-
-func daysInMonth(year, month int64) int64 {
-	return daysSinceEpoch(year, month+1, 1) - daysSinceEpoch(year, month, 1)
-}
-
-// daysSinceEpoch counts in the proleptic Gregorian calendar; month 13 is the next
-// January. Years begin in March here, which puts the leap day last, and are moved
-// up by whole 400-year cycles, so that no division sees a negative number.
-func daysSinceEpoch(year, month, day int64) int64 {
-	const (
-		cycles       = 25_000
-		daysPerCycle = 146_097
-		daysTo1970   = 719_468 // from 0000-03-01
-	)
-	if month <= 2 {
-		year, month = year-1, month+12
-	}
-	y, m := uint64(year+cycles*400), uint64(month-3)
-	firstOfMonth := y*365 + y/4 - y/100 + y/400 + (153*m+2)/5
-	return int64(firstOfMonth) + day - 1 - cycles*daysPerCycle - daysTo1970
 }

@@ -2,12 +2,12 @@ package rows
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
 	"unicode/utf8"
 
+	"github.com/varve-cdc/varve/internal/ascii"
 	"github.com/varve-cdc/varve/internal/format"
 )
 
@@ -143,7 +143,7 @@ func (c *csvReader) join(first []byte, start int64) (ended bool, err error) {
 
 // decode makes the cells UTF-8.
 func (c *csvReader) decode(data []byte) error {
-	if isASCII(data) {
+	if ascii.Is(data) {
 		return nil
 	}
 	if utf8.Valid(data) {
@@ -157,17 +157,6 @@ func (c *csvReader) decode(data []byte) error {
 	c.habits.Western = true
 	c.split(decoded)
 	return nil
-}
-
-func isASCII(data []byte) bool {
-	var all uint64
-	for ; len(data) >= 8; data = data[8:] {
-		all |= binary.LittleEndian.Uint64(data)
-	}
-	for _, b := range data {
-		all |= uint64(b)
-	}
-	return all&0x8080808080808080 == 0
 }
 
 func (c *csvReader) next(r *Record) error {
