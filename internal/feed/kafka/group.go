@@ -3,9 +3,11 @@ package kafka
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,8 +15,17 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
+const (
+	leastMirrorPause = 250 * time.Millisecond
+	mostMirrorPause  = 30 * time.Second
+)
+
+// errRebalancing is the usual refusal of a share's offsets while daemons come and go.
+var errRebalancing = errors.New("the group is rebalancing")
+
 // mirror copies committed offsets to the consumer group, for the tools that show a
-// group's lag. Nothing reads them back, so a failure is only a warning.
+// group's lag. Nothing reads them back, so a failure is only a warning. It is tried
+// again until the session ends, since an idle flow has no later checkpoint to offer.
 type mirror struct {
 	cluster *cluster
 	wake    chan struct{}
@@ -22,7 +33,7 @@ type mirror struct {
 	stopped chan struct{}
 
 	mu     sync.Mutex
-	resume string // of the last checkpoint that is yet to be copied
+	resume string // of the last checkpoint
 }
 
 func startMirror(c *cluster) *mirror {
@@ -49,25 +60,31 @@ func (m *mirror) close() {
 
 func (m *mirror) run() {
 	defer close(m.stopped)
-	failing := false
+	var again <-chan time.Time
+	copied, warned, pause := "", false, leastMirrorPause
 	for last := false; !last; {
 		select {
 		case <-m.wake:
+		case <-again:
 		case <-m.stop:
 			last = true
 		}
 		m.mu.Lock()
 		resume := m.resume
-		m.resume = ""
 		m.mu.Unlock()
-		if resume == "" {
+		if resume == copied {
 			continue
 		}
 		err := m.commit(resume)
-		if err != nil && !failing {
-			m.cluster.options.Logger.Warn("the consumer group's offsets lag behind the flow, which does not need them", "cause", err.Error())
+		if err == nil {
+			copied, warned, pause = resume, false, leastMirrorPause
+			continue
 		}
-		failing = err != nil
+		if !warned && !errors.Is(err, errRebalancing) {
+			m.cluster.options.Logger.Warn("the consumer group's offsets lag behind the flow, which does not need them", "cause", err.Error())
+			warned = true
+		}
+		again, pause = time.After(pause), min(2*pause, mostMirrorPause)
 	}
 }
 
@@ -106,8 +123,10 @@ func (m *mirror) commit(resume string) error {
 	}
 	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
-			rebalancing := at.Share && slices.Contains([]int16{kerr.RebalanceInProgress.Code, kerr.IllegalGeneration.Code, kerr.UnknownMemberID.Code}, p.ErrorCode)
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil && !rebalancing {
+			if at.Share && slices.Contains([]int16{kerr.RebalanceInProgress.Code, kerr.IllegalGeneration.Code, kerr.UnknownMemberID.Code}, p.ErrorCode) {
+				return errRebalancing
+			}
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 				return m.cluster.failure("commit offsets to the group "+request.Group, err)
 			}
 		}

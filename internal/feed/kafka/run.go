@@ -46,12 +46,10 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 		return err
 	}
 	if start.Checkpoint != nil {
-		if !s.options.shuffled {
-			s.options.membership.note(s.options.share, start.Checkpoint.Resume)
-		}
 		if r.at, err = parsePosition(start.Checkpoint.Resume); err != nil {
 			return err
 		}
+		s.Ack(*start.Checkpoint) // whoever committed it may have ended before the group had it
 		if err := r.replay(ctx); err != nil {
 			return err
 		}

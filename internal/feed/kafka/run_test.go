@@ -3,6 +3,7 @@ package kafka
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,6 +52,63 @@ func TestARunGoesOnFromItsCheckpointAndMirrorsItToTheGroup(t *testing.T) {
 		}
 	}
 	f.once() // the group's offsets were only a copy
+}
+
+// refuseOffsets has the group answer commits as it does while it rebalances, for as long as refuses says so.
+func refuseOffsets(k *testenv.KafkaCluster, refuses func(offset int64) bool) {
+	k.Fake.ControlKey(kmsg.OffsetCommit.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		k.Fake.KeepControl()
+		request := r.(*kmsg.OffsetCommitRequest)
+		topic := request.Topics[0]
+		if !refuses(topic.Partitions[0].Offset) {
+			return nil, nil, false
+		}
+		response := request.ResponseKind().(*kmsg.OffsetCommitResponse)
+		response.Topics = []kmsg.OffsetCommitResponseTopic{{
+			Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.OffsetCommitResponseTopicPartition{{ErrorCode: kerr.RebalanceInProgress.Code}},
+		}}
+		return response, nil, true
+	})
+}
+
+func mirroredOffset(t *testing.T, k *testenv.KafkaCluster, group, topic string) int64 {
+	mirrored, _ := k.Admin.FetchOffsets(t.Context(), group) // there is no group before its first offset
+	offset, _ := mirrored.Lookup(topic, 0)
+	return offset.At
+}
+
+func TestRefusedOffsetsAreOfferedAgainWhileTheTopicIsIdle(t *testing.T) {
+	t.Parallel()
+	k := testenv.FakeKafka(t)
+	topic := k.Topic(t, 1)
+	f := newFlow(t, k, topic)
+	refused := 0
+	refuseOffsets(k, func(offset int64) bool {
+		if offset == 2 {
+			refused++
+		}
+		return refused <= 2
+	})
+	k.Send(t, topic, 0, rows(1, 2)...)
+	f.await(f.daemon(), 1, 2)
+	testenv.Eventually(t, "the group to have the offset", func() bool { return mirroredOffset(t, k, f.options.Group, topic) == 2 })
+}
+
+func TestTheNextRunGivesTheGroupTheOffsetsThatTheLastCouldNot(t *testing.T) {
+	t.Parallel()
+	k := testenv.FakeKafka(t)
+	topic := k.Topic(t, 1)
+	f := newFlow(t, k, topic)
+	var settled atomic.Bool
+	refuseOffsets(k, func(int64) bool { return !settled.Load() })
+	k.Send(t, topic, 0, rows(1, 2)...)
+	f.once(1, 2)
+	if got := mirroredOffset(t, k, f.options.Group, topic); got != 0 {
+		t.Fatalf("the group has the offset %d, which it refused", got)
+	}
+	settled.Store(true)
+	f.daemon()
+	testenv.Eventually(t, "the group to have the offset", func() bool { return mirroredOffset(t, k, f.options.Group, topic) == 2 })
 }
 
 func TestTheStartIsChosenOnceAndCommittedAtOnce(t *testing.T) {
