@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/avro"
 
@@ -78,12 +79,7 @@ func (t *avroType) compileUnion(node *avro.SchemaNode, namespace string, named m
 }
 
 func fullName(node *avro.SchemaNode) string {
-	for _, r := range node.Name {
-		if r == '.' {
-			return node.Name
-		}
-	}
-	if node.Namespace == "" {
+	if node.Namespace == "" || strings.Contains(node.Name, ".") {
 		return node.Name
 	}
 	return node.Namespace + "." + node.Name

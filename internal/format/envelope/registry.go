@@ -49,13 +49,20 @@ func (id schemaID) String() string {
 type registered struct {
 	schema  *avroType
 	problem error // of each message that names it
+	asked   time.Time
 }
+
+// problemLife is how long a schema's problem is remembered. It may pass: a replica of the
+// registry can lag, and a schema that was lost can be put back.
+const problemLife = time.Second
 
 // NewRegistry does not connect.
 func NewRegistry(o RegistryOptions) (*Registry, error) {
 	address, err := url.Parse(o.URL)
-	if err != nil || address.Host == "" {
-		return nil, fault.Usage("the address of the schema registry is not a URL\n  fix: write it as http://registry.example.com:8081")
+	// An @ after the host is the end of a password, which every error would repeat.
+	if err != nil || address.Host == "" || strings.Contains(address.EscapedPath()+address.RawQuery+address.Fragment, "@") {
+		return nil, fault.Usage("the address of the schema registry is not a URL" +
+			"\n  fix: write it as http://registry.example.com:8081, and percent-encode any of @ : / ? # %% in a password")
 	}
 	if password, _ := address.User.Password(); address.User != nil && o.Username == "" {
 		o.Username, o.Password = address.User.Username(), password
@@ -108,13 +115,14 @@ func (r *Registry) failure(doing string, err error) error {
 func (r *Registry) schema(ctx context.Context, id schemaID) (*avroType, error) {
 	const most = 10_000
 	found, known := r.known[id]
-	if !known {
+	if !known || found.problem != nil && time.Since(found.asked) > problemLife {
 		if found.schema, found.problem = r.load(ctx, id); stopping(found.problem) != nil {
 			return nil, found.problem
 		}
 		if len(r.known) >= most {
 			clear(r.known)
 		}
+		found.asked = time.Now()
 		r.known[id] = found
 	}
 	return found.schema, found.problem
