@@ -2,6 +2,8 @@ package expr
 
 import (
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -10,6 +12,9 @@ var (
 
 	// quotedPart finds strings, and the names and comments in which an apostrophe begins none.
 	quotedPart = regexp.MustCompile("(?s)'(?:[^']|'')*'?|\"[^\"]*\"|`[^`]*`|--[^\n]*|/\\*.*?\\*/")
+
+	// citation finds what quote has written in a message.
+	citation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 )
 
 // Hashes reports whether an expression calls a hash function, so that its strings may be keys or salts.
@@ -31,6 +36,23 @@ func concealAround(text string, offset int) (before, after string) {
 	whole := blankStrings(text)
 	offset = min(len(blankStrings(text[:offset])), len(whole))
 	return whole[:offset], whole[offset:]
+}
+
+// concealCited is Conceal for a message about an expression, which may cite one of its strings or part of one.
+func concealCited(message, text string) string {
+	if !Hashes(text) {
+		return message
+	}
+	secrets := slices.DeleteFunc(quotedPart.FindAllString(text, -1), func(part string) bool { return part[0] != '\'' })
+	return citation.ReplaceAllStringFunc(message, func(cited string) string {
+		part, _ := strconv.Unquote(cited) // one that cannot be read is empty, and so is part of any string
+		part = strings.TrimSuffix(part, "...")
+		isToken := strings.HasPrefix(strings.TrimLeft(part, "xX"), "'")
+		if isToken || slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(secret, strings.ReplaceAll(part, "'", "''")) }) {
+			return `"***"`
+		}
+		return cited
+	})
 }
 
 func blankStrings(text string) string {

@@ -3,6 +3,8 @@ package expr
 import (
 	"strings"
 	"testing"
+
+	"github.com/varve-cdc/varve/record"
 )
 
 func TestTheStringsOfAnExpressionThatHashesAreConcealed(t *testing.T) {
@@ -20,5 +22,24 @@ func TestTheStringsOfAnExpressionThatHashesAreConcealed(t *testing.T) {
 		if err := Check(text); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s gives %v", text, err)
 		}
+	}
+}
+
+func TestAnErrorDoesNotQuoteAStringOfAnExpressionThatHashes(t *testing.T) {
+	columns := []record.Column{{Name: "id", Type: bigintType()}}
+	for _, text := range []string{
+		`hmac_sha256((id) 'secret')`,
+		`hmac_sha256((id) 'it''s secret')`,
+		`sha256(' secret ' + id)`,
+		`sha256(id * 'secret` + strings.Repeat("x", 100) + `')`,
+		`sha256(CAST('a "secret"' AS uuid))`,
+		`hmac_sha256(id, X'secret')`,
+	} {
+		if _, err := Compile(text, columns); err == nil || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s gives %v", text, err)
+		}
+	}
+	if _, err := Compile(`hmac_sha256(emial, 'secret')`, columns); err == nil || !strings.Contains(err.Error(), `no column "emial"`) {
+		t.Errorf("a mistyped column gives %v", err)
 	}
 }

@@ -45,7 +45,7 @@ func locate(err error, text string) error {
 		right = string(after[:reach]) + "..."
 	}
 	return fmt.Errorf("%s, at character %d\n    %s\n    %s^\n  fix: %s",
-		p.what, utf8.RuneCountInString(text[:p.offset])+1, printable(left+right), strings.Repeat(" ", utf8.RuneCountInString(left)), p.fix)
+		concealCited(p.what, text), utf8.RuneCountInString(text[:p.offset])+1, printable(left+right), strings.Repeat(" ", utf8.RuneCountInString(left)), p.fix)
 }
 
 // printable blanks whatever a terminal would act on.
