@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/format"
@@ -85,7 +86,7 @@ func (r Redactor) appendValue(to []byte, d format.Datum, isRow bool) []byte {
 }
 
 // aboutColumn finds where an error about a value has named its column, and goes on to describe it.
-var aboutColumn = regexp.MustCompile(`column "([^"]+)"[^:\n]*: `)
+var aboutColumn = regexp.MustCompile(`column ("(?:[^"\\]|\\.)+").*?: `)
 
 // Withhold returns an error without what it says of a value of a hidden column.
 func Withhold(err error, hides func(column string) bool) error {
@@ -94,7 +95,10 @@ func Withhold(err error, hides func(column string) bool) error {
 	}
 	text, fix, hasFix := strings.Cut(err.Error(), "\n  fix: ")
 	at := aboutColumn.FindStringSubmatchIndex(text)
-	if at == nil || !hides(text[at[2]:at[3]]) {
+	if at == nil {
+		return err
+	}
+	if column, unreadable := strconv.Unquote(text[at[2]:at[3]]); unreadable == nil && !hides(column) {
 		return err
 	}
 	if text = text[:at[1]] + "the value is masked, and so is not shown"; hasFix {

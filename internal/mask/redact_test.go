@@ -2,6 +2,8 @@ package mask
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/varve-cdc/varve/internal/fault"
@@ -31,5 +33,14 @@ func TestAnErrorLosesAHiddenValueAndKeepsItsClass(t *testing.T) {
 	want := `the column "email" of public.t holds a value that cannot be stored: the value is masked, and so is not shown` + "\n  fix: correct it"
 	if err.Error() != want || !fault.IsTransient(err) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnErrorLosesAHiddenValueWhateverTheNames(t *testing.T) {
+	for column, table := range map[string]string{`e"mail`: "public.t", `e\mail`: "public.t", "email": "app:users.t"} {
+		err := fmt.Errorf("the column %q of %s holds a value that cannot be stored: a@b", column, table)
+		if err = Withhold(err, func(name string) bool { return name == column }); strings.Contains(err.Error(), "a@b") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
