@@ -18,7 +18,7 @@ func Parse(subject, text string) (*pgx.ConnConfig, error) {
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fault.Usage("%s names a file that cannot be read: %w\n  fix: correct sslrootcert, sslcert or sslkey", subject, file)
 	}
-	if err != nil || text == "" || hasOtherScheme(text) || strings.Contains(config.Host+config.Database, "@") && !strings.Contains(text, "%40") {
+	if err != nil || text == "" || hasOtherScheme(text) || hasStrayAt(text, config) {
 		return nil, fault.Usage("%s cannot be read\n  fix: write it as postgres://user:password@host:5432/database?sslmode=require, "+
 			"and percent-encode any of @ : / ? # %% in the password", subject)
 	}
@@ -29,5 +29,23 @@ func Parse(subject, text string) (*pgx.ConnConfig, error) {
 // the = for the name of a setting, and would send it to the default server.
 func hasOtherScheme(text string) bool {
 	keyword, _, _ := strings.Cut(text, "=")
-	return strings.ContainsAny(keyword, ":/@?") && !strings.HasPrefix(text, "postgres://") && !strings.HasPrefix(text, "postgresql://")
+	return strings.ContainsAny(keyword, ":/@?") && !isURL(text)
+}
+
+func isURL(text string) bool {
+	return strings.HasPrefix(text, "postgres://") || strings.HasPrefix(text, "postgresql://")
+}
+
+// hasStrayAt finds the end of a password that was not encoded, and so was taken for part
+// of the host or the database, which errors name.
+func hasStrayAt(text string, config *pgx.ConnConfig) bool {
+	if !isURL(text) {
+		return strings.Contains(config.Host+config.Database, "@")
+	}
+	_, rest, _ := strings.Cut(text, "://")
+	if login, after, found := strings.Cut(rest, "@"); found && !strings.Contains(login, "/") {
+		rest = after
+	}
+	hostAndDatabase, _, _ := strings.Cut(rest, "?")
+	return strings.Contains(hostAndDatabase, "@")
 }
