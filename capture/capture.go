@@ -19,7 +19,6 @@ package capture
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/varve-cdc/varve/record"
 )
@@ -69,7 +68,8 @@ type Session interface {
 	Close() error
 }
 
-// Selection says which tables a flow follows.
+// Selection says which tables a flow follows. A flow always gives Match and Keys. The
+// sources in this module also take the zero value, which selects every table.
 type Selection struct {
 	// Match reports whether a table is selected.
 	Match func(record.Name) bool
@@ -81,7 +81,7 @@ type Selection struct {
 	// Keys returns the key columns that the user chose for a table, or nil.
 	Keys func(record.Name) []string
 
-	// Keyless, unless nil, says what becomes of a table that has no key.
+	// Keyless, unless nil, says what becomes of a table that has no key. The default is Skip.
 	Keyless func(record.Name) Keyless
 
 	// Ignores, unless nil, reports whether the flow has no use for a column that is
@@ -101,13 +101,15 @@ type Selection struct {
 	Followed func(context.Context) []record.Name
 }
 
-// ReadsByName applies ByName.
-func (s Selection) ReadsByName(table record.Name) bool { return s.ByName != nil && s.ByName(table) }
+// Keyless says what becomes of a database's table that has no key, and for which the user chose none.
+type Keyless uint8
 
-// Remembers reports whether the flow has met a table.
-func (s Selection) Remembers(ctx context.Context, table record.Name) bool {
-	return s.Followed != nil && slices.Contains(s.Followed(ctx), table)
-}
+// The choices.
+const (
+	Skip   Keyless = iota // it is left out
+	Fail                  // the flow stops
+	Append                // it is followed, in schemas that have no Keys
+)
 
 // Start is what a flow has committed so far.
 type Start struct {
@@ -164,17 +166,24 @@ type Progress struct {
 
 // Report is what Check found.
 type Report struct {
-	// IfNew, unless nil, is one more finding for a flow that would start as a Newcomer.
-	IfNew *Finding
-
 	Server   string // product and version
 	Tables   []*record.Schema
 	Findings []Finding
 	LeftOut  []Omission // each has a finding too
 
+	// IfNew, unless nil, is one more finding for a flow that would start as a Newcomer.
+	IfNew *Finding
+
 	// Script is all that an administrator would run to prepare the source, so that
 	// Varve needs no more than to read it. It holds no secret.
 	Script string
+}
+
+// Omission is a selected table that is not followed.
+type Omission struct {
+	Table  record.Name
+	Reason string // it goes on from the table's name, as "has no primary key" does
+	Fix    string
 }
 
 // Finding is one thing that is wrong or worth knowing.

@@ -20,7 +20,7 @@ func keylessPolicy(flow spec.Flow, table record.Name) capture.Keyless {
 // sharedKeyless is the policy of several readers. One that would skip a table keeps it from all.
 func sharedKeyless(readers []capture.Selection, table record.Name) capture.Keyless {
 	wanted := func(policy capture.Keyless) bool {
-		return slices.ContainsFunc(readers, func(s capture.Selection) bool { return s.OnKeyless(table) == policy })
+		return slices.ContainsFunc(readers, func(s capture.Selection) bool { return s.Keyless(table) == policy })
 	}
 	switch {
 	case wanted(capture.Fail):

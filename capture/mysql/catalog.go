@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/column"
 	"github.com/varve-cdc/varve/capture/mysql/internal/wire"
 	"github.com/varve-cdc/varve/record"
@@ -218,9 +219,7 @@ func (d *definition) columnIndex(name string) int {
 }
 
 func (d *definition) chooseKeys(selection capture.Selection) {
-	if selection.Keys != nil {
-		d.keys = selection.Keys(d.name)
-	}
+	d.keys = selection.Keys(d.name)
 	d.chosenKeys = len(d.keys) > 0
 	for _, key := range d.keys {
 		if d.columnIndex(key) < 0 {
@@ -228,7 +227,7 @@ func (d *definition) chooseKeys(selection capture.Selection) {
 		}
 	}
 	switch {
-	case len(d.unique) == 0 && (d.chosenKeys || selection.OnKeyless(d.name) == capture.Append):
+	case len(d.unique) == 0 && (d.chosenKeys || selection.Keyless(d.name) == capture.Append):
 		d.unchecked = true
 	case d.chosenKeys && !d.isUnique(d.keys):
 		d.refuse("has no unique index on NOT NULL columns that matches keys: ["+strings.Join(d.keys, ", ")+"]", "create one, or correct `keys`")
@@ -236,7 +235,7 @@ func (d *definition) chooseKeys(selection capture.Selection) {
 	case len(d.unique) > 0:
 		d.keys = d.unique[0]
 	default:
-		d.stops = d.flaw == "" && selection.OnKeyless(d.name) == capture.Fail
+		d.stops = d.flaw == "" && selection.Keyless(d.name) == capture.Fail
 		d.refuse("has no primary key, and no unique index whose columns are all NOT NULL",
 			"ALTER TABLE "+qualified(d.name)+" ADD PRIMARY KEY (...); or give it `keys`, or on_keyless: append, under `tables`")
 	}
@@ -244,14 +243,8 @@ func (d *definition) chooseKeys(selection capture.Selection) {
 
 // isUnique reports whether an index keeps two rows from having the same values in these columns.
 func (d *definition) isUnique(columns []string) bool {
-	return slices.ContainsFunc(d.unique, func(index []string) bool { return containsAll(columns, index) })
+	return slices.ContainsFunc(d.unique, func(index []string) bool { return txlog.ContainsAll(columns, index) })
 }
-
-func containsAll(set, members []string) bool {
-	return !slices.ContainsFunc(members, func(m string) bool { return !slices.Contains(set, m) })
-}
-
-func sameMembers(a, b []string) bool { return containsAll(a, b) && containsAll(b, a) }
 
 // origin returns the note that a flow would begin the table with.
 func (d *definition) origin() origin {

@@ -129,7 +129,7 @@ func (c *checker) checkTables(ctx context.Context, selection capture.Selection) 
 	for _, name := range selection.Named {
 		switch {
 		case !selection.Match(name) || slices.ContainsFunc(found, func(d *definition) bool { return d.name == name }):
-		case selection.Remembers(ctx, name):
+		case slices.Contains(selection.Followed(ctx), name):
 			c.find(capture.Warning, "if it will not, take it out of `from`", "table %s is gone, and its history goes on if it comes back", name)
 		default:
 			c.addDatabase(name.Namespace)
@@ -149,7 +149,7 @@ func (c *checker) checkTables(ctx context.Context, selection capture.Selection) 
 			c.find(capture.Problem, d.fix, "table %s %s, and on_keyless is fail", d.name, d.flaw)
 		case d.flaw == "":
 			c.report.Tables = append(c.report.Tables, d.origin().schema(d.name))
-		case slices.Contains(selection.Named, d.name) && !selection.Remembers(ctx, d.name):
+		case slices.Contains(selection.Named, d.name) && !slices.Contains(selection.Followed(ctx), d.name):
 			c.find(capture.Problem, d.fix, "table %s %s", d.name, d.flaw)
 		default:
 			c.find(capture.Warning, d.fix, "table %s is left out: it %s", d.name, d.flaw)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/wire"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/record"
@@ -91,8 +92,8 @@ func (r *run) emitGone(t *table, stamp record.Stamp) error {
 
 func (r *run) adoptDefinition(t *table) error {
 	d, o := t.copy.definition, t.origin
-	if o.Primary && !sameMembers(d.primary, o.Keys) || d.chosenKeys && !sameMembers(d.keys, o.Keys) ||
-		!d.isUnique(o.Keys) && (!d.unchecked || !sameMembers(d.keys, o.Keys)) ||
+	if o.Primary && !txlog.SameColumns(d.primary, o.Keys) || d.chosenKeys && !txlog.SameColumns(d.keys, o.Keys) ||
+		!d.isUnique(o.Keys) && (!d.unchecked || !txlog.SameColumns(d.keys, o.Keys)) ||
 		slices.ContainsFunc(o.Keys, func(key string) bool { return d.columnIndex(key) < 0 }) {
 		return cannotFollow(t.name, o.changedKey(d.keys))
 	}

@@ -57,9 +57,6 @@ func parseCursor(text string) (*cursor, error) {
 	return c, nil
 }
 
-const resyncAdvice = "run `varve resync`, which copies the tables again, keeps their history, and records the span as a gap; " +
-	"`on_lost_position: resync` on the source does that unasked"
-
 // lostError says why the server cannot send what follows the flow's checkpoint.
 type lostError struct{ reason string }
 

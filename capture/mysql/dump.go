@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/binlog"
 	"github.com/varve-cdc/varve/record"
 )
@@ -17,7 +18,8 @@ func (s *source) Dump(ctx context.Context, name record.Name, wants func(column s
 		return err
 	}
 	defer srv.control.Quit()
-	found, err := srv.survey(ctx, capture.Selection{Named: []record.Name{name}, Match: func(other record.Name) bool { return other == name }})
+	only := capture.Selection{Named: []record.Name{name}, Match: func(other record.Name) bool { return other == name }}
+	found, err := srv.survey(ctx, txlog.WithDefaults(only))
 	if err != nil {
 		return err
 	} else if len(found) == 0 {

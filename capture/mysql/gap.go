@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/binlog"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/record"
@@ -23,7 +24,7 @@ func (r *run) unreadable(ctx context.Context, t *table, cause error) error {
 	case !r.emits(t):
 		return nil
 	case t.stale == "" && t.origin.Gap == nil && !r.start.Resync && !r.source.ResyncWhenLost:
-		return fault.OfSourceTable(t.name, fmt.Errorf("table %s cannot be followed past %s: %w\n  fix: %s; then "+resyncAdvice, t.name, r.stream.Place(), cause, remedy(cause)))
+		return fault.OfSourceTable(t.name, fmt.Errorf("table %s cannot be followed past %s: %w\n  fix: %s; then "+txlog.ResyncFix, t.name, r.stream.Place(), cause, remedy(cause)))
 	default:
 		return r.copyAgain(ctx, t, cause.Error())
 	}
@@ -76,12 +77,12 @@ func (r *run) openGap(t *table, from record.Stamp, reason string) error {
 	if !t.live || t.origin.Gap != nil {
 		return nil
 	}
-	if !r.observing {
-		r.log.Warn("the table will be copied again, and its history has a gap until then", "table", t.name.String(), "reason", reason, "from", from.String())
-	}
 	o := t.origin
-	o.Gap = &openGap{From: from, Reason: reason}
-	r.writer.Gap(record.Gap{Table: t.name, From: from, Reason: reason})
+	o.Gap = &txlog.OpenGap{From: from, Reason: reason}
+	if !r.observing {
+		o.Gap.Warn(r.log, t.name)
+	}
+	r.writer.Gap(o.Gap.Of(t.name))
 	return r.describe(t, o)
 }
 

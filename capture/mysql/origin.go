@@ -14,24 +14,19 @@ import (
 
 // origin is what a flow remembers of a table. It is a Schema's Origin, as JSON.
 type origin struct {
-	Columns   []notedColumn `json:"columns"`
-	Keys      []string      `json:"keys"`
-	Primary   bool          `json:"primary,omitempty"`   // Keys are the primary key
-	Unchecked bool          `json:"unchecked,omitempty"` // no index has them, and there may be none
-	Lineage   txlog.Lineage `json:"lineage,omitempty"`
-	Dropped   bool          `json:"dropped,omitempty"` // and its versions are closed
-	Gap       *openGap      `json:"gap,omitempty"`     // set while the table awaits a copy
+	Columns   []notedColumn  `json:"columns"`
+	Keys      []string       `json:"keys"`
+	Primary   bool           `json:"primary,omitempty"`   // Keys are the primary key
+	Unchecked bool           `json:"unchecked,omitempty"` // no index has them, and there may be none
+	Lineage   txlog.Lineage  `json:"lineage,omitempty"`
+	Dropped   bool           `json:"dropped,omitempty"` // and its versions are closed
+	Gap       *txlog.OpenGap `json:"gap,omitempty"`     // set while the table awaits a copy
 }
 
 type notedColumn struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
 	Inet bool   `json:"inet,omitempty"` // which the log does not tell from BINARY
-}
-
-type openGap struct {
-	From   record.Stamp `json:"from"`
-	Reason string       `json:"reason"`
 }
 
 func noteColumns(columns []column.Column) []notedColumn {

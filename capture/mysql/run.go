@@ -99,7 +99,7 @@ func (r *run) follow(ctx context.Context) (err error) {
 	case !ok:
 		return err
 	case !r.observing && !r.source.ResyncWhenLost && !r.start.Resync:
-		return fmt.Errorf("%w. The history is whole through %s\n  fix: point the flow at a server that has the changes since; or "+resyncAdvice, err, through)
+		return fmt.Errorf("%w. The history is whole through %s\n  fix: point the flow at a server that has the changes since; or "+txlog.ResyncFix, err, through)
 	case r.writer.InTransaction():
 		return fault.Transient(err)
 	default:

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/wire"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/mysqlurl"
@@ -91,7 +92,7 @@ func (s *source) Check(ctx context.Context, tables capture.Selection) (capture.R
 		return capture.Report{}, err
 	}
 	defer srv.control.Quit()
-	return check(ctx, srv, tables)
+	return check(ctx, srv, txlog.WithDefaults(tables))
 }
 
 func (s *source) Open(ctx context.Context, tables capture.Selection) (capture.Session, error) {
@@ -131,6 +132,7 @@ func (s *source) open(ctx context.Context, tables capture.Selection) (*session, 
 	if err != nil {
 		return nil, capture.Report{}, err
 	}
+	tables = txlog.WithDefaults(tables)
 	report, err := check(ctx, srv, tables)
 	if err == nil {
 		err = report.Err()

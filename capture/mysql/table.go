@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/binlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/column"
 	"github.com/varve-cdc/varve/capture/mysql/internal/wire"
@@ -58,15 +59,15 @@ func (r *run) recallTables() error {
 			return err
 		}
 		t := &table{name: name, live: true, committed: known.Checkpoint, stale: known.Stale, asked: known.Resync}
-		if r.selection.Keys != nil && len(r.selection.Keys(name)) > 0 {
+		if chosen := r.selection.Keys(name); len(chosen) > 0 {
 			// The log may yet rename the key's columns to match. A copy finds out.
-			o.Primary, t.asked = false, t.asked || !sameMembers(r.selection.Keys(name), o.Keys)
+			o.Primary, t.asked = false, t.asked || !txlog.SameColumns(chosen, o.Keys)
 		}
 		o.Columns = slices.DeleteFunc(o.Columns, func(c notedColumn) bool { return r.ignores(name, o, c.Name) })
 		t.setOrigin(o)
 		r.tables[r.server.fold(name)] = t
 		if o.Gap != nil { // the table may have been committed, and its gap not
-			r.writer.Gap(record.Gap{Table: name, From: o.Gap.From, Reason: o.Gap.Reason})
+			r.writer.Gap(o.Gap.Of(name))
 		}
 	}
 	return nil
@@ -135,7 +136,7 @@ func (r *run) redefine(ctx context.Context, t *table, m *binlog.TableMap) (fits 
 		primary = append(primary, m.Columns[i].Name)
 	}
 	noted := origin{Columns: noteColumns(visible)}
-	if t.origin.Primary && !sameMembers(primary, t.origin.Keys) || slices.ContainsFunc(t.origin.Keys, func(key string) bool { return noted.column(key) == nil }) {
+	if t.origin.Primary && !txlog.SameColumns(primary, t.origin.Keys) || slices.ContainsFunc(t.origin.Keys, func(key string) bool { return noted.column(key) == nil }) {
 		if r.overlays(t) {
 			r.snapshot.spoiled = true
 		}

@@ -64,9 +64,7 @@ func (r *run) findPrepared(ctx context.Context, xid string) error {
 	}
 	commit, ended := r.stream.Place(), map[string]bool{}
 	for _, file := range slices.Backward(files) {
-		if file.File == commit.File {
-			file = commit
-		} else if file.Compare(commit) > 0 {
+		if file.File != commit.File && file.Compare(commit) > 0 {
 			continue
 		}
 		if err := r.searchFile(ctx, file.File, commit, ended); err != nil || r.prepared[xid] != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 )
 
 // generatedInLog is the first version whose log can carry generated columns.
@@ -44,7 +45,7 @@ func (s *source) assess(t *catalogTable, pub *publication, version int, chosen [
 		return
 	}
 	for _, leaf := range t.Leaves {
-		if !leaf.Full && !containsAll(leaf.Identity, index.Columns) {
+		if !leaf.Full && !txlog.ContainsAll(leaf.Identity, index.Columns) {
 			identity := "FULL"
 			if index.Primary {
 				identity = "DEFAULT"
@@ -86,7 +87,7 @@ func (t *catalogTable) chooseIndex(chosen []string) *uniqueIndex {
 	}
 	for _, prefer := range preferences {
 		for _, index := range t.Indexes {
-			if prefer(index) && (chosen == nil || sameNames(chosen, index.Columns)) {
+			if prefer(index) && (chosen == nil || txlog.SameColumns(chosen, index.Columns)) {
 				return &index
 			}
 		}
@@ -97,10 +98,4 @@ func (t *catalogTable) chooseIndex(chosen []string) *uniqueIndex {
 // inLog reports whether the log gives the column's values.
 func (c catalogColumn) inLog(logsGenerated bool) bool {
 	return c.Generated == "" || c.Generated == "s" && logsGenerated
-}
-
-func sameNames(a, b []string) bool { return len(a) == len(b) && containsAll(a, b) && containsAll(b, a) }
-
-func containsAll(names, wanted []string) bool {
-	return !slices.ContainsFunc(wanted, func(name string) bool { return !slices.Contains(names, name) })
 }

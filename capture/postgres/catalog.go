@@ -108,7 +108,7 @@ func (s *source) readCatalog(ctx context.Context, conn *pgx.Conn, selection capt
 	}
 	var types []uint32
 	for _, t := range c.tables {
-		s.assess(t, c.publication, serverVersion(conn), selection.Keys(t.Name), selection.OnKeyless(t.Name))
+		s.assess(t, c.publication, serverVersion(conn), selection.Keys(t.Name), selection.Keyless(t.Name))
 		for _, column := range t.Columns {
 			types = append(types, column.TypeOID)
 		}

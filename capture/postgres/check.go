@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 )
 
 const oldestVersion = 14
@@ -30,7 +31,7 @@ func (s *source) Check(ctx context.Context, selection capture.Selection) (captur
 		return capture.Report{}, explain(err)
 	}
 	defer disconnect(conn)
-	report, err := s.inspect(ctx, conn, selection)
+	report, err := s.inspect(ctx, conn, txlog.WithDefaults(selection))
 	if err != nil || report.Err() != nil {
 		return report, explain(err)
 	}
@@ -132,7 +133,7 @@ func (in *inspection) checkSlot() {
 	} else if problem := in.foreignSlot(in.slot); problem != nil {
 		in.report.Findings = append(in.report.Findings, *problem)
 	} else if in.slot.Lost && !in.ResyncWhenLost {
-		in.add(capture.Warning, in.lostReason(in.slot, 0), resyncFix)
+		in.add(capture.Warning, in.lostReason(in.slot, 0), txlog.ResyncFix)
 	}
 	if free < 0 {
 		in.add(capture.Problem, "all replication slots are taken", raise)
@@ -161,7 +162,7 @@ func (in *inspection) checkPublication() {
 func (in *inspection) checkTables(ctx context.Context, selection capture.Selection) {
 	named := selection.Named
 	for _, name := range named {
-		if in.catalog.table(name) == nil && selection.Remembers(ctx, name) {
+		if in.catalog.table(name) == nil && slices.Contains(selection.Followed(ctx), name) {
 			in.add(capture.Warning, fmt.Sprintf("the table %s is gone, and its history goes on if it comes back", name), "if it will not, take it out of `from`")
 		} else if parent, ok := in.catalog.partitions[name]; ok {
 			in.add(capture.Problem, fmt.Sprintf("%s is a partition", name), "follow "+parent+", whose history holds the rows of all its partitions")
@@ -177,7 +178,7 @@ func (in *inspection) checkTables(ctx context.Context, selection capture.Selecti
 		switch {
 		case t.stops:
 			in.add(capture.Problem, t.unusable.Message+", and on_keyless is fail", t.unusable.Fix)
-		case t.unusable != nil && slices.Contains(named, t.Name) && !selection.Remembers(ctx, t.Name):
+		case t.unusable != nil && slices.Contains(named, t.Name) && !slices.Contains(selection.Followed(ctx), t.Name):
 			in.add(capture.Problem, t.unusable.Message, t.unusable.Fix)
 		case t.unusable != nil:
 			in.add(capture.Warning, t.unusable.Message+", so it is left out", t.unusable.Fix)
@@ -194,7 +195,7 @@ func (in *inspection) checkTables(ctx context.Context, selection capture.Selecti
 			}
 		}
 	}
-	if len(named) == 0 && len(in.catalog.usable()) == 0 && (selection.Followed == nil || len(selection.Followed(ctx)) == 0) {
+	if len(named) == 0 && len(in.catalog.usable()) == 0 && len(selection.Followed(ctx)) == 0 {
 		in.add(capture.Problem, fmt.Sprintf("the database %s has no table that matches `from` and can be followed", in.settings.Database),
 			"correct `from` or the URL; a table needs a primary key")
 	}

@@ -113,7 +113,7 @@ func (f *follower) unloggedValues(t *table, next columns, decoder decoderFor, fi
 		switch {
 		case at >= 0 && !now.SharesColumn(t.decoders[at].Type):
 			return fmt.Sprintf("the column %q changed its type from %s to %s", c.Name, t.decoders[at].Type, now)
-		case f.selection.ReadsByName(t.name) && (at >= 0 || namesake != nil) && t.shape.number(c.Name) != c.Number:
+		case f.selection.ByName(t.name) && (at >= 0 || namesake != nil) && t.shape.number(c.Name) != c.Number:
 			return fmt.Sprintf("the name %q now means another column", c.Name)
 		case at >= 0:
 		case c.Number <= t.shape.Last || slices.Contains(filled, c.Name):

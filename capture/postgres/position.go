@@ -49,9 +49,6 @@ type loss struct {
 	diverged bool // the server has another past than the flow has read
 }
 
-const resyncFix = "run `varve resync`, which copies the tables again, keeps their history, and records the span as a gap; " +
-	"`on_lost_position: resync` on the source does that unasked"
-
 // locate finds out whether the server can go on from the flow's checkpoint.
 // Where it cannot, that is an error, unless the user accepts a gap.
 func (f *follower) locate(ctx context.Context) (lost loss, err error) {
@@ -108,7 +105,7 @@ func (f *follower) refuse(lost loss) error {
 		doubt = "point the URL at the server that this flow followed; or, to go on with this one, "
 	}
 	return fmt.Errorf("%w: %s. The history is whole through %s, and the changes since cannot be read\n  fix: %s",
-		capture.ErrPositionLost, lost.reason, f.out.Checkpoint().Stamp, doubt+resyncFix)
+		capture.ErrPositionLost, lost.reason, f.out.Checkpoint().Stamp, doubt+txlog.ResyncFix)
 }
 
 func (f *follower) findLoss(ctx context.Context, system pglogrepl.IdentifySystemResult) (loss, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -70,8 +71,8 @@ func (s *source) open(ctx context.Context, selection capture.Selection, prepare 
 	if err != nil {
 		return nil, explain(err)
 	}
-	se := &session{source: s, selection: selection, control: control, slotToRead: s.Slot}
-	if se.report, err = s.inspect(ctx, control, selection); err == nil {
+	se := &session{source: s, selection: txlog.WithDefaults(selection), control: control, slotToRead: s.Slot}
+	if se.report, err = s.inspect(ctx, control, se.selection); err == nil {
 		err = se.report.Err()
 	}
 	if err == nil {

@@ -110,10 +110,7 @@ func (f *fixture) expectRange(t *testing.T, first, last int64) {
 func (f *fixture) open(t *testing.T) capture.Session {
 	t.Helper()
 	f.changes = nil
-	session, err := f.source.Open(t.Context(), capture.Selection{
-		Match: func(record.Name) bool { return true },
-		Keys:  func(record.Name) []string { return nil },
-	})
+	session, err := f.source.Open(t.Context(), capture.Selection{})
 	if err != nil {
 		t.Fatal(err)
 	}

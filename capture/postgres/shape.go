@@ -7,6 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
 	"github.com/varve-cdc/varve/record"
 )
@@ -22,7 +23,7 @@ type shape struct {
 	Dropped bool `json:"dropped,omitempty"` // and its versions are closed
 
 	// Gap is set from when the table is found to need a copy until it has one.
-	Gap *openGap `json:"gap,omitempty"`
+	Gap *txlog.OpenGap `json:"gap,omitempty"`
 }
 
 // storage is the part of a shape that is as the catalog last had it, and so ahead of the log.
@@ -46,11 +47,6 @@ type leaf struct {
 type labels struct {
 	Last uint32 `json:"last"`
 	Hash uint64 `json:"hash"`
-}
-
-type openGap struct {
-	From   record.Stamp `json:"from"`
-	Reason string       `json:"reason"`
 }
 
 // decoderFor returns the decoder for a type and its modifier.

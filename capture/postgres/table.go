@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/postgres/internal/attnum"
 	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
 	"github.com/varve-cdc/varve/internal/fault"
@@ -122,7 +123,7 @@ func (f *follower) restoreTables(ctx context.Context, lost loss) error {
 	for _, t := range f.sortedTables() {
 		f.adopt(t, t.shape, f.decoders(types))
 		if gap := t.shape.Gap; gap != nil {
-			f.out.Gap(record.Gap{Table: t.name, From: gap.From, Reason: gap.Reason})
+			f.out.Gap(gap.Of(t.name))
 		}
 		known := f.start.Tables[t.name]
 		if reason := cmp.Or(known.Stale, lost.reason); reason != "" {
@@ -138,7 +139,7 @@ func (f *follower) restoreTables(ctx context.Context, lost loss) error {
 // Refused here, a slip in the file does not get as far as unpublishing the table.
 func (f *follower) checkChosenKeys(ctx context.Context, t *table) error {
 	chosen, keys := f.selection.Keys(t.name), t.shape.keyNames()
-	if chosen == nil || sameNames(chosen, keys) {
+	if chosen == nil || txlog.SameColumns(chosen, keys) {
 		return nil
 	}
 	c, err := f.readCatalog(ctx, f.control, f.selection)
@@ -154,7 +155,7 @@ func (f *follower) checkChosenKeys(ctx context.Context, t *table) error {
 
 func (t *table) keepsKey(now *sighting) bool {
 	if now.OID != t.shape.OID {
-		return sameNames(t.shape.keyNames(), now.keyNames())
+		return txlog.SameColumns(t.shape.keyNames(), now.keyNames())
 	}
 	return slices.Equal(slices.Sorted(slices.Values(t.shape.Keys)), slices.Sorted(slices.Values(now.Keys)))
 }
@@ -172,12 +173,12 @@ func (f *follower) openGap(t *table, from record.Stamp, reason string) error {
 		}
 		return nil
 	}
-	if !f.observer && t.broken == nil {
-		f.Logger.Warn("the table will be copied again, and its history has a gap until then", "table", t.name.String(), "reason", reason, "from", from.String())
-	}
 	sh := t.shape
-	sh.Gap, t.gapFrom = &openGap{From: from, Reason: reason}, from
+	sh.Gap, t.gapFrom = &txlog.OpenGap{From: from, Reason: reason}, from
+	if !f.observer && t.broken == nil {
+		sh.Gap.Warn(f.Logger, t.name)
+	}
 	t.amend(sh)
-	f.out.Gap(record.Gap{Table: t.name, From: from, Reason: reason})
+	f.out.Gap(sh.Gap.Of(t.name))
 	return f.out.Add(record.Change{Schema: t.schema, Op: record.Describe})
 }

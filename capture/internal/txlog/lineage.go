@@ -35,5 +35,5 @@ func (l Lineage) After(moves map[string]string) Lineage {
 
 // Ignored reports whether a flow has no use for a column under its present name or its first.
 func (l Lineage) Ignored(table record.Name, column string, ignores func(record.Name, string) bool) bool {
-	return ignores != nil && ignores(table, column) && ignores(table, l.Field(column).Name)
+	return ignores(table, column) && ignores(table, l.Field(column).Name)
 }
