@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/wire"
@@ -163,29 +161,12 @@ func readViews(ctx context.Context, views []*wire.Conn, t *table, add func([]rec
 	}
 	close(ranges)
 
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	readers, ctx := errgroup.WithContext(ctx)
-	batches := make(chan []record.Row, len(views))
-	for _, view := range views[:min(len(views), len(conditions))] {
-		readers.Go(func() error { return readRanges(ctx, view, t, ranges, batches) })
-	}
-	var readErr error
-	go func() {
-		readErr = readers.Wait()
-		close(batches)
-	}()
-	for batch := range batches {
-		if err == nil {
-			if err = add(batch); err != nil {
-				cancel()
-			}
+	return txlog.Gather(ctx, views[:min(len(views), len(conditions))], func(ctx context.Context, view *wire.Conn, batches chan<- []record.Row) error {
+		if err := readRanges(ctx, view, t, ranges, batches); err != nil {
+			return fmt.Errorf("copy table %s: %w", t.name, err)
 		}
-	}
-	if err == nil && readErr != nil {
-		return fmt.Errorf("copy table %s: %w", t.name, readErr)
-	}
-	return err
+		return nil
+	}, add)
 }
 
 func readRanges(ctx context.Context, view *wire.Conn, t *table, ranges <-chan string, batches chan<- []record.Row) error {

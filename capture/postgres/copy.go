@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
 	"github.com/varve-cdc/varve/record"
 )
@@ -51,53 +51,36 @@ func (s *snapshot) sizeOf(ctx context.Context, t *table) (tableSize, error) {
 
 // read calls add with a table's rows, on this goroutine. Connections take turns at
 // ranges of its pages, which needs no index and no knowledge of how keys compare.
-func (s *snapshot) read(ctx context.Context, t *table, size tableSize, report func(capture.Progress), add func([]record.Row) error) (err error) {
+func (s *snapshot) read(ctx context.Context, t *table, size tableSize, report func(capture.Progress), add func([]record.Row) error) error {
 	parts := max((size.pages+partPages-1)/partPages, 1)
 
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	readers, readCtx := errgroup.WithContext(ctx)
-	blocks := make(chan []record.Row, len(s.conns))
 	var started, finished atomic.Int64
-	for _, conn := range s.conns {
-		readers.Go(func() error {
-			reader := &rowReader{ctx: readCtx, table: t, blocks: blocks}
-			for part := started.Add(1) - 1; part < parts; part = started.Add(1) - 1 {
-				if _, err := conn.PgConn().CopyTo(readCtx, reader, t.copyStatement(part, parts)); err != nil {
-					return err
-				}
-				finished.Add(1)
+	readParts := func(ctx context.Context, conn *pgx.Conn, blocks chan<- []record.Row) error {
+		reader := &rowReader{ctx: ctx, table: t, blocks: blocks}
+		for part := started.Add(1) - 1; part < parts; part = started.Add(1) - 1 {
+			if _, err := conn.PgConn().CopyTo(ctx, reader, t.copyStatement(part, parts)); err != nil {
+				return err
 			}
-			return reader.flush()
-		})
+			finished.Add(1)
+		}
+		return reader.flush()
 	}
-	var readErr error
-	go func() {
-		readErr = readers.Wait()
-		close(blocks)
-	}()
 
 	progress := capture.Progress{Task: "copy " + t.name.String(), Total: size.bytes}
-	for rows := range blocks {
-		if err == nil {
-			err = add(rows)
-		}
-		if err != nil {
-			cancel() // and drain, so that the readers end
-			continue
+	err := txlog.Gather(ctx, s.conns, readParts, func(rows []record.Row) error {
+		if err := add(rows); err != nil {
+			return err
 		}
 		progress.Rows += int64(len(rows))
 		progress.Done = size.bytes / parts * finished.Load()
 		report(progress)
-	}
-	if err != nil {
-		return err
-	}
-	if readErr == nil {
+		return nil
+	})
+	if err == nil {
 		progress.Done, progress.Finished = size.bytes, true
 		report(progress)
 	}
-	return readErr
+	return err
 }
 
 func (t *table) copyStatement(part, parts int64) string {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/google/uuid"
 )
 
 // Dialect is a family of servers.
@@ -24,6 +25,20 @@ type GTID struct {
 	Tag            mysql.Tag // MySQL
 	Domain, Server uint32    // MariaDB
 	Number         uint64    // zero where GTIDs are off
+}
+
+// Text spells a GTID as its server does. It is empty where GTIDs are off.
+func (id GTID) Text(dialect Dialect) string {
+	switch tag := id.Tag.String(); {
+	case id.Number == 0:
+		return ""
+	case dialect == MariaDB:
+		return fmt.Sprintf("%d-%d-%d", id.Domain, id.Server, id.Number)
+	case tag != "":
+		return fmt.Sprintf("%s:%s:%d", uuid.UUID(id.Source), tag, id.Number)
+	default:
+		return fmt.Sprintf("%s:%d", uuid.UUID(id.Source), id.Number)
+	}
 }
 
 // GTIDSet is the transactions that precede some point. The library's set for
