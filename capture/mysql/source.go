@@ -70,7 +70,7 @@ type source struct {
 
 // New returns a source. It does not connect.
 func New(o Options) (capture.Source, error) {
-	address, err := mysqlurl.Parse(o.URL, "the source's url")
+	address, err := mysqlurl.Parse("the source's url", o.URL)
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ type Address struct {
 
 // Parse reads mysql://user:password@host:port/database?tls=mode. A password
 // that is left out comes from MYSQL_PWD, as for the server's own client. Errors call the URL what.
-func Parse(text, what string) (*Address, error) {
+func Parse(what, text string) (*Address, error) {
 	const form = "\n  fix: write it as mysql://user:password@host:3306/database, and percent-encode any of @ : / ? # %% in the password"
 	// The parser's own error quotes the URL, and so the password.
 	u, err := url.Parse(text)

@@ -40,7 +40,7 @@ type Options struct {
 
 // New returns the target for a server. It does not connect yet.
 func New(options Options) (merge.Target, error) {
-	address, err := mysqlurl.Parse(options.URL, "the target's url")
+	address, err := mysqlurl.Parse("the target's url", options.URL)
 	if err != nil {
 		return nil, err
 	}
