@@ -17,18 +17,21 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
+const defaultCopyConnections = 4
+
 // Options configure a source.
 type Options struct {
 	// URL is a connection URL or keyword/value string, as libpq reads them.
 	URL string
 
 	// Slot and Publication are used if they exist, and otherwise created.
+	// Slot must be given. The default for Publication is the same name.
 	Slot, Publication string
 
 	// ManagePublication lets the source create the publication and add tables to it.
 	ManagePublication bool
 
-	// CopyConnections is the most connections that copy a table at once.
+	// CopyConnections is the most connections that copy a table at once. The default is 4.
 	CopyConnections int
 
 	// ArraysAsLists stores arrays as lists in place of exact text. An array with
@@ -64,7 +67,8 @@ func New(options Options) (capture.Source, error) {
 		return nil, err
 	}
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	options.CopyConnections = max(options.CopyConnections, 1)
+	options.Publication = cmp.Or(options.Publication, options.Slot)
+	options.CopyConnections = max(cmp.Or(options.CopyConnections, defaultCopyConnections), 1)
 	return &source{Options: options, config: config}, nil
 }
 
