@@ -29,12 +29,17 @@ func newBulkConn(conn net.Conn) *bulkConn {
 	return &bulkConn{Conn: conn, buffer: make([]byte, connBufferBytes)}
 }
 
-// pace finds the bulkConn under a connection, and prepares it for a replication stream.
-func pace(conn net.Conn) *bulkConn {
+// bulkUnder finds the bulkConn under a connection.
+func bulkUnder(conn net.Conn) *bulkConn {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	c := conn.(*bulkConn) // the dialer makes no other kind
+	return conn.(*bulkConn) // the dialer makes no other kind
+}
+
+// pace prepares a connection for a replication stream.
+func pace(conn net.Conn) *bulkConn {
+	c := bulkUnder(conn)
 	c.buffer, c.pacer = make([]byte, streamBufferBytes), &pacer{}
 	narrowWindow(c.Conn)
 	return c
@@ -62,4 +67,15 @@ func (c *bulkConn) pause() {
 	setLowWater(c.Conn, 4*shortRead)
 	time.Sleep(c.pacer.next())
 	setLowWater(c.Conn, 1)
+}
+
+// onSocket calls use with a connection's descriptor, if that is TCP and still open.
+func onSocket(conn net.Conn, use func(fd int)) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	if raw, err := tcp.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+	}
 }

@@ -19,7 +19,15 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-const connectTimeout = 15 * time.Second
+const (
+	connectTimeout = 15 * time.Second
+
+	// A server's machine counts as gone once it has answered nothing for maxSilence.
+	keepAliveIdle     = 20 * time.Second
+	keepAliveInterval = 5 * time.Second
+	keepAliveCount    = 4
+	maxSilence        = keepAliveIdle + keepAliveCount*keepAliveInterval
+)
 
 // sessionSettings are set on every connection. The first line makes a value's text
 // the same in a copy and in the log, whatever the defaults of the server, the
@@ -44,7 +52,7 @@ func parseURL(url string) (*pgx.ConnConfig, error) {
 		config.RuntimeParams["application_name"] = "varve"
 	}
 	delete(config.RuntimeParams, "replication")
-	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 20 * time.Second, Interval: 5 * time.Second, Count: 4}}
+	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: keepAliveIdle, Interval: keepAliveInterval, Count: keepAliveCount}}
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dialer.DialContext(ctx, network, address)
 		if err != nil {
@@ -61,6 +69,8 @@ func (s *source) connect(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, s.explainConnect(err)
 	}
+	// Not for replication, where a busy server may leave status reports unread. The polls notice for it.
+	limitRetransmission(bulkUnder(conn.PgConn().Conn()).Conn, maxSilence)
 	if _, err := conn.PgConn().Exec(ctx, sessionSettings).ReadAll(); err != nil {
 		disconnect(conn)
 		return nil, err

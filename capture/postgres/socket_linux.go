@@ -17,16 +17,18 @@ const (
 // narrowWindow keeps the kernel from growing the window of a connection to a server that is near,
 // so that a pause soon fills it. That only saves time, so a socket that refuses is left as it is.
 func narrowWindow(conn net.Conn) {
-	tcp, ok := conn.(*net.TCPConn)
-	if !ok {
-		return
-	}
-	if raw, err := tcp.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
-			if err == nil && info.Min_rtt > 0 && int64(info.Min_rtt) <= nearRoundTrip.Microseconds() {
-				_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, narrowBytes)
-			}
-		})
-	}
+	onSocket(conn, func(fd int) {
+		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err == nil && info.Min_rtt > 0 && int64(info.Min_rtt) <= nearRoundTrip.Microseconds() {
+			_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, narrowBytes)
+		}
+	})
+}
+
+// limitRetransmission ends a connection whose data has gone unacknowledged for so long. Keepalives
+// probe only an idle one, and the kernel's own limit is a quarter of an hour.
+func limitRetransmission(conn net.Conn, limit time.Duration) {
+	onSocket(conn, func(fd int) {
+		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(limit.Milliseconds())) // or that limit stands
+	})
 }

@@ -2,6 +2,11 @@
 
 package postgres
 
-import "net"
+import (
+	"net"
+	"time"
+)
 
 func narrowWindow(net.Conn) {}
+
+func limitRetransmission(net.Conn, time.Duration) {}
