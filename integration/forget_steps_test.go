@@ -430,3 +430,41 @@ func TestForgetKeepsWhatTellsThatARowWasSetAside(t *testing.T) {
 		})
 	}
 }
+
+func TestAJoinsPrefixDoesNotUncoverAForgottenColumn(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t)
+	for name, c := range map[string]struct{ left, alter, forgotten, uncovered string }{
+		"the left loses its name": {", phone text", "DROP phone", "c_phone", "phone"},
+		"the left takes its name": {"", "ADD phone text", "phone", "c_phone"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := server.NewDatabase(t)
+			db.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, card int, v int"+c.left+`); INSERT INTO t VALUES (1, 7, 1);
+				CREATE TABLE c (card int PRIMARY KEY, phone text); INSERT INTO c VALUES (7, 'zz first phone')`)
+			file := fmt.Sprintf(`name: %s
+sources: {db: {type: postgres, url: %q}}
+targets: {lake: {type: sqlite, path: ./lake.db}}
+flows:
+  f:
+    from: db.public.t
+    into: lake
+    steps:
+      - join: {with: db.public.c, keys: [card]}
+`, testenv.UniqueName(), db.URL)
+			p := testenv.NewPipeline(t, file)
+			p.Run(t, "run", "--once")
+			forgetWholly(t, p, "f", "--column", c.forgotten)
+			p.Run(t, "forget", "f", "--column", "card", "--yes") // both sides have it, and the join has it once
+
+			db.Exec(t, "ALTER TABLE t "+c.alter+"; UPDATE t SET v = 2; UPDATE c SET phone = 'zz second phone'")
+			refusal := []string{fmt.Sprintf("%q of main.f was forgotten", c.forgotten), fmt.Sprintf("as %q", c.uncovered), "select"}
+			p.Fails(t, 2, refusal, "run", "--once")
+			p.Fails(t, 2, refusal, "run", "--once", "--full-refresh", "f")
+			wantNowhere(t, p.Dir, "zz first phone", "zz second phone")
+			p.Write(t, "varve.yaml", file+"      - select: [id, v]\n")
+			p.Run(t, "run", "--once", "--full-refresh", "f")
+			wantTable(t, p, "f", "id v", "1 2")
+		})
+	}
+}

@@ -103,6 +103,12 @@ func lineageOf(n *node) (l lineage) {
 	return l
 }
 
+// merges reports whether a join has a key of this name on both sides, which it gives as one column.
+func (l lineage) merges(name string) bool {
+	at := copying(l.keys[0], name)
+	return at >= 0 && copying(l.keys[1], name) == at
+}
+
 // Passes reports whether a column that a step gives out, if it has one of that name, is its inputs' column of that name.
 func Passes(step steps.Step, column string) bool {
 	l := lineageOf(&node{step: step})
@@ -110,8 +116,7 @@ func Passes(step steps.Step, column string) bool {
 		return copying(l.made[at:at+1], column) == 0
 	}
 	if step.Join != nil {
-		at := copying(l.keys[0], column)
-		return !strings.HasPrefix(column, step.Join.Prefix) && (at < 0 || copying(l.keys[1], column) == at)
+		return !strings.HasPrefix(column, step.Join.Prefix) && (copying(l.keys[0], column) < 0 || l.merges(column))
 	}
 	return !l.opaque
 }

@@ -156,6 +156,9 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 				return n.explain(nil, err)
 			}
 			if in.bans != nil && !reflect.DeepEqual(had, n.shape) {
+				if err := in.plan.trace().checkJoins(); err != nil {
+					return err
+				}
 				if err := in.retrace(); err != nil {
 					return err
 				}

@@ -8,7 +8,8 @@ import (
 )
 
 // Steps know a column by its name alone, so a forgotten one that a database renames would be stored
-// as a new column. This file stops the flow before that.
+// as a new column. So would one that a join renames, when a name of its right side comes or goes on
+// the left. This file stops the flow before that.
 
 // checkRenames is called before a reader of a log adopts a schema.
 func (r *reader) checkRenames(n *node, p *plan, schema *record.Schema) error {
@@ -23,19 +24,30 @@ func (r *reader) checkRenames(n *node, p *plan, schema *record.Schema) error {
 			if old == "" || old != field.Name && slices.Contains(now, old) {
 				continue
 			}
-			if o, column := p.trace().forgottenFrom(n, old); o != nil {
-				return uncovered(o, column, name)
+			for _, end := range p.trace().endsOf(n, old) {
+				if end.forgotten() {
+					return uncovered(end.output, end.column, name)
+				}
 			}
 		}
 	}
 	return nil
 }
 
-// forgottenFrom returns a forgotten column that is made of one of a node's, and its output. That is nil if there is none.
-func (t *tracer) forgottenFrom(n *node, name string) (*Output, string) {
+
+// outputColumn is a column of an output whose table has forgotten something.
+type outputColumn struct {
+	output *Output
+	column string
+}
+
+func (c outputColumn) forgotten() bool { return among(c.output.Erased.Columns, c.column) }
+
+// endsOf returns the columns of such outputs that are made of one of a node's.
+func (t *tracer) endsOf(n *node, name string) (ends []outputColumn) {
 	for _, o := range t.outputsOf(n) {
-		if o.Erased != nil && among(o.Erased.Columns, name) {
-			return o, name
+		if o.Erased != nil {
+			ends = append(ends, outputColumn{o, name})
 		}
 	}
 	for _, next := range t.nodes {
@@ -44,13 +56,52 @@ func (t *tracer) forgottenFrom(n *node, name string) (*Output, string) {
 				continue
 			}
 			for _, result := range t.results(next, i, name) {
-				if o, column := t.forgottenFrom(next, result); o != nil {
-					return o, column
-				}
+				ends = append(ends, t.endsOf(next, result)...)
 			}
 		}
 	}
-	return nil, ""
+	return ends
+}
+
+// checkJoins refuses a column of a join's right side that may have been forgotten under its other name, with or without the prefix.
+func (t *tracer) checkJoins() error {
+	for _, n := range t.nodes {
+		if n.step.Join == nil {
+			continue
+		}
+		for _, name := range t.columns(n.inputs[1]) {
+			if name == "" || t.lineage[n.number].merges(name) {
+				continue
+			}
+			if err := t.checkJoined(n, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *tracer) checkJoined(n *node, name string) error {
+	now, other, left := name, n.step.Join.Prefix+name, t.has(n.inputs[0], name)
+	switch {
+	case left == present:
+		now, other = other, now
+	case left == unknown || t.has(n, other) != absent:
+		return nil
+	}
+	for _, was := range t.endsOf(n, other) {
+		for _, is := range t.endsOf(n, now) {
+			// Where the table has the prefixed column already, the forgotten one was the left's.
+			stored := is.output.Erased.Stored
+			if is.output != was.output || !was.forgotten() || is.forgotten() || left == present && (len(stored) == 0 || among(stored, is.column)) {
+				continue
+			}
+			return fault.Usage("the column %q of %s was forgotten, and %s may now give it as %q"+
+				"\n  fix: leave that out with a select behind the join; or let it be stored, with `varve forget %s --column %s --allow-again`",
+				was.column, was.output.Into, n, now, was.output.Into, was.column)
+		}
+	}
+	return nil
 }
 
 // checkCopies is for readers that begin with a copy, which does not say what was renamed. It refuses
@@ -83,7 +134,7 @@ func (p *plan) checkCopies(last *saved) error {
 			}
 		}
 	}
-	return nil
+	return t.checkJoins()
 }
 
 // columns returns those of a node's columns that are known.
@@ -93,7 +144,9 @@ func (t *tracer) columns(n *node) (names []string) {
 	}
 	for i, input := range n.inputs {
 		for _, name := range t.columns(input) {
-			names = append(names, t.results(n, i, name)...)
+			if i == 0 || !t.lineage[n.number].merges(name) {
+				names = append(names, t.results(n, i, name)...)
+			}
 		}
 	}
 	return names
