@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/varve-cdc/varve/internal/output"
 	"github.com/varve-cdc/varve/record"
@@ -30,9 +31,7 @@ func (t Target) Write(_ context.Context, chunk *record.Chunk) error {
 		if ops[c.Op] == "" {
 			continue
 		}
-		values := make([]record.Value, len(c.Schema.Columns))
-		c.Row.Split(values)
-		object := output.AppendObject(nil, c.Schema.Columns, values)
+		object := knownValues(c)
 		if !c.Schema.Appends {
 			lines = fmt.Appendf(output.AppendString(append(lines, `{"__table":`...), c.Schema.Name.String()), `,"__op":%q`, ops[c.Op])
 			if object[0] = ','; c.Op == record.Truncate {
@@ -48,6 +47,19 @@ func (t Target) Write(_ context.Context, chunk *record.Chunk) error {
 		return fmt.Errorf("printing rows: %w", err)
 	}
 	return nil
+}
+
+// knownValues returns a change's row as an object, without the columns that the log left out as unchanged.
+func knownValues(c record.Change) []byte {
+	var columns []record.Column
+	var values []record.Value
+	for i, column := range c.Schema.Columns {
+		var v record.Value
+		if v, c.Row = c.Row.Next(); !slices.Contains(c.Unchanged, i) {
+			columns, values = append(columns, column), append(values, v)
+		}
+	}
+	return output.AppendObject(nil, columns, values)
 }
 
 // Sent has nothing to wait for.
