@@ -123,7 +123,11 @@ func forgottenIn(ctx context.Context, target merge.Target, flow spec.Flow) (forg
 		f := tables[e.table]
 		if f == nil {
 			f = &autocdc.Forgotten{Table: e.table, Keys: map[string]bool{}}
-			if snapshot, err := target.Open(ctx, e.table); err == nil { // otherwise all bad records are in doubt
+			switch snapshot, err := target.Open(ctx, e.table); {
+			case errors.Is(err, merge.ErrNoTable): // then all bad records are in doubt
+			case err != nil:
+				return nil, err
+			default:
 				stored := snapshot.Stored()
 				f.KeyNames, f.Fields = plainKeys(flow, stored), autocdc.FieldsOf(stored)
 				for _, at := range stored.Keys {

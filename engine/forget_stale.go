@@ -147,12 +147,13 @@ func (r *runner) standBy(ctx context.Context) error {
 	return r.purgeState(ctx, count)
 }
 
-// purgeState destroys what the state no longer holds, in its folder and in its checkpoints.
+// purgeState destroys what the state no longer holds, in its folder and in its checkpoints. The note
+// comes last, so that a purge which is cut short is made again. A checkpoint that lacks it is only cleaned twice.
 func (k *keeper) purgeState(ctx context.Context, count erasureCount) error {
 	if err := k.purgeFolder(); err != nil {
 		return err
 	}
-	if err := cmp.Or(k.noteCleaned(count), k.endErasing()); err != nil {
+	if err := k.endErasing(); err != nil {
 		return err
 	}
 	if k.checkpoints != nil {
@@ -161,7 +162,7 @@ func (k *keeper) purgeState(ctx context.Context, count erasureCount) error {
 		}
 	}
 	k.soiled = false
-	return nil
+	return k.noteCleaned(count)
 }
 
 func (k *keeper) purgeFolder() error {
@@ -274,6 +275,7 @@ func (j *job) destroyFolders() error {
 }
 
 // keepPlace is called once an attempt has its sources. One that cleans is followed by a purge, for which no standby may take over.
+// Any other counts the erasures again, since a daemon that had the sources may have added one after catchUp's count.
 func (r *jobRun) keepPlace(ctx context.Context) error {
 	if r.cleaning {
 		r.seat.hold(ctx)

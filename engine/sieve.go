@@ -7,7 +7,6 @@ import (
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/dataflow/op"
-	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
@@ -75,7 +74,7 @@ func (s *sieve) bind(schema *record.Schema) *sievedTable {
 	if s.feed != nil && options.Keys != nil {
 		t.keyed.Keys = nil
 		for _, name := range options.Keys {
-			t.keyed.Keys = append(t.keyed.Keys, slices.IndexFunc(schema.Columns, func(c record.Column) bool { return format.SameName(c.Name, name) }))
+			t.keyed.Keys = append(t.keyed.Keys, autocdc.FindColumn(schema.Columns, name))
 		}
 	}
 	reads := eventColumns(options)

@@ -77,6 +77,9 @@ func recallFlow(ctx context.Context, p *spec.Pipeline, flow spec.Flow, least map
 		}
 	}
 	gaps, err := suspensions(ctx, target)
-	reportSuspended(ctx, slices.DeleteFunc(gaps, func(gap record.Gap) bool { return !mayWrite(ctx, target, flow, gap.Table) }))
+	if err == nil {
+		gaps, err = ownGaps(ctx, target, flow, gaps)
+	}
+	reportSuspended(ctx, gaps)
 	return err
 }

@@ -36,28 +36,40 @@ func (r *runner) findSuspended(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var unknown []record.Gap
 	for _, gap := range gaps {
 		switch at := gapOf(r.suspended, gap.Table); {
 		case at >= 0 && gap.To != 0 && gap.From == r.suspended[at].From:
 			r.suspended = slices.Delete(r.suspended, at, at+1)
-		case at < 0 && isSuspension(gap) && mayWrite(ctx, r.target, r.flow, gap.Table):
-			r.suspended = append(r.suspended, gap)
-			if r.flow.Suspend && !r.asked.resyncs(gap.Table) {
-				r.warnOfSuspension(gap, "")
-			}
+		case at < 0 && isSuspension(gap) && gapOf(unknown, gap.Table) < 0:
+			unknown = append(unknown, gap)
 		}
 	}
-	return nil
+	own, err := ownGaps(ctx, r.target, r.flow, unknown)
+	for _, gap := range own {
+		if r.suspended = append(r.suspended, gap); r.flow.Suspend && !r.asked.resyncs(gap.Table) {
+			r.warnOfSuspension(gap, "")
+		}
+	}
+	return err
 }
 
 func isSuspension(gap record.Gap) bool {
 	return gap.To == 0 && strings.HasPrefix(gap.Reason, suspendedReason)
 }
 
-// mayWrite reports whether a table of the target is not another flow's. It may have had no copy yet.
-func mayWrite(ctx context.Context, target merge.Target, flow spec.Flow, table record.Name) bool {
-	snapshot, err := target.Open(ctx, table)
-	return err != nil || snapshot.Stored().Flow == flow.Name
+
+// ownGaps leaves out the gaps of other flows' tables. A table that has had no copy yet, or that nobody can read, is no other's.
+func ownGaps(ctx context.Context, target merge.Target, flow spec.Flow, gaps []record.Gap) (own []record.Gap, _ error) {
+	for _, gap := range gaps {
+		switch snapshot, err := target.Open(ctx, gap.Table); {
+		case fault.IsTransient(err):
+			return nil, err
+		case err != nil || snapshot.Stored().Flow == flow.Name:
+			own = append(own, gap)
+		}
+	}
+	return own, nil
 }
 
 func (r *runner) warnOfSuspension(gap record.Gap, fix string) {
@@ -100,9 +112,16 @@ func withoutSuspended(ctx context.Context, target merge.Target, flow spec.Flow, 
 		return flow, nil, nil
 	}
 	gaps, err := suspensions(ctx, target)
+	if err != nil {
+		return flow, nil, err
+	}
 	var names []record.Name
 	for _, gap := range gaps {
-		if names = append(names, gap.Table); wanted(gap.Table) && mayWrite(ctx, target, flow, gap.Table) {
+		names = append(names, gap.Table)
+	}
+	own, err := ownGaps(ctx, target, flow, gaps)
+	for _, gap := range own {
+		if wanted(gap.Table) {
 			verdicts = append(verdicts, Verdict{Table: gap.Table.String(), Differences: 1, Examples: []Difference{{Key: "all", Problem: "the table is " + gap.Reason}}})
 		}
 	}

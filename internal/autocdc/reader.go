@@ -137,11 +137,14 @@ func (d *definition) compileCondition(option, text string) (*expr.Expr, error) {
 }
 
 // find returns the place of a source column, or -1.
-func (d *definition) find(name string) int {
-	if at := record.ColumnIndex(d.source.Columns, name); at >= 0 {
+func (d *definition) find(name string) int { return FindColumn(d.source.Columns, name) }
+
+// FindColumn returns the place of the column that a feed's option names, or -1. It prefers the exact name to one in another letter case.
+func FindColumn(columns []record.Column, name string) int {
+	if at := record.ColumnIndex(columns, name); at >= 0 {
 		return at
 	}
-	return slices.IndexFunc(d.source.Columns, func(c record.Column) bool { return strings.EqualFold(c.Name, name) })
+	return slices.IndexFunc(columns, func(c record.Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
 // spelled returns a copy of names, with each spelled as the source does.
