@@ -121,7 +121,9 @@ func spellType(t types.Type) string {
 		return strings.TrimSuffix(fmt.Sprintf("func(%s) (%s)", parts[0], parts[1]), " ()")
 	case *types.Interface:
 		for method := range t.Methods() {
-			parts = append(parts, method.Name()+strings.TrimPrefix(spellType(method.Type()), "func"))
+			if method.Exported() {
+				parts = append(parts, method.Name()+strings.TrimPrefix(spellType(method.Type()), "func"))
+			}
 		}
 		return "interface{" + strings.Join(parts, "; ") + "}"
 	default:

@@ -17,7 +17,7 @@ import (
 // called for one key at a time, and for several keys at once. An error stops the flow.
 //
 // In and Out are structs. A field is the column that its `varve` tag names, or else the one
-// that has its name, whatever the case and underscores. It is a bool, an integer, a float, a
+// that has its name, whatever the case and underscores. It is a bool, a signed integer, a float, a
 // string, a []byte, a time.Time, or a pointer to one, which is nil for NULL. A string takes
 // a column of any type as its exact text.
 type Transform[K comparable, In, Out any] struct {
@@ -32,10 +32,24 @@ type Transform[K comparable, In, Out any] struct {
 
 	// Initial, unless nil, fills the state of a new flow. What stateOf returns is good until its next call.
 	Initial func(stateOf func(key K) *State) error
+
+	seal
 }
 
 // Transformer is any Transform.
-type Transformer interface{ Operator() op.Operator }
+type Transformer interface {
+	sealed
+	operator() op.Operator
+}
+
+// These let the engine, and no other program, call operator.
+type (
+	sealed = op.Sealed
+	seal   = op.Seal[opener]
+	opener struct{}
+)
+
+func (opener) Open(t op.Sealed) op.Operator { return t.(Transformer).operator() }
 
 // Timer is a call of OnTimer for a key. Setting one again changes nothing.
 type Timer struct {
@@ -52,8 +66,7 @@ const (
 	memberEntry = 'Q'
 )
 
-// Operator is how the engine runs the transform. A program has no use for it.
-func (t Transform[K, In, Out]) Operator() op.Operator { return &transform[K, In, Out]{Transform: t} }
+func (t Transform[K, In, Out]) operator() op.Operator { return &transform[K, In, Out]{Transform: t} }
 
 type transform[K comparable, In, Out any] struct {
 	Transform[K, In, Out]

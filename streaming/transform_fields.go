@@ -38,7 +38,7 @@ func fieldsOf(t reflect.Type) (all fields, err error) {
 		}
 		kind := kindOf(f.Type)
 		if kind == 0 {
-			return nil, fmt.Errorf("the field %s.%s is a %s, which no column is\n  fix: use a bool, an integer, a float, a string, a []byte or a time.Time, or tag it `varve:\"-\"`", t, f.Name, f.Type)
+			return nil, fmt.Errorf("the field %s.%s is a %s, which no column is\n  fix: use a bool, a signed integer, a float, a string, a []byte or a time.Time, or tag it `varve:\"-\"`", t, f.Name, f.Type)
 		}
 		name := cmp.Or(f.Tag.Get("varve"), strings.ToLower(wordStart.ReplaceAllString(f.Name, "${1}_$2")))
 		all = append(all, field{Column: record.Column{Name: name, Type: record.Type{Kind: kind}}, index: i})

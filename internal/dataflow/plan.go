@@ -212,7 +212,7 @@ func (p *plan) addStep(s *planned, i int, step steps.Step) error {
 	case s.Transforms[i] == nil:
 		return fmt.Errorf("names %q, which this program does not have\n  fix: run the pipeline from a Go program that gives engine.RunOptions that transform", step.Transform)
 	default:
-		n.operator, n.traits.Updating = s.Transforms[i].Operator, false
+		n.operator, n.traits.Updating = op.Unseal(s.Transforms[i]), false
 	}
 	return nil
 }
