@@ -110,13 +110,18 @@ func (v value) expression() string {
 		return ""
 	}
 	if err := expr.Check(text); err != nil {
-		what, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
-		if text != v.node.text {
-			what, fix = "it is not a SQL expression once its variables are filled in", "check what the variables hold"
-		}
-		v.loader.report(v.line, v.key+": "+what, fix)
+		v.refuseSyntax(text, err)
 	}
 	return text
+}
+
+// refuseSyntax reports the error of an expression, unless that could show what a variable holds.
+func (v value) refuseSyntax(expanded string, err error) {
+	what, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+	if expanded != v.node.text {
+		what, fix = "it is not a SQL expression once its variables are filled in", "check what the variables hold"
+	}
+	v.loader.report(v.line, v.key+": "+what, fix)
 }
 
 // lateness returns nil for forever.

@@ -14,7 +14,7 @@ import (
 )
 
 func readIceberg(s *section) *spec.IcebergTarget {
-	t := &spec.IcebergTarget{Turn: make(chan struct{}, 1), TempDir: s.loader.pipeline.State, Properties: s.get("properties").icebergProperties()}
+	t := &spec.IcebergTarget{Turn: make(chan struct{}, 1), TempDir: s.loader.pipeline.State, Properties: s.get("properties").storeProperties(sigV4Enabled, signingName, signingRegion)}
 	catalog := s.get("catalog")
 	t.Catalog = readIcebergCatalog(catalog, t.Properties)
 	if t.Catalog.REST == nil || s.take("warehouse").given() {
@@ -35,40 +35,6 @@ func readIceberg(s *section) *spec.IcebergTarget {
 		}
 	}
 	return t
-}
-
-// folderOrS3 is folder for an option that may also be an s3:// URL.
-func (v value) folderOrS3() string {
-	text, ok := v.text()
-	switch bucket, _ := objectstore.SplitS3(text); {
-	case !ok:
-	case !strings.Contains(text, "://") || strings.HasPrefix(text, "file:///"):
-		return v.folder("")
-	case !objectstore.IsS3(text):
-		v.refuse("is neither a folder nor in S3", "write a path, or s3://bucket/prefix; for a store like S3, set s3.endpoint under properties")
-	case bucket == "" || strings.ContainsAny(bucket, ":@") || strings.ContainsAny(text, "?#"):
-		v.refuse("is not s3://bucket/prefix", "name the bucket alone, and give an endpoint and keys under properties")
-	}
-	return strings.TrimRight(text, "/")
-}
-
-// icebergProperties shows no value, since some are secrets.
-func (v value) icebergProperties() map[string]string {
-	s, properties := v.section(), map[string]string{}
-	for _, name := range append(objectstore.Properties(), sigV4Enabled, signingName, signingRegion) {
-		property := s.get(name)
-		if text, ok := property.text(); ok {
-			properties[name] = text
-			if problem := objectstore.CheckProperty(name, text); problem != "" {
-				v.loader.report(property.line, name+" "+problem, "correct it")
-			}
-		}
-	}
-	s.finish()
-	if len(properties) == 0 {
-		return nil
-	}
-	return properties
 }
 
 func readIcebergLayout(s *section, layout spec.IcebergLayout) spec.IcebergLayout {

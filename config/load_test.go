@@ -100,6 +100,8 @@ func TestRefusalsGiveTheLineAndTheFix(t *testing.T) {
 		{usual + "    trigger: [1s]\n", 11, "it is a list"},
 		{usual + "    trigger: *none\n", 11, "no anchor"},
 		{usual + "    trigger: !env X\n", 11, "tags"},
+		{usual + "checkpoints: s3://key:hunter2@bucket/varve\n", 11, "name the bucket alone"},
+		{usual + "checkpoints: {location: s3://bucket, properties: {s3.secret-access-key: hunter,2}}\n", 11, "a key with no value"},
 		{usual + "    retain: 7\n", 11, "with its unit"},
 		{usual + "    on_keyless: maybe\n", 11, "write skip"},
 		{usual + "    exclude: public.a\n", 11, "source.namespace.table"},

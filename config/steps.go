@@ -63,11 +63,7 @@ func outputs(list value) (texts []string) {
 			v.node = &node{kind: scalarNode, text: text}
 		}
 		if _, err := expr.ParseOutput(text); ok && err != nil && text != "*" && !isPlainName(text) {
-			what, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
-			if text != v.node.text {
-				what, fix = "it is not a SQL expression once its variables are filled in", "check what the variables hold"
-			}
-			v.loader.report(v.line, v.key+": "+what, fix)
+			v.refuseSyntax(text, err)
 		}
 		texts = append(texts, text)
 	}
