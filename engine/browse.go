@@ -13,7 +13,6 @@ import (
 	"github.com/varve-cdc/varve/engine/internal/web"
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/output"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
@@ -26,9 +25,7 @@ type browser struct{ pipeline *spec.Pipeline }
 
 func (b browser) List(ctx context.Context) (tables []web.Listed, unread []error) {
 	for _, name := range slices.Sorted(maps.Keys(b.pipeline.Targets)) {
-		one := *b.pipeline
-		one.Targets = map[string]spec.Target{name: one.Targets[name]}
-		err := eachTarget(&one, nil, func(_ string, target merge.Target) error {
+		err := eachTarget(withOnly(b.pipeline, name), nil, func(_ string, target merge.Target) error {
 			return eachTable(ctx, target, func(stored merge.Stored, through record.Stamp) {
 				tables = append(tables, listed(name, stored, through))
 			})
@@ -42,7 +39,7 @@ func (b browser) List(ctx context.Context) (tables []web.Listed, unread []error)
 
 func listed(target string, stored merge.Stored, through record.Stamp) web.Listed {
 	return web.Listed{
-		ID: ident.Join(target, stored.Name.Namespace, stored.Name.Table), Name: stored.Name.String(), Target: target, Flow: spec.Declared(stored.Flow),
+		ID: placedTable{target, stored.Name}.spelled(), Name: stored.Name.String(), Target: target, Flow: spec.Declared(stored.Flow),
 		Kind: kindOf(stored), CompleteThrough: timeOf(through), MetadataLocation: stored.Location,
 	}
 }

@@ -200,12 +200,3 @@ func plainKeys(flow spec.Flow, stored merge.Stored) (names []string) {
 	}
 	return names
 }
-
-func isMasked(flow spec.Flow, source record.Name, column string) bool {
-	for name := range flow.TableOptions(source).Mask {
-		if sameAsAny([]string{name}, column) {
-			return true
-		}
-	}
-	return false
-}

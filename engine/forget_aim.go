@@ -60,8 +60,7 @@ func aimAll(ctx context.Context, p *spec.Pipeline, table placedTable, options Fo
 
 func aimOne(ctx context.Context, p *spec.Pipeline, table placedTable, options ForgetOptions) (owner *job, _ aim, _ error) {
 	a := aim{request: request{Job: forgetJob, Forget: &forgetting{Column: options.Column, Allow: options.AllowAgain}}, table: table}
-	only := &spec.Pipeline{Targets: map[string]spec.Target{table.target: p.Targets[table.target]}}
-	err := eachTarget(only, nil, func(_ string, target merge.Target) error {
+	err := eachTarget(withOnly(p, table.target), nil, func(_ string, target merge.Target) error {
 		snapshot, err := target.Open(ctx, table.name)
 		if err != nil {
 			return err
@@ -168,19 +167,6 @@ func warnOfOthers(owner *job, aims []aim, logger *slog.Logger) {
 			logger.Warn("late records may have it too", "table", late.Target+"."+late.Into.String(), "fix", "look them up there, and forget them too")
 		}
 	}
-}
-
-// before returns a stream and those that it reads, at any remove.
-func (j *job) before(name string) (streams []spec.Stream) {
-	for _, s := range j.streams {
-		if s.Name == name {
-			streams = append(streams, s)
-			for _, other := range s.Reads() {
-				streams = append(streams, j.before(other)...)
-			}
-		}
-	}
-	return streams
 }
 
 // warnOfLostState says that steps cannot get back what they have given up.

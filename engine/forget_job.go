@@ -43,9 +43,9 @@ func (r *runner) forget(ctx context.Context) error {
 }
 
 // erasure returns the record of a request to forget.
-func (job *request) erasure() erasure {
-	f := job.Forget
-	e := erasure{table: *job.Table, action: actionForget, column: f.Column}
+func (req *request) erasure() erasure {
+	f := req.Forget
+	e := erasure{table: *req.Table, action: actionForget, column: f.Column}
 	if f.Allow {
 		e.action = actionAllow
 	}
@@ -63,7 +63,7 @@ func (f *forgetting) keyTexts() (texts []string) {
 }
 
 // eraseTables also returns what it had to leave in copies that were set aside.
-func (job *request) eraseTables(ctx context.Context, p *spec.Pipeline, flow spec.Flow, target merge.Target, writer merge.Writer) (leftOver, _ error) {
+func (req *request) eraseTables(ctx context.Context, p *spec.Pipeline, flow spec.Flow, target merge.Target, writer merge.Writer) (leftOver, _ error) {
 	eraser, erases := writer.(merge.Eraser)
 	if !erases {
 		return nil, errors.New("the target cannot erase")
@@ -77,7 +77,7 @@ func (job *request) eraseTables(ctx context.Context, p *spec.Pipeline, flow spec
 		return nil, err
 	}
 	doubtRecords(p, flow, forgotten)
-	f, table := job.Forget, *job.Table
+	f, table := req.Forget, *req.Table
 	for _, name := range names {
 		snapshot, err := target.Open(ctx, name)
 		if err != nil {

@@ -30,7 +30,7 @@ func (j *job) forgetInShares(ctx context.Context, aims []aim, run RunOptions) er
 	writers := j.allWriters()
 	for _, a := range aims {
 		at := slices.IndexFunc(writers, func(f spec.Flow) bool { return f.Name == a.Forget.Flow })
-		err := eachKeeper(j.pipeline, run, writers[at:at+1], func(flow spec.Flow, target merge.Target) error {
+		err := eachTableWriter(j.pipeline, run, writers[at:at+1], func(flow spec.Flow, target merge.Target) error {
 			if err := recordErasure(ctx, target, flow, a.erasure()); err != nil || a.Forget.Allow {
 				return err
 			}
@@ -51,7 +51,7 @@ func (j *job) forgetInShares(ctx context.Context, aims []aim, run RunOptions) er
 }
 
 // eraseTables fences each share. In Iceberg each has files of its own, while in a database the last can erase for all.
-func (s *scaled) eraseTables(ctx context.Context, job *request, flow spec.Flow, target merge.Target) error {
+func (s *scaled) eraseTables(ctx context.Context, req *request, flow spec.Flow, target merge.Target) error {
 	p := s.whole.pipeline
 	for number := range s.shares {
 		writer, err := target.Acquire(ctx, share.Share{Number: number, Of: s.shares}.Name(flow.Name))
@@ -61,7 +61,7 @@ func (s *scaled) eraseTables(ctx context.Context, job *request, flow spec.Flow, 
 		if p.Targets[flow.Target].SQL != nil && number < s.shares-1 {
 			continue
 		}
-		if leftOver, err := job.eraseTables(ctx, p, flow, target, writer); err != nil || leftOver != nil {
+		if leftOver, err := req.eraseTables(ctx, p, flow, target, writer); err != nil || leftOver != nil {
 			return cmp.Or(err, leftOver)
 		}
 	}

@@ -73,7 +73,7 @@ func (j *job) countErasures(ctx context.Context, options RunOptions) (count eras
 			flows = append(flows, other.writers()...)
 		}
 	}
-	err := eachKeeper(j.pipeline, options, flows, func(flow spec.Flow, target merge.Target) error {
+	err := eachTableWriter(j.pipeline, options, flows, func(flow spec.Flow, target merge.Target) error {
 		made, err := erasuresMade(ctx, target, flow)
 		if slices.ContainsFunc(flows[:own], func(f spec.Flow) bool { return f.Name == flow.Name }) {
 			count.own += len(made)

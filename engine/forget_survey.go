@@ -43,8 +43,8 @@ func (j *job) findRemnants(ctx context.Context, store *state.Store, wanted []req
 	if err != nil {
 		return nil, err
 	}
-	for _, job := range wanted {
-		forgotten[job.Forget.Flow] = forgottenTables{*job.Table: job.addTo(forgotten[job.Forget.Flow][*job.Table])}
+	for _, req := range wanted {
+		forgotten[req.Forget.Flow] = forgottenTables{*req.Table: req.addTo(forgotten[req.Forget.Flow][*req.Table])}
 	}
 	g := j.graph(run.Transforms, nil, run.Logger)
 	g.Store, g.Checks = store, true
@@ -63,8 +63,8 @@ func (j *job) findRemnants(ctx context.Context, store *state.Store, wanted []req
 			g.Outputs = append(g.Outputs, o)
 		}
 	}
-	for _, job := range wanted {
-		found, err := g.Remnants(job.Forget.Flow, job.Forget.keyTexts(), job.Forget.Column)
+	for _, req := range wanted {
+		found, err := g.Remnants(req.Forget.Flow, req.Forget.keyTexts(), req.Forget.Column)
 		if err != nil {
 			return nil, err
 		}
@@ -74,8 +74,8 @@ func (j *job) findRemnants(ctx context.Context, store *state.Store, wanted []req
 }
 
 // addTo returns what a table will have forgotten after a request. What it has so far may be nil.
-func (job *request) addTo(so *autocdc.Forgotten) *autocdc.Forgotten {
-	f, e := *cmp.Or(so, &autocdc.Forgotten{Table: *job.Table}), job.erasure()
+func (req *request) addTo(so *autocdc.Forgotten) *autocdc.Forgotten {
+	f, e := *cmp.Or(so, &autocdc.Forgotten{Table: *req.Table}), req.erasure()
 	if e.column != "" {
 		f.Columns = append(slices.Clip(f.Columns), e.column)
 		return &f
@@ -83,7 +83,7 @@ func (job *request) addTo(so *autocdc.Forgotten) *autocdc.Forgotten {
 	keys := map[string]bool{e.digest: true}
 	maps.Copy(keys, f.Keys)
 	f.Keys, f.KeyColumns = keys, nil
-	for _, part := range job.Forget.Key {
+	for _, part := range req.Forget.Key {
 		f.KeyColumns = append(f.KeyColumns, part.Column)
 	}
 	return &f

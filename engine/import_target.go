@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/varve-cdc/varve/engine/internal/backfill"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -38,15 +36,12 @@ func findToImport(ctx context.Context, p *spec.Pipeline, text string) (importTar
 		}
 		return all[slices.Index(places, found)], nil
 	}
-	err := eachTarget(p, nil, func(targetName string, target merge.Target) error {
-		names, err := target.Tables(ctx)
-		for _, name := range names {
-			all = append(all, importTarget{placedTable: placedTable{targetName, name}})
-		}
-		return err
-	})
+	stored, err := listTables(ctx, p)
 	if err != nil {
 		return importTarget{}, err
+	}
+	for _, table := range stored {
+		all = append(all, importTarget{placedTable: table})
 	}
 	if found, err := pick(); err == nil {
 		err := viewTable(ctx, p, found.spelled(), nil, func(view *tableView) error { return found.own(p, view) })
@@ -72,8 +67,6 @@ func findToImport(ctx context.Context, p *spec.Pipeline, text string) (importTar
 	}
 	return found, err
 }
-
-func (t *importTarget) spelled() string { return ident.Join(t.target, t.name.Namespace, t.name.Table) }
 
 // own finds the flow of a table that exists.
 func (t *importTarget) own(p *spec.Pipeline, view *tableView) error {
@@ -135,26 +128,4 @@ func (t *importTarget) prepare(ctx context.Context, reading *backfill.Options) (
 		return nil, fault.Usage("%s is a Type 1 table, which keeps no history\n  fix: capture it with stored_as_scd_type: 2", t.name)
 	}
 	return wanted, nil
-}
-
-// masksBefore returns the masks of the streams from which a flow's table is computed.
-func (j *job) masksBefore(flow spec.Flow) (masks map[string]string) {
-	wanted := []string{flow.Source}
-	for _, s := range slices.Backward(j.streams) {
-		if !slices.Contains(wanted, s.Name) {
-			continue
-		}
-		wanted = append(wanted, s.Reads()...)
-		all := allOptions(s.Input)
-		if s.AutoCDC != nil {
-			all = append(all, *s.AutoCDC)
-		}
-		for _, o := range all {
-			if masks == nil {
-				masks = maps.Clone(o.Mask)
-			}
-			maps.Copy(masks, o.Mask)
-		}
-	}
-	return masks
 }

@@ -225,3 +225,24 @@ func (j *job) describe(step steps.Step) string {
 		return step.Kind()
 	}
 }
+
+// jobOf returns the job that has a flow.
+func jobOf(p *spec.Pipeline, flow spec.Flow) *job {
+	jobs := jobsOf(p)
+	return jobs[slices.IndexFunc(jobs, func(j *job) bool {
+		return slices.ContainsFunc(j.flows, func(f spec.Flow) bool { return f.Name == flow.Name })
+	})]
+}
+
+// before returns a stream and those that it reads, at any remove.
+func (j *job) before(name string) (streams []spec.Stream) {
+	for _, s := range j.streams {
+		if s.Name == name {
+			streams = append(streams, s)
+			for _, other := range s.Reads() {
+				streams = append(streams, j.before(other)...)
+			}
+		}
+	}
+	return streams
+}

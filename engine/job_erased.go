@@ -19,8 +19,8 @@ import (
 // forgottenTables is what a flow keeps out of its tables, by their names in the target.
 type forgottenTables = map[record.Name]*autocdc.Forgotten
 
-// eachKeeper calls do with each of some flows that keeps tables, and with its target.
-func eachKeeper(p *spec.Pipeline, options RunOptions, flows []spec.Flow, do func(spec.Flow, merge.Target) error) (err error) {
+// eachTableWriter calls do with each of some flows that keeps tables, and with its target.
+func eachTableWriter(p *spec.Pipeline, options RunOptions, flows []spec.Flow, do func(spec.Flow, merge.Target) error) (err error) {
 	targets := map[string]merge.Target{}
 	defer func() {
 		for _, target := range targets {
@@ -48,7 +48,7 @@ func eachKeeper(p *spec.Pipeline, options RunOptions, flows []spec.Flow, do func
 // forgotten returns what the job's writers keep out, by their names.
 func (j *job) forgotten(ctx context.Context, options RunOptions) (map[string]forgottenTables, error) {
 	all := map[string]forgottenTables{}
-	return all, eachKeeper(j.pipeline, options, j.allWriters(), func(flow spec.Flow, target merge.Target) (err error) {
+	return all, eachTableWriter(j.pipeline, options, j.allWriters(), func(flow spec.Flow, target merge.Target) (err error) {
 		all[flow.Name], err = forgottenIn(ctx, target, flow)
 		return err
 	})

@@ -109,10 +109,12 @@ func (j *job) checkStreamMasks(source string, tables []*record.Schema) error {
 	return nil
 }
 
-// jobOf returns the job that has a flow.
-func jobOf(p *spec.Pipeline, flow spec.Flow) *job {
-	jobs := jobsOf(p)
-	return jobs[slices.IndexFunc(jobs, func(j *job) bool {
-		return slices.ContainsFunc(j.flows, func(f spec.Flow) bool { return f.Name == flow.Name })
-	})]
+// masksBefore returns the masks of the streams from which a flow's table is computed.
+func (j *job) masksBefore(flow spec.Flow) (masks map[string]string) {
+	for _, s := range j.before(flow.Source) {
+		for _, o := range allOptions(s.Input) {
+			masks = spec.WithMasks(masks, o.Mask)
+		}
+	}
+	return masks
 }

@@ -224,3 +224,20 @@ func (r *jobRun) refresh() error {
 	}
 	return r.store.Clear()
 }
+
+// prepare keeps the masks' key, and has the job's flows ignore the tables that are new to them.
+func (r *jobRun) prepare(ctx context.Context, sources map[string]capture.Source) error {
+	for i, flow := range r.flows {
+		if flow.OnNewTable != "ignore" {
+			continue
+		}
+		own, err := rosterOf(ctx, r.pipeline, flow, sources[flow.Source])
+		if err != nil {
+			return err
+		}
+		r.job = new(*r.job) // others have it too
+		r.flows = slices.Clone(r.flows)
+		r.flows[i] = own.restrict(flow)
+	}
+	return saveMaskKey(r.pipeline.MaskKey, r.Logger)
+}

@@ -106,3 +106,12 @@ func createWhole(path, text string) error {
 	}
 	return cmp.Or(os.Link(draft.Name(), path), objectstore.Sync(filepath.Dir(path)))
 }
+
+func isMasked(flow spec.Flow, source record.Name, column string) bool {
+	for name := range flow.TableOptions(source).Mask {
+		if sameAsAny([]string{name}, column) {
+			return true
+		}
+	}
+	return false
+}

@@ -18,7 +18,6 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
-	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming"
 )
@@ -66,8 +65,7 @@ func Preview(ctx context.Context, pipeline *config.Pipeline, options PreviewOpti
 	if err := (&jobRun{job: j, RunOptions: run, memory: previewMemory, final: true}).run(ctx); err != nil {
 		return err
 	}
-	result := &spec.Pipeline{Targets: map[string]spec.Target{previewTarget: j.pipeline.Targets[previewTarget]}}
-	return showPreview(ctx, result, options, out, logger)
+	return showPreview(ctx, withOnly(j.pipeline, previewTarget), options, out, logger)
 }
 
 // previewJob returns a flow and those that it reads, with all that they write moved into a folder.
@@ -106,14 +104,11 @@ func previewJob(p *spec.Pipeline, name, folder string) *job {
 }
 
 func showPreview(ctx context.Context, p *spec.Pipeline, options PreviewOptions, out RowWriter, logger *slog.Logger) error {
+	tables, err := listTables(ctx, p)
 	var names []string
-	err := eachTarget(p, nil, func(_ string, target merge.Target) error {
-		tables, err := target.Tables(ctx)
-		for _, table := range tables {
-			names = append(names, table.String())
-		}
-		return err
-	})
+	for _, table := range tables {
+		names = append(names, table.name.String())
+	}
 	switch {
 	case err != nil:
 		return err

@@ -131,18 +131,18 @@ func untilRequest(ctx context.Context, folder string, prepare func(context.Conte
 func answerRequests(ctx context.Context, folder string, do func(*request) error) error {
 	for _, name := range waiting(folder) {
 		path := filepath.Join(folder, name+requestEnding)
-		var job request
+		var req request
 		text, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // it was withdrawn
 		}
-		if err = cmp.Or(err, json.Unmarshal(text, &job)); err == nil {
-			err = do(&job)
+		if err = cmp.Or(err, json.Unmarshal(text, &req)); err == nil {
+			err = do(&req)
 		}
 		if ctx.Err() != nil || fault.IsTransient(err) || errors.Is(err, merge.ErrFenced) {
 			return cmp.Or(err, ctx.Err())
 		}
-		a := answer{Remnants: job.remnants}
+		a := answer{Remnants: req.remnants}
 		if err != nil {
 			a.Error = err.Error()
 		}
@@ -160,12 +160,12 @@ func answerRequests(ctx context.Context, folder string, do func(*request) error)
 }
 
 // ask has a job done, and waits for its end. Unless a daemon has the folder, answerHere does it.
-func ask(ctx context.Context, stateFolder string, job request, answerHere func(context.Context) error, logger *slog.Logger) (a answer, _ error) {
+func ask(ctx context.Context, stateFolder string, req request, answerHere func(context.Context) error, logger *slog.Logger) (a answer, _ error) {
 	folder, name := filepath.Join(stateFolder, state.RequestsFolder), fmt.Sprintf("%019d-%s", time.Now().UnixNano(), strings.ToLower(rand.Text()[:8]))
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return a, fmt.Errorf("cannot write to the state folder: %w\n  fix: run the command as the user that runs the daemon", err)
 	}
-	if err := leave(ctx, folder, name+requestEnding, job); err != nil {
+	if err := leave(ctx, folder, name+requestEnding, req); err != nil {
 		return a, err
 	}
 	defer func() {
@@ -182,7 +182,7 @@ func ask(ctx context.Context, stateFolder string, job request, answerHere func(c
 		if !errors.Is(runErr, state.ErrLocked) {
 			return a, cmp.Or(ctx.Err(), runErr, errors.New("the request was removed before it was answered\n  fix: run the command again"))
 		}
-		if !handed && job.Job != surveyJob {
+		if !handed && req.Job != surveyJob {
 			logger.Info("the daemon is running, and does the job; its log shows the progress")
 		}
 		if !pause(ctx, requestPoll) {

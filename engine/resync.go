@@ -122,17 +122,17 @@ func (r *jobRun) resyncs(source string, table record.Name) bool {
 	})
 }
 
-// resyncs reports whether a job, which may be nil, is to copy a table of the target.
-func (job *request) resyncs(table record.Name) bool {
-	return job != nil && job.Job == resyncJob && (job.Table == nil || *job.Table == table) && job.failed[table] == nil
+// resyncs reports whether a request, which may be nil, is to copy a table of the target.
+func (req *request) resyncs(table record.Name) bool {
+	return req != nil && req.Job == resyncJob && (req.Table == nil || *req.Table == table) && req.failed[table] == nil
 }
 
-// giveUp takes a table out of a job, which may be nil.
-func (job *request) giveUp(table record.Name, cause error) {
-	if job.resyncs(table) {
-		if job.failed == nil {
-			job.failed = map[record.Name]error{}
+// giveUp takes a table out of a request, which may be nil.
+func (req *request) giveUp(table record.Name, cause error) {
+	if req.resyncs(table) {
+		if req.failed == nil {
+			req.failed = map[record.Name]error{}
 		}
-		job.failed[table] = cause
+		req.failed[table] = cause
 	}
 }

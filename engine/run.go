@@ -37,7 +37,7 @@ type RunOptions struct {
 	// Sinks take the changes for the pipeline's targets of the same names, such as those of type memory.
 	Sinks map[string]streaming.Sink
 
-	// Console is where targets of that type print. The default is standard output.
+	// Console is where targets of that type print. Flows may write to it at once. The default is standard output.
 	Console io.Writer
 
 	// Serve, unless nil, has the run serve its console, API and metrics at the pipeline's

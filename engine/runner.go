@@ -211,3 +211,29 @@ func (s *markingSink) Commit(ctx context.Context) (*record.Checkpoint, error) {
 	}
 	return checkpoint, err
 }
+
+// guard returns what an attempt's changes pass through first.
+func (r *runner) guard() *guard {
+	if r.behind != nil {
+		return r.behind.writerGuard(r.flow)
+	}
+	return flowGuard(r.pipeline, r.flow, r.Logger)
+}
+
+// openStage opens Auto CDC, and tells it what it must not store.
+func (r *runner) openStage(ctx context.Context, c autocdc.Config) (_ *autocdc.Stage, err error) {
+	if err := saveMaskKey(r.pipeline.MaskKey, r.Logger); err != nil {
+		return nil, err
+	}
+	if c.Forgotten, err = forgottenIn(ctx, r.target, r.flow); err != nil {
+		return nil, err
+	}
+	c.Redact, c.Admit = redactor(r.pipeline, r.flow), r.own.refuse
+	if c.Writer.Progress() == nil && r.pipeline.FeedOf(r.flow) == nil {
+		uncopied := slices.DeleteFunc(slices.Clone(c.Tables), func(table *record.Schema) bool {
+			return slices.ContainsFunc(c.Committed, func(c autocdc.Committed) bool { return c.Source == table.Name })
+		})
+		c.Suspended = append(r.own.founding(r.flow, uncopied), c.Suspended...)
+	}
+	return autocdc.Open(ctx, c)
+}

@@ -58,7 +58,6 @@ func isSuspension(gap record.Gap) bool {
 	return gap.To == 0 && strings.HasPrefix(gap.Reason, suspendedReason)
 }
 
-
 // ownGaps leaves out the gaps of other flows' tables. A table that has had no copy yet, or that nobody can read, is no other's.
 func ownGaps(ctx context.Context, target merge.Target, flow spec.Flow, gaps []record.Gap) (own []record.Gap, _ error) {
 	for _, gap := range gaps {

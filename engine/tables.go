@@ -121,6 +121,11 @@ func eachTarget(p *spec.Pipeline, logger *slog.Logger, visit func(string, merge.
 	return nil
 }
 
+// withOnly returns a pipeline to read one target with, whether or not the others answer.
+func withOnly(p *spec.Pipeline, target string) *spec.Pipeline {
+	return &spec.Pipeline{Targets: map[string]spec.Target{target: p.Targets[target]}}
+}
+
 func loggerOrSilence(logger *slog.Logger) *slog.Logger {
 	return cmp.Or(logger, slog.New(slog.DiscardHandler))
 }
@@ -131,15 +136,11 @@ type placedTable struct {
 	name   record.Name
 }
 
-// resolveTable finds the one table that a user's text names.
-func resolveTable(ctx context.Context, p *spec.Pipeline, text string) (target string, name record.Name, err error) {
-	// A name that begins with its target is found even while another target is down.
-	if parts, err := ident.Split(text); err == nil && len(parts) == 3 {
-		if first, ok := p.Targets[parts[0][0]]; ok {
-			p = &spec.Pipeline{Targets: map[string]spec.Target{parts[0][0]: first}}
-		}
-	}
-	var all []placedTable
+// spelled names it in full, whatever other tables there are.
+func (t placedTable) spelled() string { return ident.Join(t.target, t.name.Namespace, t.name.Table) }
+
+// listTables returns those of all the pipeline's targets.
+func listTables(ctx context.Context, p *spec.Pipeline) (all []placedTable, err error) {
 	err = eachTarget(p, nil, func(targetName string, target merge.Target) error {
 		names, err := target.Tables(ctx)
 		for _, name := range names {
@@ -147,6 +148,18 @@ func resolveTable(ctx context.Context, p *spec.Pipeline, text string) (target st
 		}
 		return err
 	})
+	return all, err
+}
+
+// resolveTable finds the one table that a user's text names.
+func resolveTable(ctx context.Context, p *spec.Pipeline, text string) (target string, name record.Name, err error) {
+	// A name that begins with its target is found even while another target is down.
+	if parts, err := ident.Split(text); err == nil && len(parts) == 3 {
+		if _, ok := p.Targets[parts[0][0]]; ok {
+			p = withOnly(p, parts[0][0])
+		}
+	}
+	all, err := listTables(ctx, p)
 	if err != nil {
 		return "", record.Name{}, err
 	}
@@ -173,7 +186,7 @@ func pickTable(all []placedTable, text string) (placedTable, error) {
 		var spelled []string
 		for _, t := range all {
 			if fits(t) {
-				found, spelled = append(found, t), append(spelled, ident.Join(t.target, t.name.Namespace, t.name.Table))
+				found, spelled = append(found, t), append(spelled, t.spelled())
 			}
 		}
 		if len(found) == 1 {

@@ -6,10 +6,9 @@ package engine
 import (
 	"errors"
 	"log/slog"
-	"strings"
+	"slices"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/capture/postgres"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/spec"
@@ -38,23 +37,6 @@ func openSourceFor(p *spec.Pipeline, flow spec.Flow, uses format.Uses, logger *s
 	default:
 		return nil, errors.New("a source has no type")
 	}
-}
-
-func openPostgres(c *spec.PostgresSource, logger *slog.Logger) (capture.Source, error) {
-	return postgres.New(postgres.Options{
-		URL: c.URL, Slot: c.Slot, Publication: c.Publication, ManagePublication: c.ManagePublication,
-		CopyConnections: c.CopyConnections, ArraysAsLists: c.ArraysAsLists, NaNAsNull: c.NaNAsNull,
-		ResyncWhenLost: c.ResyncWhenLost, Logger: logger,
-	})
-}
-
-// sourceAt returns the source that a pipeline's defaults make of the database at a URL.
-func sourceAt(url, pipeline string) (capture.Source, error) {
-	name, logger := spec.OwnName(pipeline), loggerOrSilence(nil)
-	if scheme, _, _ := strings.Cut(url, "://"); scheme == "mysql" || scheme == "mariadb" {
-		return openMySQL(&spec.MySQLSource{URL: url, Name: name}, "", logger)
-	}
-	return openPostgres(&spec.PostgresSource{URL: url, Slot: name, Publication: name, ManagePublication: true}, logger)
 }
 
 // openTarget has one case for each kind of target.
@@ -144,4 +126,11 @@ func startFrom(checkpoint *record.Checkpoint, committed []autocdc.Committed, flo
 		start.Tables[c.Source] = capture.Known{Origin: c.Origin, Checkpoint: c.Checkpoint, Stale: c.Stale, Resync: c.Resync}
 	}
 	return start
+}
+
+// wantsLabels reports whether a flow stores what its source calls a transaction.
+func wantsLabels(flow spec.Flow) bool {
+	return slices.ContainsFunc(allOptions(flow), func(o spec.AutoCDC) bool {
+		return slices.Contains(o.MetadataColumns, "transaction") || slices.Contains(o.MetadataColumns, "position")
+	})
 }

@@ -143,17 +143,9 @@ func (d *Decoder) Decode(value []byte, place record.Place) (_ record.Change, err
 		}
 	}
 	if c.Schema, c.Row, c.Old = d.schema, record.Row(v[4]), record.Row(v[5]); d.readable {
-		c.Message.Bytes = asJSON(c.Schema.Columns, c.Row)
+		values := make([]record.Value, len(c.Schema.Columns))
+		c.Row.Split(values)
+		c.Message.Bytes = output.AppendObject(nil, c.Schema.Columns, values)
 	}
 	return c, err
-}
-
-func asJSON(columns []record.Column, row record.Row) []byte {
-	text := []byte{'{'}
-	for _, column := range columns {
-		var v record.Value
-		v, row = row.Next()
-		text = append(output.AppendValue(append(output.AppendString(text, column.Name), ':'), column.Type, v), ',')
-	}
-	return append(bytes.TrimSuffix(text, []byte{','}), '}')
 }

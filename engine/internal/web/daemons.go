@@ -99,7 +99,8 @@ func askDaemon(ctx context.Context, client *http.Client, url, token string) (ans
 	if response.StatusCode != http.StatusOK {
 		return answer, errors.New(response.Status)
 	}
-	return answer, json.NewDecoder(response.Body).Decode(&answer)
+	err = json.NewDecoder(response.Body).Decode(&answer)
+	return answer, err
 }
 
 // pinned accepts the certificate in a file and no other. It need not be for the address at which this machine reaches the daemon.
