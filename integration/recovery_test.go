@@ -87,7 +87,7 @@ func TestCheckpointsThatCannotServeAreRefused(t *testing.T) {
 		".varve/copies":     {2, "would be lost with it"},
 		"in/1.jsonl/copies": {1, "`checkpoints`"},
 		"{properties: {}}":  {2, "location"},
-		"{location: ./x, properties: {s3.regoin: x}}": {2, "not a property"},
+		"{location: ./x, properties: {s3.regoin: x}}": {2, "the nearest known key is s3.region"},
 	} {
 		f.Write(t, "varve.yaml", feedPipeline(source, flow)+"checkpoints: "+value+"\n")
 		f.Fails(t, c.status, []string{c.text}, "check")
