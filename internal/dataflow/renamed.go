@@ -34,7 +34,6 @@ func (r *reader) checkRenames(n *node, p *plan, schema *record.Schema) error {
 	return nil
 }
 
-
 // outputColumn is a column of an output whose table has forgotten something.
 type outputColumn struct {
 	output *Output
