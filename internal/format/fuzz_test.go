@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"reflect"
 	"regexp"
@@ -132,6 +133,35 @@ func FuzzQuickReadersAgreeWithTheGeneralOnes(f *testing.F) {
 						}
 					}
 				}
+			}
+		}
+	})
+}
+
+// The decoder has a mould from the second record on, and a table that reads each record by itself has none.
+func FuzzAMouldChangesNoRecord(f *testing.F) {
+	for _, seed := range [][2]string{
+		{`{"a":1,"b":"x"}`, `{"a":22,"b":"y\n"}`}, {`{"a":1,"b":"x"}`, `{"a":01,"b":"y"}`}, {`{"a":1,"b":"x"}`, `{"a":1,"c":2,"b":"y"}`},
+		{`{"a":1,"b":"x"}`, `{"a":null,"b":{"c":[1]}}`}, {`{"a":1,"b":"x"}`, "{\"a\":1,\"b\":\"\xff\"}"}, {`{"a":1}`, `{"a":1}}`}, {`{"a":1}`, `{"a":`},
+		{"\ufeff { \"\\u0061\" : 1.5 , \"b\" : null } ", "\ufeff { \"\\u0061\" :  -2e3 , \"b\" : true } "}, {`{}`, `{}`}, {`{"a":1,"a":2}`, `{"a":3,"a":4}`},
+		{`{"a":1,"b":2}`, `{"b":3,"a":4}`}, {`{"a":1,"A":2}`, `{"a":3,"A":4}`}, {`{"a":"x"}`, `{"a":"y","a":"z"}`},
+	} {
+		f.Add([]byte(seed[0]), []byte(seed[1]))
+	}
+	f.Fuzz(func(t *testing.T, usual, other []byte) {
+		moulded, _ := NewTable(record.Name{}, Options{})
+		alone, _ := NewTable(record.Name{}, Options{})
+		decoder := NewJSON(moulded)
+		for i, data := range [][]byte{usual, usual, usual, other, other, usual, usual, other, usual} {
+			changes, _ := decoder.Decode(t.Context(), nil, Input{Value: data})
+			fields, problem := Object(nil, data)
+			var row record.Row
+			if problem == nil {
+				row, problem = alone.Row(fields)
+			}
+			got := changes[0]
+			if !bytes.Equal(got.Row, row) || fmt.Sprint(got.Message.Problem) != fmt.Sprint(problem) || problem == nil && !reflect.DeepEqual(got.Schema, alone.Schema()) {
+				t.Fatalf("record %d gives %x, %v; want %x, %v", i, got.Row, got.Message.Problem, row, problem)
 			}
 		}
 	})

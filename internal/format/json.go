@@ -56,6 +56,9 @@ func newScanner(data []byte) scanner {
 	return s
 }
 
+// isRecord reports whether newScanner has nothing against some data.
+func isRecord(data []byte) bool { return len(data) <= MaxRecord && utf8.Valid(data) }
+
 func (s *scanner) stop(err error) {
 	if s.err == nil {
 		s.err = err

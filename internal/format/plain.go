@@ -11,7 +11,16 @@ type plain struct {
 	table  *Table
 	fields []Field
 	arena  Arena
+
+	mould   mould
+	matched int // the table's count of records when it last matched the mould's fields
+	misses  int // since two records in a row fitted
 }
+
+const (
+	missesPerMould = 256
+	largestMould   = 64 << 10
+)
 
 // NewJSON returns the decoder for plain JSON, whose rows all go to one table.
 func NewJSON(table *Table) Decoder { return &plain{table: table} }
@@ -24,17 +33,33 @@ func (p *plain) Sample(_ context.Context, in Input) {
 }
 
 func (p *plain) Decode(_ context.Context, changes []record.Change, in Input) ([]record.Change, error) {
-	return append(changes, p.change(in)), nil
+	row, err := p.row(in.Value)
+	if err != nil {
+		return append(changes, Reject(in, err)), nil
+	}
+	changes = append(changes, record.Change{})
+	c := &changes[len(changes)-1]
+	c.Schema, c.Op, c.Row, c.Message = p.table.Schema(), record.Insert, row, p.arena.Message(in)
+	return changes, nil
 }
 
-func (p *plain) change(in Input) record.Change {
-	var err error
-	if p.fields, err = Object(p.fields[:0], in.Value); err != nil {
-		return Reject(in, err)
+func (p *plain) row(data []byte) (row record.Row, err error) {
+	switch fits := p.mould.fill(data); {
+	case fits && p.matched == p.table.record:
+		p.misses = 0
+		return p.table.matchedRow(p.mould.fields)
+	case fits:
+		if row, err = p.table.Row(p.mould.fields); err == nil {
+			p.matched = p.table.record
+		}
+		return row, err
 	}
-	row, err := p.table.Row(p.fields)
-	if err != nil {
-		return Reject(in, err)
+	if p.fields, err = Object(p.fields[:0], data); err != nil {
+		return nil, err
 	}
-	return record.Change{Schema: p.table.Schema(), Op: record.Insert, Row: row, Message: p.arena.Message(in)}
+	// Where records differ, few moulds are worth their making.
+	if p.misses++; p.misses%missesPerMould == 2 && len(data) <= largestMould {
+		p.mould, p.matched = mouldOf(data, p.fields), -1
+	}
+	return p.table.Row(p.fields)
 }

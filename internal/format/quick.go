@@ -120,15 +120,11 @@ func quickMember(f *Field, data []byte, at int) (end int) {
 	if nameEnd == 0 || nameEnd+2 >= len(data) || data[nameEnd] != ':' {
 		return 0
 	}
-	start, kind := nameEnd+1, Number
+	start := nameEnd + 1
 	if data[start] == ' ' {
 		start++
 	}
-	if end = start + countDigits(data[start:]); end == start {
-		end, kind = plainStringEnd(data, start), String
-	} else if end == len(data) || data[end] != ',' && data[end] != '}' || data[start] == '0' && end > start+1 {
-		return 0
-	}
+	end, kind := quickValue(data, start)
 	if end > 0 {
 		f.Name, f.Kind, f.escaped, f.Raw = data[at+1:nameEnd-1], kind, false, data[start:end]
 		if f.Type != nil {
@@ -136,6 +132,17 @@ func quickMember(f *Field, data []byte, at int) (end int) {
 		}
 	}
 	return end
+}
+
+// quickValue returns the end of a whole number or a string without escapes that begins at a place of a JSON object, or zero.
+func quickValue(data []byte, start int) (end int, kind Kind) {
+	if end = start + countDigits(data[start:]); end == start {
+		return plainStringEnd(data, start), String
+	}
+	if end == len(data) || data[end] != ',' && data[end] != '}' || data[start] == '0' && end > start+1 {
+		return 0, Number
+	}
+	return end, Number
 }
 
 // plainStringEnd returns the place after a JSON string without escapes that begins at another, or zero.

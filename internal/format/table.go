@@ -134,6 +134,11 @@ func (t *Table) Row(fields []Field) (record.Row, error) {
 	if err := t.match(fields); err != nil {
 		return nil, err
 	}
+	return t.matchedRow(fields)
+}
+
+// matchedRow is Row for fields that have the names of the last ones.
+func (t *Table) matchedRow(fields []Field) (record.Row, error) {
 	if err := t.convert(fields); err != nil {
 		return nil, err // before it can shape the table
 	}

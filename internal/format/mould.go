@@ -1,0 +1,56 @@
+package format
+
+import (
+	"bytes"
+	"slices"
+)
+
+// mould is a JSON object without its values. A program writes one record after another with the
+// same names, order and spacing, and a comparison of those costs far less than a scan.
+type mould struct {
+	around [][]byte // what comes before each value, and after the last
+	fields []Field
+}
+
+// mouldOf takes an object that Object has accepted, and its fields.
+func mouldOf(data []byte, fields []Field) mould {
+	s := scanner{data: bytes.Clone(data)}
+	m, from := mould{fields: make([]Field, len(fields))}, 0
+	s.at = bytes.IndexByte(data, '{')
+	for i := range fields {
+		s.at++ // past the bracket or a comma
+		m.fields[i].Name = s.name().Text()
+		s.peek()
+		m.around = append(m.around, slices.Clip(s.data[from:s.at]))
+		s.value(1)
+		from = s.at
+		s.peek()
+	}
+	m.around = append(m.around, s.data[from:])
+	return m
+}
+
+// fill gives m.fields what Object would, or reports that the data is not of this mould.
+func (m *mould) fill(data []byte) bool {
+	if m.around == nil || !isRecord(data) {
+		return false
+	}
+	at := 0
+	for i := range m.fields {
+		before, d := m.around[i], &m.fields[i].Datum
+		if len(data)-at <= len(before) || string(data[at:at+len(before)]) != string(before) {
+			return false
+		}
+		start := at + len(before)
+		if at, d.Kind = quickValue(data, start); at > 0 {
+			d.escaped, d.Raw = false, data[start:at]
+			continue
+		}
+		s := scanner{data: data, at: start}
+		if *d = s.value(1); s.err != nil {
+			return false
+		}
+		at = s.at
+	}
+	return string(data[at:]) == string(m.around[len(m.fields)])
+}
