@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"encoding/binary"
 	"runtime"
 	"slices"
@@ -45,6 +44,9 @@ func (b *buffer) add(key, value []byte) {
 		e.valueSize = deleted
 	}
 	*block = append(append(*block, key...), value...)
+	if len(b.entries) == cap(b.entries) { // append would add only a quarter
+		b.entries = slices.Grow(b.entries, len(b.entries))
+	}
 	b.entries = append(b.entries, e)
 	b.size += len(key) + len(value) + entryBytes
 }
@@ -82,23 +84,6 @@ func (b *buffer) touch(entries []entry) {
 		}
 	}
 	runtime.KeepAlive(sum)
-}
-
-func (b *buffer) sort() {
-	slices.SortFunc(b.entries, func(x, y entry) int {
-		switch {
-		case x.high < y.high:
-			return -1
-		case x.high > y.high:
-			return 1
-		case x.low < y.low:
-			return -1
-		case x.low > y.low:
-			return 1
-		default:
-			return bytes.Compare(b.key(x), b.key(y))
-		}
-	})
 }
 
 // mostStrands is more than a copy has connections, as a rule.

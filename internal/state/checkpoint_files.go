@@ -31,6 +31,7 @@ func digest(piece []byte) string { return fmt.Sprintf(".%x", xxh3.Hash128(piece)
 
 // copyFiles stores the pieces of all that the folder holds.
 func (c *Checkpoints) copyFiles(ctx context.Context, s *Store) (files []copiedFile, err error) {
+	s.settle()
 	frozen := filepath.Join(s.dir, spillFolder, "checkpoint")
 	defer os.RemoveAll(frozen) //nolint:errcheck // Open removes what is left
 	if err := s.db.Checkpoint(filepath.Join(frozen, pebbleFolder), pebble.WithFlushedWAL()); err != nil {

@@ -24,6 +24,7 @@ const (
 // It copies what is live into new files. A compaction would be cheaper, but would leave old
 // keys in Pebble's manifest, and old values in the logs that it keeps for reuse.
 func (s *Store) Purge() error {
+	s.settle()
 	at := func(name string) string { return filepath.Join(s.dir, name) }
 	if err := s.copyTo(at(purgingFolder)); err != nil {
 		return s.explain(err)

@@ -58,6 +58,7 @@ func (sp *Space) file(n int) string { return filepath.Join(sp.dir, strconv.Itoa(
 // Otherwise it empties the space, for the caller to fill again. The revision of
 // an empty space is "".
 func (sp *Space) Recover(revision string) (bool, error) {
+	sp.store.settle()
 	update, intact, err := sp.inspect(revision)
 	if err != nil {
 		return false, err

@@ -172,3 +172,17 @@ func TestAFolderIsRefusedWhileInUseOrOfANewerFormat(t *testing.T) {
 		t.Errorf("a newer format gave %v", err)
 	}
 }
+
+func TestAnUpdateWhoseFileCannotBeWrittenIsNotStaged(t *testing.T) {
+	space := scratch(t).Space("t")
+	must(t, os.MkdirAll(filepath.Join(space.file(0), "in the way"), 0o700))
+	update := space.Update()
+	must(t, update.Set([]byte("large"), make([]byte, runBytes)))
+	must(t, update.Set([]byte("small"), []byte("v")))
+	if err := update.Stage("next"); err == nil || !strings.Contains(err.Error(), "0.sst") {
+		t.Fatalf("the error is %v, want that of the first file", err)
+	}
+	if reaches, err := space.Reaches("next"); reaches || err != nil {
+		t.Fatalf("the space reaches a revision that it lacks a file of: %v", err)
+	}
+}

@@ -32,6 +32,9 @@ type Store struct {
 	options *pebble.Options
 	memory  int64
 	release func() error
+
+	// idle holds one empty buffer, but for while an update writes its full one.
+	idle chan buffer
 }
 
 // Open opens the store in a folder, creating it if need be, and locks it against
@@ -79,7 +82,15 @@ func open(dir string, memory int64, release func() error) (*Store, error) {
 	if err != nil {
 		return nil, explain(dir, err)
 	}
-	return &Store{dir: dir, db: db, options: options, memory: memory, release: release}, nil
+	s := &Store{dir: dir, db: db, options: options, memory: memory, release: release, idle: make(chan buffer, 1)}
+	s.idle <- buffer{}
+	return s, nil
+}
+
+// settle waits until no update is writing a file, not even one that was given up, and frees the idle buffer.
+func (s *Store) settle() {
+	<-s.idle
+	s.idle <- buffer{}
 }
 
 func (s *Store) checkFormat() error {
@@ -107,6 +118,7 @@ func (s *Store) SetSetting(name, value string) error {
 
 // Clear removes all that the store holds.
 func (s *Store) Clear() error {
+	s.settle()
 	batch := s.db.NewBatch()
 	defer batch.Close()
 	err := errors.Join(batch.DeleteRange([]byte{0}, []byte{0xff}, nil), batch.Commit(pebble.Sync), os.RemoveAll(filepath.Join(s.dir, stagedFolder)))
@@ -118,7 +130,7 @@ func (s *Store) Clear() error {
 
 // Close closes the store and releases its folder.
 func (s *Store) Close() error {
-	if s.db == nil { // a purge has failed
+	if s.settle(); s.db == nil { // a purge has failed
 		return s.release()
 	}
 	return errors.Join(s.explain(s.db.Close()), s.release())

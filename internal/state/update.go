@@ -20,30 +20,57 @@ const runBytes = 16 << 20
 type Update struct {
 	space  *Space
 	buffer buffer
+
+	// These belong to whoever has taken the store's idle buffer.
 	staged staged
+	err    error
 }
 
 // Update starts an update.
 func (sp *Space) Update() *Update { return &Update{space: sp} }
 
-// Set gives a key a value, which is not empty. It copies both.
+// Set gives a key a value, which is not empty. It copies both. A full buffer is
+// written on another goroutine, whose failure a later call returns.
 func (u *Update) Set(key, value []byte) error {
 	u.buffer.add(key, value)
 	if u.buffer.size < min(runBytes, int(u.space.store.memory/32)) {
 		return nil
 	}
-	u.buffer.sort()
-	defer u.buffer.reset()
-	for _, strand := range u.buffer.strands() {
-		if err := u.writeFile(strand); err != nil {
-			return u.space.store.explain(err)
-		}
+	store := u.space.store
+	empty := <-store.idle
+	if u.err != nil {
+		store.idle <- empty
+		return store.explain(u.err)
 	}
+	full := u.buffer
+	u.buffer = empty
+	go func() {
+		u.err = u.write(&full, nil)
+		full.reset()
+		store.idle <- full
+	}()
 	return nil
 }
 
 // Delete removes a key.
 func (u *Update) Delete(key []byte) error { return u.Set(key, nil) }
+
+// write makes files of a buffer. Given a batch, it adds to that what is too small for a file.
+func (u *Update) write(b *buffer, small *pebble.Batch) (err error) {
+	strands := []*buffer{b}
+	if small == nil || b.size >= fileBytes {
+		b.sort()
+		strands = b.strands()
+	}
+	for i := 0; i < len(strands) && err == nil; i++ {
+		if small == nil || strands[i].size >= fileBytes/len(strands) {
+			err = u.writeFile(strands[i])
+		} else {
+			err = fillBatch(small, u.space.key(dataKey), strands[i])
+		}
+	}
+	return err
+}
 
 func (u *Update) writeFile(sorted *buffer) error {
 	if err := os.MkdirAll(u.space.dir, 0o700); err != nil {
@@ -60,22 +87,12 @@ func (u *Update) stage(revision string) error {
 	if err := checkUndamaged(u.space.store.dir); err != nil {
 		return err
 	}
-	var batch pebble.Batch
-	rest := []*buffer{&u.buffer}
-	if u.buffer.size >= fileBytes {
-		u.buffer.sort()
-		rest = u.buffer.strands()
+	if u.space.store.settle(); u.err != nil {
+		return u.err
 	}
-	for _, strand := range rest {
-		var err error
-		if strand.size >= fileBytes/len(rest) {
-			err = u.writeFile(strand)
-		} else {
-			err = fillBatch(&batch, u.space.key(dataKey), strand)
-		}
-		if err != nil {
-			return err
-		}
+	var batch pebble.Batch
+	if err := u.write(&u.buffer, &batch); err != nil {
+		return err
 	}
 	for n := range u.staged.Files {
 		if err := objectstore.Sync(u.space.file(n)); err != nil {
