@@ -3,6 +3,7 @@ package record
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 // Row is a sequence of values in one run of bytes, which holds no pointer for
@@ -31,9 +32,12 @@ func (r Row) Append(v Value) Row {
 // AppendInt is Append(IntValue(n)) without the allocation.
 func (r Row) AppendInt(n int64) Row {
 	size := intSize(n)
-	var encoded [8]byte
-	binary.BigEndian.PutUint64(encoded[:], uint64(n))
-	return append(append(r, byte(size+1)), encoded[8-size:]...)
+	r = slices.Grow(r, size+1)[:len(r)+size+1]
+	field := r[len(r)-size-1:]
+	for field[0] = byte(size + 1); size > 0; size, n = size-1, n>>8 {
+		field[size] = byte(n)
+	}
+	return r
 }
 
 // AppendFloat is Append(FloatValue(f)) without the allocation.

@@ -1,7 +1,6 @@
 package keyed
 
 import (
-	"bytes"
 	"encoding/binary"
 	"hash/maphash"
 	"math"
@@ -21,35 +20,44 @@ const (
 	isGone   // the point has been moved or removed
 )
 
+// point is a key and its value, at the start of some bytes: its flags, the spare bytes after
+// its value, the sizes of its key and of its value's room, and then those two.
+type point []byte
+
+// pointHead is the size of what comes before a point's key.
+const pointHead = 10
+
+func (p point) has(flag byte) bool { return p[0]&flag != 0 }
+
+func (p point) keyEnd() int { return pointHead + int(binary.LittleEndian.Uint32(p[2:])) }
+
+func (p point) room() int { return int(binary.LittleEndian.Uint32(p[6:])) }
+
+func (p point) size() int { return p.keyEnd() + p.room() }
+
+func (p point) key() []byte { return p[pointHead:p.keyEnd()] }
+
+func (p point) value() []byte {
+	if p.has(isAbsent) {
+		return nil
+	}
+	end := p.size() - int(p[1])
+	return p[p.keyEnd():end:end]
+}
+
 // points is a hash table without pointers, which the collector need not scan, and in which a
-// look-up misses the cache twice. A point is its flags, the spare bytes after its value, the
-// sizes of its key and of its value's room, and then those two.
+// look-up misses the cache twice. A change goes to the key that was last sought, since one
+// that is read is often written next.
 type points struct {
 	slots []uint64 // the key's hash and the point's place, or zero; probed in a line
 	pages [][]byte // the first is empty, so that no place is zero
 	dirty []uint32 // places, some of which are gone
 
 	count, used, wasted int
-	recent              int // the slot that was last found: a key that is read is often written next
-}
 
-// point is a view of an entry.
-type point struct {
-	head      []byte // nil where there is none
-	key, room []byte
-	slot      int
-	hash      uint32
-	size      int
-}
-
-func (p point) has(flag byte) bool { return p.head[0]&flag != 0 }
-
-func (p point) value() []byte {
-	if p.head == nil || p.has(isAbsent) {
-		return nil
-	}
-	size := len(p.room) - int(p.head[1])
-	return p.room[:size:size]
+	// Of the key that was last sought: its slot, or the one for it, and its hash.
+	slot int
+	hash uint32
 }
 
 func (t *points) size() int {
@@ -59,21 +67,7 @@ func (t *points) size() int {
 	return t.used + 8*len(t.slots) + 4*len(t.dirty)
 }
 
-func (t *points) at(place uint32) point {
-	return parsePoint(t.pages[place>>arenaPageBits][place%arenaPage:])
-}
-
-func parsePoint(data []byte) point {
-	keySize, roomSize, start := uint64(data[2]), uint64(data[3]), 4
-	if keySize|roomSize >= 0x80 {
-		var a, b int
-		keySize, a = binary.Uvarint(data[2:])
-		roomSize, b = binary.Uvarint(data[2+a:])
-		start = 2 + a + b
-	}
-	middle, end := start+int(keySize), start+int(keySize+roomSize)
-	return point{head: data[:2], key: data[start:middle], room: data[middle:end], size: end}
-}
+func (t *points) at(place uint32) point { return t.pages[place>>arenaPageBits][place%arenaPage:] }
 
 var seed = maphash.MakeSeed()
 
@@ -99,48 +93,48 @@ func (t *points) warm(hashes []uint32) (sum uint64) {
 		}
 	}
 	for _, place := range places {
-		page, at := t.pages[place>>arenaPageBits], int(place%arenaPage)
-		sum += uint64(page[at]) + uint64(page[min(at+48, len(page)-1)])
+		p := t.at(place)
+		sum += uint64(p[0]) + uint64(p[min(56, len(p)-1)])
 	}
 	return sum
 }
 
-// find returns a key's point, or the slot for it. It makes room for one more.
-func (t *points) find(key []byte) point {
+// seek returns a key's point, or nil. It makes room for one more.
+func (t *points) seek(key []byte) point {
 	if 4*t.count >= 3*len(t.slots) {
-		t.grow()
+		t.resize(max(16, 2*len(t.slots)))
 	}
 	hash, mask := hashOf(key), len(t.slots)-1
 	for i := int(hash) & mask; ; i = (i + 1) & mask {
 		slot := t.slots[i]
 		if slot == 0 {
-			return point{key: key, slot: i, hash: hash}
+			t.slot, t.hash = i, hash
+			return nil
 		}
 		if uint32(slot>>32) == hash {
-			if p := t.at(uint32(slot)); bytes.Equal(p.key, key) {
-				p.slot, p.hash, t.recent = i, hash, i
+			if p := t.at(uint32(slot)); string(p.key()) == string(key) {
+				t.slot, t.hash = i, hash
 				return p
 			}
 		}
 	}
 }
 
-// findAgain is find for a key that is likely to be the last one found.
-func (t *points) findAgain(key []byte) point {
-	if t.recent < len(t.slots) && t.slots[t.recent] != 0 {
-		slot := t.slots[t.recent]
-		if p := t.at(uint32(slot)); bytes.Equal(p.key, key) {
-			p.slot, p.hash = t.recent, uint32(slot>>32)
+// seekAgain is seek for a key that is likely to be the last one sought.
+func (t *points) seekAgain(key []byte) point {
+	if t.slot < len(t.slots) && t.slots[t.slot] != 0 {
+		slot := t.slots[t.slot]
+		if p := t.at(uint32(slot)); string(p.key()) == string(key) {
+			t.hash = uint32(slot >> 32)
 			return p
 		}
 	}
-	return t.find(key)
+	return t.seek(key)
 }
 
-func (t *points) grow() {
-	old := t.slots
-	t.slots = make([]uint64, max(16, 2*len(old)))
-	mask := len(t.slots) - 1
+func (t *points) resize(slots int) {
+	old, mask := t.slots, slots-1
+	t.slots = make([]uint64, slots)
 	for _, slot := range old {
 		if slot != 0 {
 			i := int(slot>>32) & mask
@@ -152,63 +146,70 @@ func (t *points) grow() {
 	}
 }
 
-// set gives what find has just returned a value, or none, and adds some flags.
-func (t *points) set(p point, value []byte, flags byte) {
+// set gives the key that was just sought, whose point that returned, a value or none, and adds some flags.
+func (t *points) set(p point, key, value []byte, flags byte) {
 	if value == nil {
 		flags |= isAbsent
 	}
-	spare, listed := len(p.room)-len(value), false
-	if p.head != nil {
-		flags |= p.head[0] &^ isAbsent
+	if p == nil {
+		t.count++
+		t.write(key, value, flags, 0)
+		return
 	}
-	if p.head != nil && 0 <= spare && spare <= math.MaxUint8 {
-		listed = p.has(isDirty)
-		p.head[0], p.head[1] = flags, byte(spare)
-		copy(p.room, value)
-	} else {
-		t.move(p, value, flags)
+	flags |= p[0] &^ isAbsent
+	spare := p.room() - len(value)
+	if 0 <= spare && spare <= math.MaxUint8 {
+		if flags&^p[0]&isDirty != 0 {
+			t.dirty = append(t.dirty, uint32(t.slots[t.slot]))
+		}
+		p[0], p[1] = flags, byte(spare)
+		copy(p[p.keyEnd():], value)
+		return
 	}
-	if flags&isDirty != 0 && !listed {
-		t.dirty = append(t.dirty, uint32(t.slots[p.slot]))
+	if spare = 0; p.room() > 0 { // one that has outgrown its room may well do so again
+		spare = min(8+len(value)/2, math.MaxUint8)
 	}
+	t.discard(p)
+	t.write(key, value, flags, spare)
 	t.tidy()
 }
 
-// move writes a point anew. One that has outgrown its room gets some to spare.
-func (t *points) move(p point, value []byte, flags byte) {
-	const mostHead = 2 + 2*binary.MaxVarintLen32
-	spare := 0
-	if p.head == nil {
-		t.count++
-	} else if t.discard(p); len(p.room) > 0 {
-		spare = min(8+len(value)/2, math.MaxUint8)
+// write makes a new point for the key that was just sought.
+func (t *points) write(key, value []byte, flags byte, spare int) {
+	place, p := t.allot(pointHead + len(key) + len(value) + spare)
+	p[0], p[1] = flags, byte(spare)
+	binary.LittleEndian.PutUint32(p[2:], uint32(len(key)))
+	binary.LittleEndian.PutUint32(p[6:], uint32(len(value)+spare))
+	copy(p[pointHead:], key)
+	copy(p[pointHead+len(key):], value)
+	if t.slots[t.slot] = uint64(t.hash)<<32 | uint64(place); flags&isDirty != 0 {
+		t.dirty = append(t.dirty, place)
 	}
-	need := mostHead + len(p.key) + len(value) + spare
+}
+
+func (t *points) allot(size int) (place uint32, p point) {
 	if t.pages == nil {
 		t.pages = [][]byte{nil}
 	}
-	if last := t.pages[len(t.pages)-1]; len(last)+need > min(cap(last), arenaPage) {
-		t.pages = append(t.pages, make([]byte, 0, max(need, min(arenaPage, 256+t.used))))
+	if last := t.pages[len(t.pages)-1]; len(last)+size > min(cap(last), arenaPage) {
+		t.pages = append(t.pages, make([]byte, 0, max(size, min(arenaPage, 256+t.used))))
 	}
 	page := &t.pages[len(t.pages)-1]
 	start := len(*page)
-	*page = binary.AppendUvarint(binary.AppendUvarint(append(*page, flags, byte(spare)), uint64(len(p.key))), uint64(len(value)+spare))
-	*page = append(append(*page, p.key...), value...)
-	*page = (*page)[:len(*page)+spare]
-	t.used += len(*page) - start
-	t.slots[p.slot] = uint64(p.hash)<<32 | uint64((len(t.pages)-1)<<arenaPageBits|start)
+	*page, t.used = (*page)[:start+size], t.used+size
+	return uint32((len(t.pages)-1)<<arenaPageBits | start), (*page)[start:]
 }
 
 func (t *points) discard(p point) {
-	p.head[0] = isGone
-	t.wasted += p.size
+	p[0] = isGone
+	t.wasted += p.size()
 }
 
-// remove takes out what find has just returned, and closes the gap in its line.
+// remove takes out the point that was just sought, and closes the gap in its line.
 func (t *points) remove(p point) {
 	t.discard(p)
 	t.count--
-	gap, mask := p.slot, len(t.slots)-1
+	gap, mask := t.slot, len(t.slots)-1
 	for i := (gap + 1) & mask; t.slots[i] != 0; i = (i + 1) & mask {
 		if home := int(t.slots[i]>>32) & mask; (i-home)&mask >= (i-gap)&mask {
 			t.slots[gap], gap = t.slots[i], i
@@ -222,29 +223,30 @@ func (t *points) tidy() {
 	if t.wasted < arenaPage/16 || 3*t.wasted < 2*t.used {
 		return
 	}
-	old := t.pages
-	if t.count < len(t.slots)/16 {
-		t.slots = nil
+	for len(t.slots) > 16*max(t.count, 1) {
+		t.resize(len(t.slots) / 4)
 	}
-	*t = points{slots: t.slots, dirty: t.dirty[:0]}
-	clear(t.slots)
-	for _, page := range old {
-		for len(page) > 0 {
-			p := parsePoint(page)
-			if page = page[p.size:]; !p.has(isGone) {
-				t.set(t.find(p.key), p.value(), p.head[0])
-			}
+	old := *t
+	t.pages, t.dirty, t.used, t.wasted = nil, t.dirty[:0], 0, 0
+	for i, slot := range t.slots {
+		if slot == 0 {
+			continue
 		}
+		p := old.at(uint32(slot))
+		place, moved := t.allot(p.size())
+		if copy(moved, p); p.has(isDirty) {
+			t.dirty = append(t.dirty, place)
+		}
+		t.slots[i] = slot>>32<<32 | uint64(place)
 	}
 }
 
-// drain calls take with each point that has changed, and counts it as stored. If absent keys need not be remembered, it removes them.
-func (t *points) drain(forgetAbsent bool, take func(p point)) {
+// drain calls take with each point that has changed, and counts it as stored.
+func (t *points) drain(take func(p point)) {
 	for _, place := range t.dirty {
 		if p := t.at(place); p.has(isDirty) {
-			take(p)
-			if p.head[0] = p.head[0]&^isDirty | isStored; forgetAbsent && p.has(isAbsent) {
-				t.remove(t.find(p.key))
+			if take(p); !p.has(isGone) {
+				p[0] = p[0]&^isDirty | isStored
 			}
 		}
 	}

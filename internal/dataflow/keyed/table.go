@@ -102,7 +102,7 @@ func (t *Table) remember(key, value []byte, stored bool) {
 	if isSorted(key[0]) {
 		t.set(t.add(key, stored), value)
 	} else {
-		t.points.set(t.points.find(key), value, storedFlag(stored))
+		t.points.set(t.points.seek(key), key, value, storedFlag(stored))
 	}
 }
 
@@ -136,12 +136,13 @@ func (t *Table) Warm() { t.warmed, t.expected = t.points.warm(t.expected), t.exp
 // Get returns a key's value, or nil. It is valid until that key is written.
 func (t *Table) Get(key []byte) []byte {
 	if !isSorted(key[0]) {
-		if p := t.points.find(key); p.head != nil || t.whole {
+		if p := t.points.seek(key); p != nil {
 			return p.value()
 		}
 	} else if c := t.find(key); c != nil {
 		return c.value
-	} else if t.whole {
+	}
+	if t.whole {
 		return nil
 	}
 	value, err := t.journal.Get(t.full(string(key)))
@@ -161,8 +162,8 @@ func (t *Table) put(key, value []byte, stored bool) {
 		value = []byte{}
 	}
 	if !isSorted(key[0]) {
-		p := t.points.findAgain(key)
-		t.points.set(p, value, isDirty|storedFlag(stored && p.head == nil))
+		p := t.points.seekAgain(key)
+		t.points.set(p, key, value, isDirty|storedFlag(stored && p == nil))
 		return
 	}
 	c := t.find(key)
@@ -177,9 +178,9 @@ func (t *Table) put(key, value []byte, stored bool) {
 func (t *Table) Delete(key []byte) {
 	if isSorted(key[0]) {
 		t.deleteCell(key)
-	} else if p := t.points.findAgain(key); p.head == nil && !t.whole || p.head != nil && p.has(isStored) {
-		t.points.set(p, nil, isDirty|isStored)
-	} else if p.head != nil {
+	} else if p := t.points.seekAgain(key); p == nil && !t.whole || p != nil && p.has(isStored) {
+		t.points.set(p, key, nil, isDirty|isStored)
+	} else if p != nil {
 		t.points.remove(p)
 		t.points.tidy()
 	}
@@ -276,7 +277,11 @@ func Above(prefix []byte) []byte {
 
 // Drain moves the changes so far into a checkpoint. It does not touch the disk.
 func (t *Table) Drain(into *state.Write) {
-	t.points.drain(t.whole, func(p point) { into.Set(t.full(string(p.key)), p.value()) })
+	t.points.drain(func(p point) {
+		if into.Set(t.full(string(p.key())), p.value()); t.whole && p.has(isAbsent) { // which need not be remembered
+			t.points.remove(t.points.seek(p.key()))
+		}
+	})
 	for _, c := range t.dirty {
 		if !c.dirty {
 			continue
@@ -302,7 +307,7 @@ func (t *Table) Spill() {
 		write.Undo(t.full(key), before)
 		write.Set(t.full(key), value)
 	}
-	t.points.drain(false, func(p point) { spill(string(p.key), p.value(), p.has(isStored)) })
+	t.points.drain(func(p point) { spill(string(p.key()), p.value(), p.has(isStored)) })
 	for _, c := range t.dirty {
 		if c.dirty {
 			spill(c.key, c.value, c.stored)
