@@ -10,6 +10,7 @@ import (
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/feed"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/state"
@@ -24,7 +25,12 @@ func (j *job) graph(transforms map[string]streaming.Transformer, store *state.St
 		g.Trigger = min(g.Trigger, f.Trigger)
 	}
 	for _, name := range j.sources() {
-		g.Inputs = append(g.Inputs, dataflow.Input{Name: name, Kind: inputKind(j.pipeline.Sources[name])})
+		source := j.pipeline.Sources[name]
+		input := dataflow.Input{Name: name, Kind: inputKind(source)}
+		if source.File != nil || source.Kafka != nil {
+			input.Reuse = feed.Reuse
+		}
+		g.Inputs = append(g.Inputs, input)
 	}
 	for _, s := range j.streams {
 		if j.relays(s) && !slices.ContainsFunc(j.streams, func(other spec.Stream) bool { return slices.Contains(other.Reads(), s.Name) }) {

@@ -84,6 +84,9 @@ type Input struct {
 
 	// Resyncs reports whether a table is copied again before the run ends.
 	Resyncs func(record.Name) bool
+
+	// Reuse, unless nil, takes back the changes of each chunk that the graph is done with.
+	Reuse func([]record.Change)
 }
 
 // Committed is how far a graph has read an input, or a consumer has taken an output.
@@ -223,6 +226,8 @@ type batch struct {
 	final bool   // the inputs have ended for good
 	flush bool   // emit what is held back
 	epoch *epoch // unless nil, it ends here
+
+	borrowed bool // a step is still at work on its items
 }
 
 type slot struct {
@@ -241,7 +246,7 @@ type aside struct {
 // split returns all that the batch holds so far, and keeps what ends it.
 func (b *batch) split() *batch {
 	head := *b
-	head.flush, head.epoch = false, nil
+	head.flush, head.epoch, head.borrowed = false, nil, true
 	b.slots, b.asides, b.chunk, b.copies, b.export = make([]slot, len(b.slots)), nil, nil, false, nil
 	for i, s := range head.slots {
 		b.slots[i] = slot{shape: s.shape, mark: s.mark}

@@ -46,6 +46,9 @@ func (l *layout) adopt(now []record.Column) []record.Column {
 	return placed
 }
 
+// moves reports whether place changes a row.
+func (l *layout) moves() bool { return l.from != nil }
+
 // place returns a row of the stream with each value in its place.
 func (l *layout) place(row record.Row) record.Row {
 	if l.from == nil {

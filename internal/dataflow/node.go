@@ -135,13 +135,14 @@ func asJSON(shape *op.Shape, row record.Row) []byte {
 // stateless runs an operator that keeps nothing.
 type stateless struct {
 	expect   *steps.Expect
+	run      *run
 	operator op.Operator
 	context  op.Context
 	ban      *ban
 }
 
-func (s *stateless) open(_ *run, n *node, _ *savedStream) error {
-	s.operator = n.operator()
+func (s *stateless) open(r *run, n *node, _ *savedStream) error {
+	s.run, s.operator = r, n.operator()
 	return nil
 }
 
@@ -166,7 +167,7 @@ func (s *stateless) fill(n *node, b *batch) error {
 	if n.unbound != nil && len(in.items) > 0 {
 		return n.unbound
 	}
-	s.context.Out, s.context.Failed = make([]op.Item, 0, len(in.items)), 0
+	s.context.Out, s.context.Failed = s.run.items.Get(len(in.items)), 0
 	for i := range in.items {
 		if err := s.operator.Process(&s.context, 0, &in.items[i]); err != nil {
 			if err := n.setAside(b, in.shape, &in.items[i], err); err != nil {

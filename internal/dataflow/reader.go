@@ -166,7 +166,7 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 		}
 		s := &in.batch.slots[n.number]
 		if s.items == nil {
-			s.items = make([]op.Item, 0, len(changes)-i)
+			s.items = r.run.items.Get(len(changes) - i)
 		}
 		if err := r.takeOne(n, in, change); err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-cdc/varve/internal/dataflow/keyed"
 	"github.com/varve-cdc/varve/internal/dataflow/op"
 	"github.com/varve-cdc/varve/internal/monitor"
+	"github.com/varve-cdc/varve/internal/spare"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/internal/steps"
 )
@@ -36,6 +37,7 @@ type run struct {
 	outlets []*outlet
 	sources []Source
 	began   int64
+	items   spare.Slices[op.Item]
 
 	// woken tells the intake to look at the rest again.
 	woken              chan struct{}
@@ -227,10 +229,20 @@ func (r *run) emit(ctx context.Context, b *batch, written chan<- *epoch) error {
 			return err
 		}
 	}
-	if b.epoch == nil {
+	if r.reuse(b); b.epoch == nil {
 		return nil
 	}
 	return send(ctx, written, b.epoch)
+}
+
+// reuse keeps the memory of a batch that has passed all stages.
+func (r *run) reuse(b *batch) {
+	for i := 0; i < len(b.slots) && !b.borrowed; i++ {
+		r.items.Put(b.slots[i].items)
+	}
+	if b.chunk != nil && r.Inputs[b.input].Reuse != nil {
+		r.Inputs[b.input].Reuse(b.chunk.Changes)
+	}
 }
 
 func (r *run) writeCheckpoints(ctx context.Context, written <-chan *epoch, acknowledged chan<- *epoch) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/varve-cdc/varve/internal/dataflow/keyed"
 	"github.com/varve-cdc/varve/internal/dataflow/op"
 	"github.com/varve-cdc/varve/record"
 )
@@ -14,6 +15,8 @@ const shardItems = batchItems / 2
 // shard is one instance of a keyed operator, with its state.
 type shard struct {
 	operator  op.Keyed
+	buffering op.Buffering // the operator, or nil
+	expecting op.Expecting // likewise
 	context   op.Context
 	unflushed bool
 
@@ -30,6 +33,14 @@ type shard struct {
 	// The memory of todo and spans, which are used up from the front.
 	places []int
 	spare  []span
+}
+
+func newShard(operator op.Keyed, state *keyed.Table) *shard {
+	timers := [2]*keyed.Timers{keyed.NewTimers(state, 'T'), keyed.NewTimers(state, 'U')}
+	sh := &shard{operator: operator, context: op.Context{State: state, Timers: timers, Hold: keyed.Never}}
+	sh.buffering, _ = operator.(op.Buffering)
+	sh.expecting, _ = operator.(op.Expecting)
+	return sh
 }
 
 // order is when a step happens. A timer comes before the first item whose watermark has reached it.
@@ -78,10 +89,10 @@ func (sh *shard) work(s *sharded, b *batch) {
 		}
 		sh.sent = 0
 	}
-	if expecting, ok := sh.operator.(op.Expecting); ok && len(sh.todo) > 1 {
+	if sh.expecting != nil && len(sh.todo) > 1 {
 		for _, i := range sh.todo[:min(len(sh.todo), shardItems)] {
 			r := &s.routed[i]
-			c.State.Expect(expecting.Expected(s.keys[r.start:r.end], &r.item))
+			c.State.Expect(sh.expecting.Expected(s.keys[r.start:r.end], r.item))
 		}
 		c.State.Warm()
 	}
@@ -114,13 +125,13 @@ func (sh *shard) step(s *sharded, b *batch) {
 		return
 	}
 	sh.moveTo(next, next.mark)
-	switch buffering, _ := sh.operator.(op.Buffering); {
-	case len(sh.todo) > 0 && buffering != nil && buffering.Crowded():
+	switch {
+	case len(sh.todo) > 0 && sh.buffering != nil && sh.buffering.Crowded():
 		_, sh.err = sh.operator.Flush(c)
 	case len(sh.todo) > 0:
 		r := &s.routed[next.index]
 		sh.todo, sh.unflushed, c.Key, c.Late = sh.todo[1:], true, s.keys[r.start:r.end:r.end], false
-		if err := sh.operator.Process(c, r.input, &r.item); err != nil || c.Late {
+		if err := sh.operator.Process(c, r.input, r.item); err != nil || c.Late {
 			sh.failures = append(sh.failures, failure{next.index, err})
 		}
 	case c.Timers[op.WallTime].Next() <= b.now:

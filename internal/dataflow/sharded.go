@@ -43,13 +43,16 @@ type sharded struct {
 	ban     *ban
 	filters *op.Ban // the ban, for the present shapes
 
+	// Of the batch under way.
 	routed []routed
 	keys   []byte
+	merged int // how many of routed have had all their items merged
 }
 
 // routed is an item with its key.
 type routed struct {
-	item       op.Item
+	item       *op.Item
+	shard      *shard
 	input      int
 	mark       int64 // the least of all inputs'
 	start, end int   // of its key
@@ -64,9 +67,7 @@ func (s *sharded) open(r *run, n *node, saved *savedStream) error {
 	}
 	for i := range s.shards {
 		table := keyed.Open(r.journal, saved.prefix(s.ordinal, i), s.spills.limit/shardCount)
-		s.shards[i] = &shard{operator: n.operator().(op.Keyed), context: op.Context{
-			State: table, Timers: [2]*keyed.Timers{keyed.NewTimers(table, 'T'), keyed.NewTimers(table, 'U')}, Hold: keyed.Never,
-		}}
+		s.shards[i] = newShard(n.operator().(op.Keyed), table)
 	}
 	return nil
 }
@@ -179,29 +180,38 @@ func (s *sharded) seed(ctx context.Context, n *node) (err error) {
 
 // route finds each item's key and shard.
 func (s *sharded) route(n *node, b *batch) error {
-	s.routed, s.keys = s.routed[:0], s.keys[:0]
+	s.routed, s.keys, s.merged = s.routed[:0], s.keys[:0], 0
 	for i, input := range n.inputs {
 		in := b.slots[input.number]
 		if n.unbound != nil && len(in.items) > 0 {
 			return n.unbound
 		}
-		for _, it := range in.items {
-			it.Row, s.marks[i] = s.layouts[i].place(it.Row), max(s.marks[i], it.Mark)
-			if s.filters != nil && !s.admits(i, &it) {
+		items, mark := in.items, slices.Min(s.marks)
+		if s.layouts[i].moves() || s.filters != nil { // other nodes may read them too
+			items = slices.Clone(items)
+			for at := range items {
+				items[at].Row = s.layouts[i].place(items[at].Row)
+			}
+		}
+		for at := range items {
+			it := &items[at]
+			if it.Mark > s.marks[i] {
+				s.marks[i] = it.Mark
+				mark = slices.Min(s.marks)
+			}
+			if s.filters != nil && !s.admits(i, it) {
 				continue
 			}
-			s.routed = append(s.routed, routed{item: it, input: i, mark: slices.Min(s.marks), start: len(s.keys)})
-			r := &s.routed[len(s.routed)-1]
-			keys, err := s.router.Key(s.keys, i, &r.item)
+			keys, err := s.router.Key(s.keys, i, it)
 			if err != nil {
-				if err := n.setAside(b, s.shapes[i], &r.item, err); err != nil {
+				if err := n.setAside(b, s.shapes[i], it, err); err != nil {
 					return err
 				}
 				continue
 			}
-			s.keys, r.end = keys, len(keys)
-			sh := s.shardOf(keys[r.start:])
-			sh.places = append(sh.places, len(s.routed)-1)
+			sh := s.shardOf(keys[len(s.keys):])
+			sh.places = append(sh.places, len(s.routed))
+			s.routed, s.keys = append(s.routed, routed{item: it, shard: sh, input: i, mark: mark, start: len(s.keys), end: len(keys)}), keys
 		}
 		s.marks[i] = max(s.marks[i], in.mark)
 	}
@@ -236,10 +246,10 @@ func (s *sharded) merge(n *node, b *batch, busy []*shard) (more bool, err error)
 			bound, more = sh.at, true
 		}
 	}
-	out := make([]op.Item, 0, size)
-	for t := newTournament(busy); ; t.replay() {
-		first := t.winner()
-		if len(first.spans) == 0 || first.spans[0].compare(bound) > 0 {
+	out := s.run.items.Get(size)
+	for order := newMerger(s, busy); size > len(out); {
+		first := order.next()
+		if first.spans[0].compare(bound) > 0 {
 			break
 		}
 		span, from := &first.spans[0], len(out)
@@ -249,6 +259,7 @@ func (s *sharded) merge(n *node, b *batch, busy []*shard) (more bool, err error)
 			out[i].Mark = n.mark
 		}
 		first.sent, first.spans = span.end, first.spans[1:]
+		order.look(first)
 	}
 	b.slots[n.number] = slot{shape: n.shape, items: out, mark: n.mark}
 	return more, nil
@@ -262,8 +273,8 @@ func (s *sharded) collect(n *node, b *batch, sh *shard) error {
 	for _, f := range sh.failures {
 		r := &s.routed[f.index]
 		if f.err == nil {
-			n.setLate(b, s.shapes[r.input], &r.item)
-		} else if err := n.setAside(b, s.shapes[r.input], &r.item, f.err); err != nil {
+			n.setLate(b, s.shapes[r.input], r.item)
+		} else if err := n.setAside(b, s.shapes[r.input], r.item, f.err); err != nil {
 			return err
 		}
 	}

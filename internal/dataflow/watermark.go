@@ -3,6 +3,7 @@ package dataflow
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/varve-cdc/varve/internal/dataflow/keyed"
@@ -58,10 +59,11 @@ type watermark struct {
 	input  int
 	direct bool // its items are the input's records, so they have partitions
 
-	run        *run
 	partitions map[string]*partition
 	lastItem   int64 // by the clock
 	heard      bool  // the input has said what it holds
+
+	own []*partition // of each item of the batch under way
 }
 
 type partition struct {
@@ -114,7 +116,8 @@ func (w *watermark) process(_ context.Context, n *node, b *batch, next func(*bat
 		p := w.named(b.partitions[i].Name)
 		p.behind, p.listed = p.behind || !p.listed, true
 	}
-	own := make([]*partition, len(out.items))
+	own := slices.Grow(w.own[:0], len(out.items))[:len(out.items)]
+	w.own = own
 	for i := range out.items {
 		if i == 0 || listed && out.items[i].Message.Place.Within != out.items[i-1].Message.Place.Within {
 			own[i] = w.partitionOf(&out.items[i], listed)

@@ -10,11 +10,17 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/internal/spare"
 	"github.com/varve-cdc/varve/record"
 )
 
 // chunkBytes is the size at which a chunk should be handed on.
 const chunkBytes = 512 << 10
+
+var spareChanges spare.Slices[record.Change]
+
+// Reuse takes back the changes of a Writer's chunk, to which nobody may refer any more. Their rows and messages stay as they are.
+func Reuse(changes []record.Change) { spareChanges.Put(changes) }
 
 // Origins returns the origin of each committed table, for format.Options.
 func Origins(start capture.Start) map[record.Name]string {
@@ -46,11 +52,11 @@ func New(start capture.Start, emit func(record.Chunk) error) *Writer {
 
 // Add numbers changes and keeps copies of them, so the slice may be used again.
 func (w *Writer) Add(changes ...record.Change) {
-	for _, change := range changes {
+	w.changes = append(w.changes, changes...)
+	for i := len(w.changes) - len(changes); i < len(w.changes); i++ {
 		w.position++
-		change.Position = w.position
-		w.changes = append(w.changes, change)
-		w.size += change.Size()
+		w.changes[i].Position = w.position
+		w.size += w.changes[i].Size()
 	}
 }
 
@@ -100,6 +106,6 @@ func (w *Writer) checkpoint(resume string) *record.Checkpoint {
 
 func (w *Writer) send(chunk record.Chunk) error {
 	chunk.Changes = w.changes
-	w.changes, w.size = make([]record.Change, 0, len(w.changes)+len(w.changes)/8), 0
+	w.changes, w.size = spareChanges.Get(len(w.changes)), 0
 	return w.emit(chunk)
 }

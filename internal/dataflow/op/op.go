@@ -56,7 +56,7 @@ type Operator interface {
 	// again when an input gains a column. One of a join's inputs may be nil so far.
 	Bind(inputs []*Shape) (*Shape, error)
 
-	// Process takes an item of an input. An error is the item's fault, and has changed nothing.
+	// Process takes an item of an input, which it neither changes nor refers to later. An error is the item's fault, and has changed nothing.
 	Process(c *Context, input int, it *Item) error
 }
 

@@ -145,7 +145,7 @@ func (in *input) decodeSurely(ctx context.Context, r *rows.Record) error {
 	if err := in.decode(ctx, r); err != nil || in.surveyed || in.layout.Format != rows.JSON {
 		return err
 	}
-	if c := in.changes[0]; c.Op != record.Reject && (in.options.Reading.Columns != nil || c.Schema.Origin == in.origins[c.Schema.Name]) {
+	if c := &in.changes[0]; c.Op != record.Reject && (in.options.Reading.Columns != nil || c.Schema.Origin == in.origins[c.Schema.Name]) {
 		return nil
 	}
 	if _, err := in.survey(ctx, math.MaxInt64); err != nil {

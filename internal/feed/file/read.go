@@ -129,15 +129,16 @@ func (in *input) emit(ctx context.Context, reader *rows.Reader, e entry) error {
 		if e.add(r); e.Records == first+1 {
 			in.remark()
 		}
-		for _, change := range in.changes {
+		for i := range in.changes {
+			change := &in.changes[i]
 			if change.Schema != schema && change.Schema != nil {
 				schema = change.Schema
 				in.origins[schema.Name] = schema.Origin
 			}
-			if in.isHeld(change, e) {
+			if len(in.ahead) > 0 && in.isHeld(change, e) {
 				in.writer.Skip()
 			} else {
-				in.writer.Add(change)
+				in.writer.Add(in.changes[i : i+1]...)
 			}
 		}
 		if in.writer.Full() {
@@ -153,7 +154,7 @@ func (in *input) emit(ctx context.Context, reader *rows.Reader, e entry) error {
 }
 
 // isHeld reports whether a change's table committed it just before a crash.
-func (in *input) isHeld(change record.Change, e entry) bool {
+func (in *input) isHeld(change *record.Change, e entry) bool {
 	var table record.Name // which stands for that of bad records
 	if change.Schema != nil {
 		table = change.Schema.Name
