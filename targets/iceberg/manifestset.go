@@ -10,6 +10,7 @@ import (
 
 	ice "github.com/apache/iceberg-go"
 
+	"github.com/varve-cdc/varve/targets/iceberg/internal/manifests"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
@@ -32,7 +33,7 @@ type manifestSet struct {
 
 	removing  map[string]bool // the keys of files that have not been found yet
 	sequences []int64         // of all that are removed, sorted
-	manifests []ice.ManifestFile
+	list      []ice.ManifestFile
 }
 
 // manifestKind is what the files of one manifest share.
@@ -69,7 +70,7 @@ func (m *manifestSet) write(inherited []ice.ManifestFile, e edit) ([]ice.Manifes
 	for key := range m.removing {
 		return nil, fmt.Errorf("%s is to be removed, and no manifest has it", key)
 	}
-	return m.manifests, nil
+	return m.list, nil
 }
 
 func (m *manifestSet) writeKind(kind manifestKind, added []ice.DataFile, old []ice.ManifestFile) error {
@@ -85,7 +86,7 @@ func (m *manifestSet) writeKind(kind manifestKind, added []ice.DataFile, old []i
 		case len(staying) < keptApart:
 			carried = append(carried, staying...)
 		default:
-			if err := m.writeOne(kind, kindManifest, func(w *ice.ManifestWriter) error { return each(staying, w.Existing) }); err != nil {
+			if err := m.writeOne(kind, kindManifest, func(w manifests.Writer) error { return each(staying, w.Existing) }); err != nil {
 				return err
 			}
 		}
@@ -93,7 +94,7 @@ func (m *manifestSet) writeKind(kind manifestKind, added []ice.DataFile, old []i
 	}
 	kept, merged := splitForMerge(whole)
 	if len(added)+len(carried)+len(merged) > 0 {
-		err := m.writeOne(kind, kindManifest, func(w *ice.ManifestWriter) error {
+		err := m.writeOne(kind, kindManifest, func(w manifests.Writer) error {
 			add := func(file ice.DataFile) error {
 				return w.Add(ice.NewManifestEntry(ice.EntryStatusADDED, &m.snapshot.SnapshotID, nil, nil, file))
 			}
@@ -103,11 +104,11 @@ func (m *manifestSet) writeKind(kind manifestKind, added []ice.DataFile, old []i
 			return err
 		}
 	}
-	if m.manifests = append(m.manifests, kept...); len(gone) == 0 {
+	if m.list = append(m.list, kept...); len(gone) == 0 {
 		return nil
 	}
 	// Removals have a manifest of their own, which the next snapshot drops. The sweep goes by it.
-	return m.writeOne(kind, kindRemoved, func(w *ice.ManifestWriter) error { return each(gone, w.Delete) })
+	return m.writeOne(kind, kindRemoved, func(w manifests.Writer) error { return each(gone, w.Delete) })
 }
 
 func each[T any](items []T, visit func(T) error) error {
@@ -137,16 +138,16 @@ func (m *manifestSet) split(manifest ice.ManifestFile) (staying, leaving []ice.M
 	return staying, leaving, err
 }
 
-func (m *manifestSet) writeOne(kind manifestKind, name string, fill func(*ice.ManifestWriter) error) error {
+func (m *manifestSet) writeOne(kind manifestKind, name string, fill func(manifests.Writer) error) error {
 	meta := m.table.meta
 	spec := meta.PartitionSpecByID(int(kind.spec))
 	if spec == nil {
 		return fmt.Errorf("the table has lost the partition spec %d, which its manifests have", kind.spec)
 	}
 	location := m.table.newMetadataLocation(name, m.snapshot)
-	var w *ice.ManifestWriter
+	var w manifests.Writer
 	size, err := m.files.write(location, func(out io.Writer) (err error) {
-		w, err = ice.NewManifestWriter(meta.Version(), out, *spec, meta.CurrentSchema(), m.snapshot.SnapshotID, ice.WithManifestWriterContent(kind.content))
+		w, err = manifests.NewWriter(out, meta, m.snapshot, *spec, kind.content)
 		if err != nil {
 			return err
 		}
@@ -156,7 +157,7 @@ func (m *manifestSet) writeOne(kind manifestKind, name string, fill func(*ice.Ma
 		return err
 	}
 	manifest, err := w.ToManifestFile(location, size)
-	m.manifests = append(m.manifests, manifest)
+	m.list = append(m.list, manifest)
 	return err
 }
 
@@ -164,9 +165,9 @@ func (m *manifestSet) writeOne(kind manifestKind, name string, fill func(*ice.Ma
 func liveEntries(m ice.ManifestFile) int { return int(m.AddedDataFiles()) + int(m.ExistingDataFiles()) }
 
 // splitForMerge picks the manifests that are due to be merged, and drops those that have no live file.
-func splitForMerge(manifests []ice.ManifestFile) (kept, merged []ice.ManifestFile) {
+func splitForMerge(list []ice.ManifestFile) (kept, merged []ice.ManifestFile) {
 	var tiers [4][]ice.ManifestFile
-	for _, m := range manifests {
+	for _, m := range list {
 		switch entries := liveEntries(m); {
 		case entries == 0:
 		case entries < 0 || entries >= fullManifest:

@@ -16,6 +16,7 @@ import (
 	ice "github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
+	"github.com/varve-cdc/varve/targets/iceberg/internal/manifests"
 	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 )
 
@@ -132,29 +133,12 @@ func (s *tableState) writeSnapshot(files *fileSet, id int64, e edit) (*metadata.
 	if err != nil {
 		return nil, err
 	}
-	manifests, err := (&manifestSet{table: s, files: files, snapshot: snapshot}).write(inherited, e)
+	list, err := (&manifestSet{table: s, files: files, snapshot: snapshot}).write(inherited, e)
 	if err != nil {
 		return nil, err
 	}
-	_, err = files.write(snapshot.ManifestList, func(out io.Writer) error { return s.writeManifestList(out, snapshot, manifests) })
+	_, err = files.write(snapshot.ManifestList, func(out io.Writer) error { return manifests.WriteList(out, s.meta, snapshot, list) })
 	return snapshot, err
-}
-
-// writeManifestList also gives the snapshot the row ids that format 3 asks for.
-func (s *tableState) writeManifestList(out io.Writer, snapshot *metadata.Snapshot, manifests []ice.ManifestFile) error {
-	if s.meta.Version() == 2 {
-		return ice.WriteManifestList(2, out, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests)
-	}
-	first := s.meta.NextRowID()
-	w, err := ice.NewManifestListWriterV3(out, snapshot.SnapshotID, snapshot.SequenceNumber, first, snapshot.ParentSnapshotID)
-	if err != nil {
-		return err
-	}
-	if err := cmp.Or(w.AddManifests(manifests), w.Close()); err != nil {
-		return err
-	}
-	snapshot.FirstRowID, snapshot.AddedRows = &first, new(*w.NextRowID()-first)
-	return nil
 }
 
 func (e edit) fingerprint(before uint64) uint64 {
