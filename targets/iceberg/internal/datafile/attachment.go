@@ -11,18 +11,6 @@ import (
 // engine looks. The footer has only its place, so that it stays quick to read.
 const attachmentKey = "varve.attachment"
 
-// countingWriter also keeps the library from closing the file, which is the caller's to do.
-type countingWriter struct {
-	out     io.Writer
-	written int64
-}
-
-func (c *countingWriter) Write(p []byte) (int, error) {
-	n, err := c.out.Write(p)
-	c.written += int64(n)
-	return n, err
-}
-
 // Attach adds bytes of the caller's own. Only Close may follow it.
 func (w *Writer) Attach(data []byte) error {
 	if err := w.EndGroup(); err != nil {
@@ -32,7 +20,7 @@ func (w *Writer) Attach(data []byte) error {
 	if _, err := w.out.Write(data); err != nil {
 		return err
 	}
-	return w.file.AppendKeyValueMetadata(attachmentKey, place)
+	return w.footer.AppendKeyValueMetadata(attachmentKey, place)
 }
 
 // Attachment returns what Attach added.

@@ -237,3 +237,43 @@ func TestColumnsReadBackFromRowGroupsThatFollowOneWithoutADictionary(t *testing.
 		t.Fatalf("read %d rows, want %d", read, groups*perGroup)
 	}
 }
+
+// Each column has another width of index, and runs of every length about that of a packed group.
+func TestRunsOfAnyLengthAndWidthComeBack(t *testing.T) {
+	var columns []record.Column
+	for bits := range 16 {
+		columns = append(columns, tt.Column("c"+strconv.Itoa(bits), record.Int))
+	}
+	random := rand.New(rand.NewPCG(5, 6))
+	for _, count := range []int{1, 7, 8, 9, 503, 505, 150_000} {
+		rows := make([]record.Row, count)
+		for bits := range columns {
+			for i := 0; i < count; {
+				v := record.IntValue(random.Int64N(1 << bits))
+				if random.IntN(9) == 0 || bits == 3 && i > 1000 { // that one ends in pages of NULLs
+					v = nil
+				}
+				for end := min(count, i+1+random.IntN(2)*random.IntN(18)); i < end; i++ {
+					rows[i] = rows[i].Append(v)
+				}
+			}
+		}
+		roundTrip(t, schemaOf(columns), rows)
+	}
+}
+
+func TestOnlyAColumnWhoseValuesRepeatGetsADictionary(t *testing.T) {
+	s := schemaOf([]record.Column{tt.Column("city", record.String), tt.Column("id", record.BigInt), tt.Column("empty", record.String)})
+	for _, count := range []int64{100, 100_000} {
+		rows := make([]record.Row, count)
+		for i := range count {
+			rows[i] = record.NewRow(record.StringValue("city "+strconv.FormatInt(i%20, 10)), record.IntValue(i), nil)
+		}
+		r, _ := roundTrip(t, s, rows)
+		for i, f := range s.Data {
+			if has := tt.Must(r.file.MetaData().RowGroup(0).ColumnChunk(i))(t).HasDictionaryPage(); has != (f.Name == "city") {
+				t.Errorf("in %d rows, %s has a dictionary: %v", count, f.Name, has)
+			}
+		}
+	}
+}

@@ -2,86 +2,78 @@ package datafile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/big"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
 
 	"github.com/varve-cdc/varve/record"
 )
 
-// encoder turns Rows into column values, one column at a time. Its slices are
+// encoder turns rows into the values of columns, one column at a time. Its slices are
 // reused from column to column.
 type encoder struct {
-	cursors    []int               // of each row's next field
-	values     []parquet.ByteArray // those that are not NULL
-	defs, reps []int16             // Parquet's definition and repetition levels
+	data          []byte // of the rows
+	cursors, ends []int  // of each row's next field, and of the row
 
-	bools    []bool
-	int32s   []int32
-	int64s   []int64
-	float32s []float32
-	float64s []float64
-	fixed    []parquet.FixedLenByteArray
-	extended []byte
+	values     []record.Value // those that are not NULL
+	defs, reps []int16
+
+	// For the end of a page.
+	indexes          []uint32
+	page, compressed []byte
 }
 
-// encode writes the next field of every row.
-func (e *encoder) encode(column file.ColumnChunkWriter, f *Field, rows *Rows) (stats Stats, err error) {
-	e.splitFlat(rows)
-	var reps []int16
+// spareEncoders lend one for each call, so that an idle Writer is small.
+var spareEncoders = sync.Pool{New: func() any { return new(encoder) }}
+
+// encode adds the next field of every row to a column.
+func (e *encoder) encode(c *column, f *Field) (err error) {
+	e.splitFlat()
 	if f.Type.Kind == record.Array {
 		e.splitArrays(len(f.Elements))
-		reps = e.reps
+		c.reps = append(c.reps, e.reps...)
 	}
-	defs, t := e.defs, Leaf(f.Type)
-	stats = Stats{Rows: int64(len(defs)), Nulls: int64(len(defs) - len(e.values))}
-
-	switch column := column.(type) {
-	case *file.BooleanColumnChunkWriter:
-		e.decodeBools(&stats)
-		_, err = column.WriteBatch(e.bools, defs, reps)
-	case *file.Int32ColumnChunkWriter:
-		if e.int32s, err = decodeInts(e.int32s, e.values, t, &stats); err == nil {
-			_, err = column.WriteBatch(e.int32s, defs, reps)
+	c.defs = append(c.defs, e.defs...)
+	t, stats := Leaf(f.Type), Stats{Rows: int64(len(e.defs)), Nulls: int64(len(e.defs) - len(e.values))}
+	if len(e.values) > 0 {
+		switch c.leaf.PhysicalType() {
+		case parquet.Types.Boolean:
+			c.values = appendBools(c.values, e.values, &stats)
+		case parquet.Types.Int32, parquet.Types.Int64:
+			c.values, err = appendInts(c.values, e.values, t, c.width(), &stats)
+		case parquet.Types.Float, parquet.Types.Double:
+			c.values, err = appendFloats(c.values, e.values, t, &stats)
+		case parquet.Types.FixedLenByteArray:
+			c.values, err = appendFixed(c.values, e.values, t, &stats)
+		default:
+			c.values = appendBytes(c.values, e.values, f, &stats)
 		}
-	case *file.Int64ColumnChunkWriter:
-		if e.int64s, err = decodeInts(e.int64s, e.values, t, &stats); err == nil {
-			_, err = column.WriteBatch(e.int64s, defs, reps)
-		}
-	case *file.Float32ColumnChunkWriter:
-		if e.float32s, err = decodeFloats(e.float32s, e.values, t, &stats); err == nil {
-			_, err = column.WriteBatch(e.float32s, defs, reps)
-		}
-	case *file.Float64ColumnChunkWriter:
-		if e.float64s, err = decodeFloats(e.float64s, e.values, t, &stats); err == nil {
-			_, err = column.WriteBatch(e.float64s, defs, reps)
-		}
-	case *file.FixedLenByteArrayColumnChunkWriter:
-		if err = e.decodeFixed(t, &stats); err == nil {
-			_, err = column.WriteBatch(e.fixed, defs, reps)
-		}
-	case *file.ByteArrayColumnChunkWriter:
-		e.boundBytes(f, &stats)
-		_, err = column.WriteBatch(e.values, defs, reps)
 	}
-	return stats, err
+	if err != nil {
+		return err
+	}
+	if c.stats.add(t, stats); c.pageIsFull() {
+		return c.endPage(e)
+	}
+	return nil
 }
 
 // splitFlat takes the next field off every row.
-func (e *encoder) splitFlat(rows *Rows) {
+func (e *encoder) splitFlat() {
 	cursors := e.cursors
 	values, defs := resize(e.values, len(cursors)), resize(e.defs, len(cursors))
-	data, ends, n := rows.data, rows.ends[:len(cursors)], 0
+	data, ends, n := e.data, e.ends[:len(cursors)], 0
 	for i, at := range cursors {
 		defs[i] = 0
 		if at >= ends[i] {
 			continue
 		}
-		var value []byte
+		var value record.Value
 		if size := int(data[at]); size > 0 && size < 0x80 {
 			value, cursors[i] = data[at+1:at+size], at+size
 		} else if value, cursors[i] = nextField(data, at); value == nil {
@@ -93,6 +85,19 @@ func (e *encoder) splitFlat(rows *Rows) {
 	e.values, e.defs = values[:n], defs
 }
 
+// nextField reads the field at data[at:] as record.Row.Next does, and returns where the next begins.
+func nextField(data []byte, at int) (value []byte, next int) {
+	size, header := uint64(data[at]), 1
+	if size == 0 {
+		return nil, at + 1
+	}
+	if size >= 0x80 {
+		size, header = binary.Uvarint(data[at:])
+	}
+	next = at + header + int(size) - 1
+	return data[at+header : next], next
+}
+
 // splitArrays replaces the arrays that splitFlat found by their innermost elements.
 func (e *encoder) splitArrays(depth int) {
 	arrays, present := slices.Clone(e.values), slices.Clone(e.defs)
@@ -100,7 +105,7 @@ func (e *encoder) splitArrays(depth int) {
 	for _, def := range present {
 		var array record.Value
 		if def > 0 {
-			array, arrays = record.Value(arrays[0]), arrays[1:]
+			array, arrays = arrays[0], arrays[1:]
 		}
 		e.shred(array, 0, int16(depth), 0)
 	}
@@ -113,7 +118,7 @@ func (e *encoder) shred(v record.Value, level, depth, rep int16) {
 	switch {
 	case v == nil:
 	case level == depth:
-		e.values = append(e.values, parquet.ByteArray(v))
+		e.values = append(e.values, v)
 		def++
 	case len(v) == 0:
 		def++
@@ -128,51 +133,56 @@ func (e *encoder) shred(v record.Value, level, depth, rep int16) {
 	e.defs, e.reps = append(e.defs, def), append(e.reps, rep)
 }
 
-func (e *encoder) decodeBools(stats *Stats) {
-	e.bools = resize(e.bools, len(e.values))
-	for i, v := range e.values {
-		e.bools[i] = v[0] != 0
+// The functions that follow append values, of which there is at least one, and give stats their bounds.
+
+func appendBools(to []byte, values []record.Value, stats *Stats) []byte {
+	least, most := byte(1), byte(0)
+	for _, v := range values {
+		bit := min(v[0], 1)
+		to, least, most = append(to, bit), least&bit, most|bit
 	}
-	if len(e.bools) > 0 {
-		stats.Min = record.BoolValue(!slices.Contains(e.bools, false))
-		stats.Max = record.BoolValue(slices.Contains(e.bools, true))
-	}
+	stats.Min, stats.Max = record.BoolValue(least == 1), record.BoolValue(most == 1)
+	return to
 }
 
-func decodeInts[T int32 | int64](out []T, values []parquet.ByteArray, t record.Type, stats *Stats) ([]T, error) {
-	out = resize(out, len(values))
+func appendInts(to []byte, values []record.Value, t record.Type, width int, stats *Stats) ([]byte, error) {
+	to = slices.Grow(to, width*len(values))
 	least, most := int64(math.MaxInt64), int64(math.MinInt64)
-	for i, v := range values {
+	for _, v := range values {
 		if len(v) > 8 {
 			return nil, errUnfit(t)
 		}
-		n := record.Value(v).Int()
+		n := v.Int()
 		least, most = min(least, n), max(most, n)
-		out[i] = T(n)
+		if width == 4 {
+			to = binary.LittleEndian.AppendUint32(to, uint32(n))
+		} else {
+			to = binary.LittleEndian.AppendUint64(to, uint64(n))
+		}
 	}
-	if len(values) == 0 {
-		return out, nil
-	}
-	if int64(T(least)) != least || int64(T(most)) != most {
+	if width == 4 && (least < math.MinInt32 || most > math.MaxInt32) {
 		return nil, errUnfit(t)
 	}
 	stats.Min, stats.Max = record.IntValue(least), record.IntValue(most)
-	return out, checkPrecision(t, stats)
+	return to, checkPrecision(t, stats)
 }
 
-func decodeFloats[T float32 | float64](out []T, values []parquet.ByteArray, t record.Type, stats *Stats) ([]T, error) {
-	out = resize(out, len(values))
+func appendFloats(to []byte, values []record.Value, t record.Type, stats *Stats) ([]byte, error) {
 	least, most := math.Inf(1), math.Inf(-1)
-	for i, v := range values {
-		f := record.Value(v).Float()
-		out[i] = T(f)
+	for _, v := range values {
+		f := v.Float()
 		switch {
 		case math.IsNaN(f):
 			stats.NaNs++
-		case float64(out[i]) != f:
+		case t.Kind == record.Float && float64(float32(f)) != f:
 			return nil, errUnfit(t)
 		default:
 			least, most = min(least, f), max(most, f)
+		}
+		if t.Kind == record.Float {
+			to = binary.LittleEndian.AppendUint32(to, math.Float32bits(float32(f)))
+		} else {
+			to = binary.LittleEndian.AppendUint64(to, math.Float64bits(f))
 		}
 	}
 	// Engines differ on whether the two zeros are equal, so bounds take in both.
@@ -185,11 +195,11 @@ func decodeFloats[T float32 | float64](out []T, values []parquet.ByteArray, t re
 	if stats.comparable() > 0 {
 		stats.Min, stats.Max = record.FloatValue(least), record.FloatValue(most)
 	}
-	return out, nil
+	return to, nil
 }
 
-// decodeFixed takes UUIDs and long decimals.
-func (e *encoder) decodeFixed(t record.Type, stats *Stats) error {
+// appendFixed takes UUIDs and long decimals.
+func appendFixed(to []byte, values []record.Value, t record.Type, stats *Stats) ([]byte, error) {
 	length := fixedLength(t)
 	var signBit byte
 	if t.Kind == record.Decimal {
@@ -202,16 +212,14 @@ func (e *encoder) decodeFixed(t record.Type, stats *Stats) error {
 		return bytes.Compare(a, b) < 0
 	}
 
-	e.fixed = resize(e.fixed, len(e.values))
-	e.extended = slices.Grow(e.extended[:0], length*len(e.values))
+	to = slices.Grow(to, length*len(values))
 	var least, most []byte
-	for i, v := range e.values {
+	for i, v := range values {
 		if len(v) > length || len(v) < length && t.Kind == record.UUID {
-			return errUnfit(t)
+			return nil, errUnfit(t)
 		}
-		e.extended = appendExtended(e.extended, v, length)
-		value := e.extended[i*length:]
-		e.fixed[i] = value
+		to = appendExtended(to, v, length)
+		value := to[len(to)-length:]
 		if i == 0 || less(value, least) {
 			least = value
 		}
@@ -223,30 +231,31 @@ func (e *encoder) decodeFixed(t record.Type, stats *Stats) error {
 		least, most = shortest(least), shortest(most)
 	}
 	stats.Min, stats.Max = bytes.Clone(least), bytes.Clone(most)
-	return checkPrecision(t, stats)
+	return to, checkPrecision(t, stats)
 }
 
-func (e *encoder) boundBytes(f *Field, stats *Stats) {
-	if len(e.values) == 0 || f.Type.Kind == record.Array {
-		return
-	}
-	least, most := e.values[0], e.values[0]
-	for _, v := range e.values[1:] {
+func appendBytes(to []byte, values []record.Value, f *Field, stats *Stats) []byte {
+	least, most := values[0], values[0]
+	for _, v := range values {
+		to = append(binary.LittleEndian.AppendUint32(to, uint32(len(v))), v...)
 		if bytes.Compare(v, most) > 0 {
 			most = v
 		} else if bytes.Compare(v, least) < 0 {
 			least = v
 		}
 	}
-	if f.fullBounds {
+	switch {
+	case f.Type.Kind == record.Array:
+	case f.fullBounds:
 		stats.Min, stats.Max = bytes.Clone(least), bytes.Clone(most)
-		return
+	default:
+		stats.Min, stats.Max = lowerBound(f.Type.Kind, least), upperBound(f.Type.Kind, most)
 	}
-	stats.Min, stats.Max = lowerBound(f.Type.Kind, least), upperBound(f.Type.Kind, most)
+	return to
 }
 
 func checkPrecision(t record.Type, stats *Stats) error {
-	if t.Kind != record.Decimal || stats.Min == nil {
+	if t.Kind != record.Decimal {
 		return nil
 	}
 	limit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(t.Precision)), nil)

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/varve-cdc/varve/merge"
@@ -44,169 +46,158 @@ type Summary struct {
 	Stats   map[int]Stats // likewise; arrays have none
 }
 
-// Writer writes one Parquet file.
+const (
+	magic = "PAR1" // begins and ends a file
+
+	// rowsAtOnce bounds how far a page overshoots its size, since it ends only between two runs of rows.
+	rowsAtOnce = 4096
+)
+
+// Writer writes one Parquet file. After an error it is of no further use.
 type Writer struct {
-	out    *countingWriter
-	schema Schema
-	fields []Field
-	file   *file.Writer
-	group  file.BufferedRowGroupWriter // nil between row groups
-	stats  [][]Stats                   // by row group and column
-	plain  []bool                      // by column: it gave up its dictionary, so later row groups try none
-	rows   int64
-	work   *encoder // nil between row groups, so that an idle writer is small
+	out     *countingWriter
+	schema  Schema
+	fields  []Field
+	leaves  *schema.Schema
+	footer  *metadata.FileMetaDataBuilder
+	summary Summary
+
+	// The open row group. Between two there are no columns, so that an idle writer is small.
+	columns []*column
+	rows    int
+}
+
+// countingWriter tells the library where in the file it is.
+type countingWriter struct {
+	out     io.Writer
+	written int64
+}
+
+func (c *countingWriter) Tell() int64 { return c.written }
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	n, err := c.out.Write(p)
+	c.written += int64(n)
+	return n, err
 }
 
 // NewWriter starts a file.
 func NewWriter(out io.Writer, s Schema) (*Writer, error) {
-	fields := s.Fields()
-	root, err := parquetSchema(fields)
+	w := &Writer{out: &countingWriter{out: out}, schema: s, fields: s.Fields(), summary: Summary{Sizes: map[int]int64{}, Stats: map[int]Stats{}}}
+	root, err := parquetSchema(w.fields)
 	if err != nil {
 		return nil, err
 	}
-	properties := []parquet.WriterProperty{
-		parquet.WithCompression(compress.Codecs.Snappy),
-		parquet.WithDataPageSize(256 << 10),
-		parquet.WithDictionaryPageSizeLimit(256 << 10),
-		parquet.WithBatchSize(8 << 10),
-		// The library cannot shorten a long bound or count NaNs, so the encoder keeps the statistics.
-		parquet.WithStats(false),
-	}
-	// A column whose first values hardly repeat gives up its dictionary at once.
-	leaves := schema.NewSchema(root)
-	for i := range leaves.NumColumns() {
-		properties = append(properties, parquet.WithDictionaryCostFallbackFor(leaves.Column(i).Path(), true))
-	}
-	counted := &countingWriter{out: out}
-	w, err := file.NewParquetWriterWithError(counted, root,
-		file.WithWriterProps(parquet.NewWriterProperties(properties...)))
-	if err != nil {
-		return nil, err
-	}
-	return &Writer{out: counted, schema: s, fields: fields, file: w, plain: make([]bool, len(fields))}, nil
+	w.leaves = schema.NewSchema(root)
+	w.footer = metadata.NewFileMetadataBuilder(w.leaves, parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Snappy)), nil)
+	_, err = io.WriteString(w.out, magic)
+	return w, err
 }
 
 // Write adds rows to the open row group, or to a new one.
 func (w *Writer) Write(rows *Rows) (err error) {
 	defer recoverAs(&err)
-	if rows.Len() == 0 {
-		return nil
+	if w.columns == nil && rows.Len() > 0 {
+		for i := range w.fields {
+			w.columns = append(w.columns, newColumn(w.leaves.Column(i)))
+		}
 	}
-	if w.group == nil {
-		if w.group, err = w.file.AppendBufferedRowGroupChecked(); err != nil {
+	e, start := spareEncoders.Get().(*encoder), 0
+	defer spareEncoders.Put(e)
+	for ends := range slices.Chunk(rows.ends, rowsAtOnce) {
+		e.data, e.ends, e.cursors = rows.data, ends, append(append(e.cursors[:0], start), ends[:len(ends)-1]...)
+		if err := w.encodeRows(e); err != nil {
 			return err
 		}
-		w.stats = append(w.stats, make([]Stats, len(w.fields)))
-		w.work = new(encoder)
+		start = ends[len(ends)-1]
 	}
-	cursors := append(append(w.work.cursors[:0], 0), rows.ends[:rows.Len()-1]...)
-	w.work.cursors = cursors
-
-	for i := range 2 {
-		if len(w.schema.Interval) == 0 {
-			w.work.splitFlat(rows)
-		} else if err := w.writeColumn(len(w.schema.Data)+i, rows); err != nil {
-			return err
-		}
-	}
-	for i := range w.schema.Data {
-		if err := w.writeColumn(i, rows); err != nil {
-			return err
-		}
-	}
-	for i, at := range cursors {
-		if at != rows.ends[i] {
-			return errors.New("a row has more fields than the table has columns")
-		}
-	}
-	w.rows += int64(rows.Len())
+	w.rows += rows.Len()
 	return nil
 }
 
-func (w *Writer) writeColumn(i int, rows *Rows) error {
-	column, err := w.group.Column(i)
-	if err != nil {
-		return err
+// encodeRows goes by the order of the fields in Rows, where a version's bounds come first.
+func (w *Writer) encodeRows(e *encoder) error {
+	if len(w.schema.Interval) == 0 {
+		e.splitFlat()
+		e.splitFlat()
 	}
-	if w.plain[i] {
-		column.FallbackToPlain()
+	for n := range w.fields {
+		i := (len(w.schema.Data) + n) % len(w.fields)
+		if err := e.encode(w.columns[i], &w.fields[i]); err != nil {
+			return fmt.Errorf("column %q: %w", w.fields[i].Name, err)
+		}
 	}
-	f := &w.fields[i]
-	stats, err := w.work.encode(column, f, rows)
-	if err != nil {
-		return fmt.Errorf("column %q: %w", f.Name, err)
+	if !slices.Equal(e.cursors, e.ends) {
+		return errors.New("a row has more fields than the table has columns")
 	}
-	total := &w.stats[len(w.stats)-1][i]
-	total.add(Leaf(f.Type), stats)
-	if dictionary, ok := column.CurrentEncoder().(interface{ NumEntries() int }); ok && tooVaried(total.Rows-total.Nulls, int64(dictionary.NumEntries())) {
-		column.FallbackToPlain()
-	}
-	w.plain[i] = column.CurrentEncoder().Encoding() == parquet.Encodings.Plain
 	return nil
-}
-
-// tooVaried reports whether a dictionary would cost much time and save little space. The library
-// judges that only at the end of a page, which the row group of a wide table never reaches.
-func tooVaried(values, distinct int64) bool {
-	const leastSample = 2048
-	return values >= leastSample && 8*distinct > 7*values
 }
 
 // EndGroup writes out the open row group, if there is one.
 func (w *Writer) EndGroup() (err error) {
 	defer recoverAs(&err)
-	if w.group == nil {
+	if w.columns == nil {
 		return nil
 	}
-	group := w.group
-	w.group, w.work = nil, nil
-	return group.Close()
+	columns, group, ordinal := w.columns, w.footer.AppendRowGroup(), int16(len(w.summary.Offsets))
+	group.SetNumRows(w.rows)
+	w.summary.Rows, w.summary.Offsets = w.summary.Rows+int64(w.rows), append(w.summary.Offsets, w.out.written)
+	w.columns, w.rows = nil, 0
+	for i, c := range columns {
+		if err := w.writeColumn(c, &w.fields[i], group.NextColumnChunk()); err != nil {
+			return fmt.Errorf("column %q: %w", w.fields[i].Name, err)
+		}
+	}
+	return group.Finish(0, ordinal)
 }
 
-// Close writes the footer.
-func (w *Writer) Close() (summary Summary, err error) {
+func (w *Writer) writeColumn(c *column, f *Field, chunk *metadata.ColumnChunkMetaDataBuilder) error {
+	e := spareEncoders.Get().(*encoder)
+	defer spareEncoders.Put(e)
+	if err := c.endPage(e); err != nil {
+		return err
+	}
+	// The ordinals and the last two are for encryption.
+	pages, err := file.NewPageWriter(w.out, compress.Codecs.Snappy, compress.DefaultCompressionLevel, chunk, 0, 0, nil, false, nil, nil)
+	if err != nil {
+		return err
+	}
+	stats := c.stats
+	if err := c.writeTo(pages); err != nil || f.Type.Kind == record.Array {
+		return err
+	}
+
+	var encoded metadata.EncodedStatistics
+	encoded.SetNullCount(stats.Nulls)
+	// A footer cannot count NaNs, and readers would take them to lie within the bounds.
+	if stats.Min != nil && stats.Max != nil && stats.NaNs == 0 {
+		encoded.HasMin, encoded.Min = true, encodePlain(f.Type, stats.Min)
+		encoded.HasMax, encoded.Max = true, encodePlain(f.Type, stats.Max)
+	}
+	chunk.SetStats(encoded)
+	total := w.summary.Stats[f.ID]
+	total.add(f.Type, stats)
+	w.summary.Stats[f.ID] = total
+	w.summary.Sizes[f.ID] += chunk.TotalCompressedSize()
+	return nil
+}
+
+// Close writes the footer. It leaves the file open.
+func (w *Writer) Close() (_ Summary, err error) {
 	defer recoverAs(&err)
 	if err := w.EndGroup(); err != nil {
 		return Summary{}, err
 	}
-	// This shares its column chunks with the footer that Close then writes.
-	footer, err := w.file.FileMetadata()
+	footer, err := w.footer.Finish()
 	if err != nil {
 		return Summary{}, err
 	}
-	summary = Summary{Rows: w.rows, Sizes: map[int]int64{}, Stats: map[int]Stats{}}
-	for g, group := range footer.RowGroups {
-		first := group.Columns[0].MetaData
-		offset := first.DataPageOffset
-		if at := first.GetDictionaryPageOffset(); at > 0 {
-			offset = at
-		}
-		summary.Offsets = append(summary.Offsets, offset)
-
-		for i, f := range w.fields {
-			if f.Type.Kind == record.Array {
-				continue
-			}
-			chunk, stats := group.Columns[i].MetaData, w.stats[g][i]
-			encoded := allocate(&chunk.Statistics)
-			encoded.NullCount = &stats.Nulls
-			// A footer cannot count NaNs, and readers would take them to lie within the bounds.
-			if stats.Min != nil && stats.Max != nil && stats.NaNs == 0 {
-				encoded.MinValue, encoded.MaxValue = encodePlain(f.Type, stats.Min), encodePlain(f.Type, stats.Max)
-			}
-			total := summary.Stats[f.ID]
-			total.add(f.Type, stats)
-			summary.Stats[f.ID] = total
-			summary.Sizes[f.ID] += chunk.TotalCompressedSize
-		}
+	start := w.out.written
+	if _, err := footer.WriteTo(w.out, nil); err != nil {
+		return Summary{}, err
 	}
-	return summary, w.file.Close()
-}
-
-// allocate fills a pointer whose type the library does not export.
-func allocate[T any](pointer **T) *T {
-	*pointer = new(T)
-	return *pointer
+	_, err = w.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(w.out.written-start)), magic...))
+	return w.summary, err
 }
 
 // recoverAs is deferred around the library, which reports some failures by panicking.
@@ -218,17 +209,4 @@ func recoverAs(err *error) {
 	default:
 		*err = fmt.Errorf("parquet: %v", cause)
 	}
-}
-
-// nextField reads the field at data[at:] as record.Row.Next does, and returns where the next begins.
-func nextField(data []byte, at int) (value []byte, next int) {
-	size, header := uint64(data[at]), 1
-	if size == 0 {
-		return nil, at + 1
-	}
-	if size >= 0x80 {
-		size, header = binary.Uvarint(data[at:])
-	}
-	next = at + header + int(size) - 1
-	return data[at+header : next], next
 }
