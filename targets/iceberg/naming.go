@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"path"
@@ -56,6 +57,14 @@ func (s *tableState) newMetadataLocation(kind string, snapshot *metadata.Snapsho
 
 // parseMetadataName returns no kind unless Varve wrote the manifest or list for this table.
 func (s *tableState) parseMetadataName(location string) (sequence int64, kind string) {
+	if table, sequence, kind := splitMetadataName(location); table == s.tag() {
+		return sequence, kind
+	}
+	return 0, ""
+}
+
+// splitMetadataName returns no table for a name that is not Varve's.
+func splitMetadataName(location string) (table string, sequence int64, kind string) {
 	for _, form := range []*regexp.Regexp{listName, manifestName} {
 		groups := form.FindStringSubmatch(path.Base(location))
 		if groups == nil {
@@ -63,11 +72,18 @@ func (s *tableState) parseMetadataName(location string) (sequence int64, kind st
 		}
 		id := groups[form.SubexpIndex("id")]
 		sequence, err := strconv.ParseInt(groups[form.SubexpIndex("sequence")], 10, 64)
-		if kind := id[9:13]; err == nil && id[:8] == s.tag() && slices.Contains([]string{kindSnapshot, kindManifest, kindRemoved}, kind) {
-			return sequence, kind
+		if kind := id[9:13]; err == nil && slices.Contains([]string{kindSnapshot, kindManifest, kindRemoved}, kind) {
+			return id[:8], sequence, kind
 		}
 	}
-	return 0, ""
+	return "", 0, ""
+}
+
+// isAnotherTables reports whether a file's name shows that Varve wrote it for another table.
+func (s *tableState) isAnotherTables(location string) bool {
+	table, _, _ := splitMetadataName(location)
+	table = cmp.Or(table, parseName(location).table)
+	return table != "" && !strings.HasPrefix(table, s.tag())
 }
 
 type fileName struct {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
@@ -25,7 +26,7 @@ func checkPurgeable(s *tableState) error {
 	return nil
 }
 
-// purge leaves a table with one snapshot, and its folder with only the files of that. The
+// purge leaves a table with one snapshot, and its folder with none of its files but those of that. The
 // snapshot is a new, empty one, since that of an erasure lists the bounds of what it removed.
 //
 // The folder is listed before the commit. Once that has succeeded, no listed file can be a
@@ -50,32 +51,51 @@ func (t *target) purge(ctx context.Context, s *tableState, properties ice.Proper
 	if err := t.publish(ctx, files, c); err != nil {
 		return nil, err
 	}
-	needed, err := c.next.currentFiles()
+	needed, err := t.neededIn(ctx, c.next)
 	if err != nil {
 		return nil, err
 	}
-	var dead []string
-	for _, location := range listed {
-		if name := path.Base(location); !needed[name] && !strings.HasSuffix(name, ".metadata.json") && name != "version-hint.text" { // those hold no values
-			dead = append(dead, location)
-		}
-	}
+	dead := slices.DeleteFunc(listed, func(location string) bool {
+		name := path.Base(location)
+		holdsNoValues := strings.HasSuffix(name, ".metadata.json") || name == "version-hint.text"
+		return needed[name] || holdsNoValues || s.isAnotherTables(location)
+	})
 	return c.next, t.removeAll(ctx, dead)
 }
 
-// currentFiles returns the names of the files that the current snapshot leads to.
-func (s *tableState) currentFiles() (map[string]bool, error) {
-	snapshot := s.meta.CurrentSnapshot()
-	names := map[string]bool{path.Base(snapshot.ManifestList): true}
-	manifests, err := readManifestList(s.store, snapshot)
-	if err != nil {
-		return nil, err
+// neededIn returns the names of the files that a table leads to, or another in its folder. A catalog
+// that makes a location of the name gives a new table the folder of the one that a full refresh set aside.
+func (t *target) neededIn(ctx context.Context, s *tableState) (map[string]bool, error) {
+	snapshots := []*metadata.Snapshot{s.meta.CurrentSnapshot()}
+	if t.catalog.traits().served {
+		versions, err := t.catalog.list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, v := range versions {
+			if v.meta != nil && v.meta.TableUUID() != s.meta.TableUUID() && strings.TrimRight(v.meta.Location(), "/") == s.folder("") {
+				snapshots = append(snapshots, v.meta.Snapshots()...)
+			}
+		}
 	}
-	for _, m := range manifests {
-		names[path.Base(m.FilePath())] = true
+	names := map[string]bool{}
+	for _, snapshot := range snapshots {
+		names[path.Base(snapshot.ManifestList)] = true
+		list, err := readManifestList(s.store, snapshot)
+		if err != nil {
+			return nil, err
+		}
+		unread := slices.DeleteFunc(list, func(m ice.ManifestFile) bool { return names[path.Base(m.FilePath())] })
+		for _, m := range unread {
+			names[path.Base(m.FilePath())] = true
+		}
+		err = eachEntry(s.store, unread, func(entry ice.ManifestEntry) error {
+			names[path.Base(entry.DataFile().FilePath())] = true
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	return names, eachEntry(s.store, manifests, func(entry ice.ManifestEntry) error {
-		names[path.Base(entry.DataFile().FilePath())] = true
-		return nil
-	})
+	return names, nil
 }

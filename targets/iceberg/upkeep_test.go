@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/iceberg/internal/metadata"
 	tt "github.com/varve-cdc/varve/targets/internal/targettest"
 )
 
@@ -268,6 +269,23 @@ func TestATableThatSharesItsFolderKeepsItsFiles(t *testing.T) {
 	}
 	sweepAll(t, target, h.def.Name)
 	tt.Expect(t, tt.Open(t, target, old.def), merge.Filter{}, old.versions...)
+
+	// Another engine commits to the retired table, with a file whose name does not say whose it is.
+	snapshot := *stateOf(t, target, old.def).meta.CurrentSnapshot()
+	foreign := folderOf(snapshot.ManifestList) + "/snap-by-spark.avro"
+	tt.Check(t, os.Link(pathOf(snapshot.ManifestList), pathOf(foreign)))
+	snapshot.ParentSnapshotID, snapshot.ManifestList = new(snapshot.SnapshotID), foreign
+	snapshot.SnapshotID, snapshot.SequenceNumber = 1, snapshot.SequenceNumber+1
+	s := stateOf(t, target, old.def)
+	tt.Check(t, target.swap(t.Context(), &change{name: old.def.Name, from: s.stored.Location, next: s, base: s.meta,
+		updates: []metadata.Update{metadata.AddSnapshot(&snapshot), s.meta.MoveMain(1)}}))
+
+	nobody := merge.Erasure{Keys: []record.Row{record.NewRow(record.IntValue(-1))}}
+	for _, erased := range []*hundredRows{h, old} {
+		tt.Must(flow.Writer.(merge.Eraser).Erase(t.Context(), erased.def.Name, nobody))(t)
+		tt.Expect(t, tt.Open(t, target, old.def), merge.Filter{}, old.versions...)
+		tt.Expect(t, tt.Open(t, target, h.def), merge.Filter{}, h.versions...)
+	}
 }
 
 func TestAPartitionFieldThatDoesNotFitIsSkippedOrRefused(t *testing.T) {
