@@ -21,7 +21,7 @@ type Table struct {
 	Name record.Name
 
 	// Columns are the data columns. Over a table's life they are only appended to,
-	// given wider types (see Widens), or renamed.
+	// given wider types (see record.Type.WidensTo), or renamed.
 	Columns []record.Column
 	Keys    []int // places in Columns
 

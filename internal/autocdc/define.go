@@ -33,7 +33,7 @@ func (d *definition) table(stored *form) (form, error) {
 	}
 	if d.SCDType != 1 {
 		next.Sequence, next.Bounds = &d.sequence, d.Bounds
-		if stored != nil && merge.Widens(d.sequence, *stored.Sequence) {
+		if stored != nil && d.sequence.WidensTo(*stored.Sequence) {
 			next.Sequence = stored.Sequence
 		}
 	}

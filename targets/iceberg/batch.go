@@ -157,6 +157,10 @@ func (b *batch) Commit(ctx context.Context, progress merge.Progress, gaps []reco
 // commit returns the changes that the writer has yet to follow.
 func (b *batch) commit(ctx context.Context, progress merge.Progress, gaps []record.Gap) ([]*change, error) {
 	w := b.writer
+	if err := b.check(progress.Checkpoint); err != nil {
+		b.files.discard()
+		return nil, err
+	}
 	if !w.share.Whole() {
 		return nil, b.commitShare(ctx, progress, gaps)
 	}
@@ -169,6 +173,28 @@ func (b *batch) commit(ctx context.Context, progress merge.Progress, gaps []reco
 	default:
 		return tables, b.commitInOrder(ctx, tables, progress, gaps)
 	}
+}
+
+// tables returns the names of those that have a plan, in order.
+func (b *batch) tables() []record.Name {
+	return slices.SortedFunc(maps.Keys(b.plans), tabledef.CompareNames)
+}
+
+// check refuses a batch that has lost an edit, or whose checkpoint would not read back.
+func (b *batch) check(at record.Checkpoint) error {
+	if !utf8.ValidString(at.Resume) {
+		return errors.New("the checkpoint's resume text is not UTF-8")
+	}
+	return each(b.tables(), func(name record.Name) error {
+		switch p := b.plans[name]; {
+		case p.finished:
+			return nil
+		case errors.Is(p.err, errPlanEnded):
+			return fmt.Errorf("table %s: its plan was not finished", name)
+		default:
+			return p.err
+		}
+	})
 }
 
 func (b *batch) commitTogether(ctx context.Context, tables []*change, progress merge.Progress, gaps []record.Gap) error {
@@ -210,9 +236,9 @@ func (w *writer) resolve(ctx context.Context, batch string, err error) error {
 	}
 	if progress, readErr := w.target.readLedger(ctx, progressTable()); readErr == nil {
 		switch r := progress.flow(w.flow); {
-		case r.epoch > w.epoch:
+		case r.Epoch > w.epoch:
 			return w.fenced()
-		case errors.As(err, new(unknownOutcome)) && r.batch == batch:
+		case errors.As(err, new(unknownOutcome)) && r.Batch == batch:
 			return nil
 		}
 	}
@@ -221,20 +247,8 @@ func (w *writer) resolve(ctx context.Context, batch string, err error) error {
 
 // stageTables writes and syncs the next version of each table that has a plan.
 func (b *batch) stageTables(at record.Checkpoint) ([]*change, error) {
-	if !utf8.ValidString(at.Resume) {
-		return nil, errors.New("the checkpoint's resume text is not UTF-8")
-	}
-	names := slices.SortedFunc(maps.Keys(b.plans), tabledef.CompareNames)
-	tables, err := inParallel(names, func(name record.Name) (*change, error) {
-		p := b.plans[name]
-		switch {
-		case p.finished:
-		case errors.Is(p.err, errPlanEnded):
-			return nil, fmt.Errorf("table %s: its plan was not finished", name)
-		default:
-			return nil, p.err
-		}
-		s, err := b.stagePlan(p, at)
+	tables, err := inParallel(b.tables(), func(name record.Name) (*change, error) {
+		s, err := b.stagePlan(b.plans[name], at)
 		if err != nil {
 			return nil, fmt.Errorf("table %s: %w", name, err)
 		}
@@ -275,7 +289,7 @@ func (b *batch) stageProgress(ctx context.Context, files *fileSet, progress merg
 		return nil, err
 	}
 	progress.Flow = w.flow
-	next, err := w.target.stageLedger(ctx, files, l, l.upsert(flowRecord{progress: progress, epoch: w.epoch, batch: b.id}.row()))
+	next, err := w.target.stageLedger(ctx, files, l, l.upsert(tabledef.FlowRecord{Progress: progress, Epoch: w.epoch, Batch: b.id}.Row()))
 	return []*change{next}, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
@@ -156,50 +155,12 @@ func (t *target) stageLedger(ctx context.Context, files *fileSet, l *ledger, row
 	return next, nil
 }
 
-// flowRecord is a row of the progress table.
-type flowRecord struct {
-	progress merge.Progress
-	epoch    int64
-	batch    string // "" until the flow has committed
-}
-
-func (r flowRecord) row() record.Row {
-	var position, resume, tables, batch record.Value
-	if r.batch != "" {
-		position = record.IntValue(int64(r.progress.Checkpoint.Position))
-		resume, batch = record.StringValue(r.progress.Checkpoint.Resume), record.StringValue(r.batch)
-		tables = record.Value{}
-		for _, name := range r.progress.Tables {
-			tables = record.Value(record.Row(tables).Append(record.StringValue(tabledef.FormatName(name))))
-		}
-	}
-	return record.NewRow(record.StringValue(r.progress.Flow), tabledef.StampValue(r.progress.Checkpoint.Stamp), position, resume,
-		record.IntValue(r.epoch), tables, tabledef.StampValue(record.StampOf(time.Now())), batch)
-}
-
-func flowRecordOf(row record.Row) flowRecord {
-	var v [8]record.Value
-	row.Split(v[:])
-	r := flowRecord{epoch: tabledef.IntOrZero(v[4]), batch: string(v[7]), progress: merge.Progress{
-		Flow: string(v[0]),
-		Checkpoint: record.Checkpoint{
-			Stamp: record.Stamp(tabledef.IntOrZero(v[1])), Position: record.Position(tabledef.IntOrZero(v[2])), Resume: string(v[3]),
-		},
-	}}
-	for names := record.Row(v[5]); len(names) > 0; {
-		var name record.Value
-		name, names = names.Next()
-		r.progress.Tables = append(r.progress.Tables, tabledef.ParseName(string(name)))
-	}
-	return r
-}
-
 // flow returns a flow's row of the progress table. Its epoch is zero if there is none.
-func (l *ledger) flow(name string) flowRecord {
+func (l *ledger) flow(name string) tabledef.FlowRecord {
 	for _, row := range l.rows {
 		if string(row.At(0)) == name {
-			return flowRecordOf(row)
+			return tabledef.FlowRecordOf(row)
 		}
 	}
-	return flowRecord{progress: merge.Progress{Flow: name}}
+	return tabledef.NewFlowRecord(name, 0)
 }

@@ -6,8 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // The commit protocol.
@@ -35,31 +33,13 @@ import (
 // builds them again and retries. Locking the catalog while building them would be
 // simpler, but a paused daemon could then hold up all others.
 
-const (
-	// contentionLimit is how long a commit tries to get its turn at the bookkeeping.
-	contentionLimit = 30 * time.Second
-
-	// sideBySide is how many tables or files are worked on at once.
-	sideBySide = 8
-)
+// contentionLimit is how long a commit tries to get its turn at the bookkeeping.
+const contentionLimit = 30 * time.Second
 
 // unknownOutcome is the error of a swap that may have happened.
 type unknownOutcome struct{ error }
 
 func (u unknownOutcome) Unwrap() error { return u.error }
-
-func inParallel[In, Out any](inputs []In, work func(In) (Out, error)) ([]Out, error) {
-	outputs := make([]Out, len(inputs))
-	var group errgroup.Group
-	group.SetLimit(sideBySide)
-	for i, in := range inputs {
-		group.Go(func() (err error) {
-			outputs[i], err = work(in)
-			return err
-		})
-	}
-	return outputs, group.Wait()
-}
 
 // swap commits changes whose files are synced: together, or else in their order.
 func (t *target) swap(ctx context.Context, changes ...*change) error {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/google/uuid"
 
 	"github.com/varve-cdc/varve/internal/monitor"
@@ -36,12 +35,8 @@ type compaction struct {
 
 // prepareCompaction returns nil where there is nothing to do.
 func (t *target) prepareCompaction(ctx context.Context, at tableFiles) (*compaction, error) {
-	for _, d := range at.live.deletes {
-		if d.targets.Load() == nil {
-			if err := at.state.readDelete(ctx, d, func(string) *roaring64.Bitmap { return nil }); err != nil {
-				return nil, err
-			}
-		}
+	if err := at.state.learnTargets(ctx, at.live.deletes); err != nil {
+		return nil, err
 	}
 	layout, _ := t.layoutFor(at.state.stored.Name)
 	p := policy{sizes: t.sizes, settled: time.Now().Add(-t.settling), copyOnWrite: layout.CopyOnWrite}
@@ -152,15 +147,4 @@ func (c *compaction) stage(ctx context.Context, now tableFiles) (*change, *inven
 		return nil, nil, err
 	}
 	return next, live, c.files.sync()
-}
-
-// commitOn stages the edit, and returns the files that the table will then have.
-func (e *editor) commitOn(live *inventory) (*change, *inventory, error) {
-	next, err := e.table.stage(e.files, e.edit)
-	if err != nil {
-		return nil, nil, err
-	}
-	e.numbers.forget(e.removed)
-	live, err = live.after(e.edit, next.next.meta.LastSequenceNumber())
-	return next, live, err
 }

@@ -61,6 +61,16 @@ func (s *tableState) readDeletes(ctx context.Context, deletes, data []*liveFile)
 	return found, nil
 }
 
+// learnTargets reads those deletes whose data files are not known yet.
+func (s *tableState) learnTargets(ctx context.Context, deletes []*liveFile) error {
+	return each(deletes, func(d *liveFile) error {
+		if d.targets.Load() != nil {
+			return nil
+		}
+		return s.readDelete(ctx, d, func(string) *roaring64.Bitmap { return nil })
+	})
+}
+
 func findFile(data []*liveFile, location string) (int, bool) {
 	return slices.BinarySearchFunc(data, location, func(f *liveFile, location string) int { return strings.Compare(f.location, location) })
 }

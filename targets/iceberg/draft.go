@@ -104,7 +104,7 @@ func (t *target) putBlank(ctx context.Context, def merge.Table, from string, pro
 }
 
 // withoutArrays is for a catalog that numbers a new table's fields itself. Some count an array's element straight after
-// the array and some after all columns, and the layout goes by the numbers. Redefine then brings the arrays, numbered by Varve.
+// the array and some after all columns, and fieldRoles goes by the numbers. Redefine then brings the arrays, numbered by Varve.
 func withoutArrays(def merge.Table) merge.Table {
 	def.Columns = slices.Clone(def.Columns)
 	for i, c := range def.Columns {
@@ -138,7 +138,7 @@ func (s *tableState) redefine(def merge.Table) (*tableState, error) {
 		}
 		return s.withFields(def, fields)
 	}
-	return s.with(name, metadata.SetProperties(layoutOf(def, schema).properties()))
+	return s.with(name, metadata.SetProperties(rolesOf(def, schema).properties()))
 }
 
 // noteEnding follows the folder in the name of each of the flow's notes, and comes before the epoch.

@@ -125,3 +125,14 @@ func (e *editor) dropDangling(inv *inventory) error {
 	}
 	return err
 }
+
+// commitOn stages the edit, and returns the files that the table will then have.
+func (e *editor) commitOn(live *inventory) (*change, *inventory, error) {
+	next, err := e.table.stage(e.files, e.edit)
+	if err != nil {
+		return nil, nil, err
+	}
+	e.numbers.forget(e.removed)
+	live, err = live.after(e.edit, next.next.meta.LastSequenceNumber())
+	return next, live, err
+}

@@ -177,12 +177,8 @@ func (e *eraser) write(ctx context.Context) error {
 	if len(e.removed) == 0 {
 		return nil
 	}
-	for _, d := range e.live.deletes { // one that is left over may have the value as its partition
-		if d.targets.Load() == nil {
-			if err := e.table.readDelete(ctx, d, func(string) *roaring64.Bitmap { return nil }); err != nil {
-				return err
-			}
-		}
+	if err := e.table.learnTargets(ctx, e.live.deletes); err != nil { // one that is left over may have the value as its partition
+		return err
 	}
 	return e.dropDangling(e.live)
 }

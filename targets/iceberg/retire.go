@@ -81,7 +81,7 @@ func (w *writer) stageRetirement(ctx context.Context, files *fileSet, suffix str
 	if taken == nil {
 		taken = map[record.Name]version{}
 	}
-	last := progress.flow(w.flow).progress
+	last := progress.flow(w.flow).Progress
 	r.Followed, r.Last = last.Tables, last.Checkpoint
 	for _, old := range slices.SortedFunc(maps.Keys(w.tables), tabledef.CompareNames) {
 		name := old
@@ -95,9 +95,8 @@ func (w *writer) stageRetirement(ctx context.Context, files *fileSet, suffix str
 	if err != nil {
 		return r, nil, err
 	}
-	fresh := flowRecord{epoch: w.epoch}
-	fresh.progress.Flow = w.flow
-	next, err := t.stageLedger(ctx, files, progress, progress.upsert(fresh.row()), metadata.SetProperties(ice.Properties{propRetiring + w.flow: string(encoded)}))
+	fresh := tabledef.NewFlowRecord(w.flow, w.epoch)
+	next, err := t.stageLedger(ctx, files, progress, progress.upsert(fresh.Row()), metadata.SetProperties(ice.Properties{propRetiring + w.flow: string(encoded)}))
 	return r, []*change{next}, err
 }
 

@@ -73,48 +73,48 @@ func recordType(t ice.Type, text record.Kind) (record.Type, []int, error) {
 	return record.Type{}, nil, fmt.Errorf("the Iceberg type %s is not supported", t)
 }
 
-// layout is what an Iceberg schema cannot say about a table. It goes by field
+// fieldRoles is what an Iceberg schema cannot say about a table. It goes by field
 // ids, and is kept in the table's properties.
-type layout struct {
+type fieldRoles struct {
 	keys, json []int
 	interval   []int // the start and end columns, or none
 
 	nanos, zonedNanos []int // strings that hold timestamps
 }
 
-// layoutOf describes def, whose columns are the fields of schema in their order.
-func layoutOf(def merge.Table, schema *ice.Schema) layout {
-	var l layout
+// rolesOf describes def, whose columns are the fields of schema in their order.
+func rolesOf(def merge.Table, schema *ice.Schema) fieldRoles {
+	var roles fieldRoles
 	fields := schema.Fields()
 	for _, key := range def.Keys {
-		l.keys = append(l.keys, fields[key].ID)
+		roles.keys = append(roles.keys, fields[key].ID)
 	}
 	for i, c := range def.Columns {
 		if datafile.Leaf(c.Type).Kind == record.JSON {
-			l.json = append(l.json, fields[i].ID)
+			roles.json = append(roles.json, fields[i].ID)
 		}
 	}
 	for i, c := range tabledef.AllColumns(def) {
 		switch kind := datafile.Leaf(c.Type).Kind; {
 		case !isText(fields[i].Type):
 		case kind == record.TimestampNS:
-			l.nanos = append(l.nanos, fields[i].ID)
+			roles.nanos = append(roles.nanos, fields[i].ID)
 		case kind == record.TimestampTZNS:
-			l.zonedNanos = append(l.zonedNanos, fields[i].ID)
+			roles.zonedNanos = append(roles.zonedNanos, fields[i].ID)
 		}
 	}
 	for _, f := range fields[len(def.Columns):] {
-		l.interval = append(l.interval, f.ID)
+		roles.interval = append(roles.interval, f.ID)
 	}
-	return l
+	return roles
 }
 
-// describe is the reverse of layoutOf.
-func describe(name record.Name, schema *ice.Schema, l layout) (merge.Table, datafile.Schema, error) {
-	def, files := merge.Table{Name: name}, datafile.Schema{Interval: make([]datafile.Field, len(l.interval))}
+// describe is the reverse of rolesOf.
+func describe(name record.Name, schema *ice.Schema, roles fieldRoles) (merge.Table, datafile.Schema, error) {
+	def, files := merge.Table{Name: name}, datafile.Schema{Interval: make([]datafile.Field, len(roles.interval))}
 	for _, f := range schema.Fields() {
 		text := record.String
-		if slices.Contains(l.json, f.ID) {
+		if slices.Contains(roles.json, f.ID) {
 			text = record.JSON
 		}
 		t, elements, err := recordType(f.Type, text)
@@ -122,12 +122,12 @@ func describe(name record.Name, schema *ice.Schema, l layout) (merge.Table, data
 			return def, files, fmt.Errorf("column %q: %w", f.Name, err)
 		}
 		field := datafile.Field{Column: record.Column{Name: f.Name, Type: t}, ID: f.ID, Elements: elements}
-		if slices.Contains(l.nanos, f.ID) {
+		if slices.Contains(roles.nanos, f.ID) {
 			t = withLeaf(t, record.TimestampNS)
-		} else if slices.Contains(l.zonedNanos, f.ID) {
+		} else if slices.Contains(roles.zonedNanos, f.ID) {
 			t = withLeaf(t, record.TimestampTZNS)
 		}
-		if i := slices.Index(l.interval, f.ID); i >= 0 {
+		if i := slices.Index(roles.interval, f.ID); i >= 0 {
 			if files.Interval[i], def.Sequence = field, &t; i < len(def.Bounds) && f.Name != [...]string{merge.StartColumn, merge.EndColumn}[i] {
 				def.Bounds[i] = f.Name
 			}
@@ -135,10 +135,10 @@ func describe(name record.Name, schema *ice.Schema, l layout) (merge.Table, data
 		}
 		files.Data, def.Columns = append(files.Data, field), append(def.Columns, record.Column{Name: f.Name, Type: t})
 	}
-	for _, id := range l.keys {
+	for _, id := range roles.keys {
 		def.Keys = append(def.Keys, slices.IndexFunc(files.Data, func(f datafile.Field) bool { return f.ID == id }))
 	}
-	if slices.Contains(def.Keys, -1) || len(l.interval) != 0 && (len(l.interval) != 2 || files.Interval[0].ID == 0 || files.Interval[1].ID == 0) {
+	if slices.Contains(def.Keys, -1) || len(roles.interval) != 0 && (len(roles.interval) != 2 || files.Interval[0].ID == 0 || files.Interval[1].ID == 0) {
 		return def, files, fmt.Errorf("a key column, %s or %s was dropped", merge.StartColumn, merge.EndColumn)
 	}
 	return def, files, nil

@@ -2,10 +2,8 @@ package iceberg
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	ice "github.com/apache/iceberg-go"
 
@@ -79,13 +77,7 @@ func (w *writer) commitShared(ctx context.Context, e *editor, live *inventory, a
 // commitShare commits a share's gaps, tables and progress, one after another.
 func (b *batch) commitShare(ctx context.Context, progress merge.Progress, gaps []record.Gap) error {
 	w, t := b.writer, b.writer.target
-	names := slices.SortedFunc(maps.Keys(b.plans), tabledef.CompareNames)
 	err := b.files.sync()
-	for _, name := range names {
-		if p := b.plans[name]; !p.finished {
-			err = errors.Join(err, fmt.Errorf("table %s: its plan was not finished", name))
-		}
-	}
 	if err == nil && len(gaps) > 0 {
 		err = t.publishWithBookkeeping(ctx, nil, func(files *fileSet) ([]*change, error) { return b.stageGaps(ctx, files, gaps) })
 	}
@@ -93,7 +85,7 @@ func (b *batch) commitShare(ctx context.Context, progress merge.Progress, gaps [
 		b.files.discard()
 		return err
 	}
-	for _, name := range names {
+	for _, name := range b.tables() {
 		p := b.plans[name]
 		err := w.commitShared(ctx, p.editor, p.live, func(base *tableState, r *shareRecord) ice.Properties {
 			r.ShareRecord, r.Moved = tabledef.ShareRecordOf(b.id, progress.Checkpoint), base.moved()

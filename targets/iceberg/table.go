@@ -73,7 +73,7 @@ func (s *tableState) committed() *metadata.Table {
 
 func (s *tableState) Stored() merge.Stored {
 	stored := s.stored
-	stored.Columns, stored.Keys = slices.Clone(stored.Columns), slices.Clone(stored.Keys)
+	stored.Table = tabledef.Clone(stored.Table)
 	return stored
 }
 
@@ -121,11 +121,11 @@ func newTableState(store storage, name record.Name, location string, meta *metad
 		Revision: p.properties[propRevision],
 		Location: location,
 	}
-	l := layout{keys: p.ids(propKeys), json: p.ids(propJSON), interval: p.ids(propInterval), nanos: p.ids(propNanos), zonedNanos: p.ids(propNanosTZ)}
+	roles := fieldRoles{keys: p.ids(propKeys), json: p.ids(propJSON), interval: p.ids(propInterval), nanos: p.ids(propNanos), zonedNanos: p.ids(propNanosTZ)}
 	ownSnapshot := p.int(propSnapshot)
 	err := p.err
 	if err == nil {
-		s.stored.Table, s.schema, err = describe(name, meta.CurrentSchema(), l)
+		s.stored.Table, s.schema, err = describe(name, meta.CurrentSchema(), roles)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w\n  fix: undo that change with the engine that made it", name, err)
@@ -185,9 +185,9 @@ func (p *propertyReader) ids(key string) []int {
 	return ids
 }
 
-func (l layout) properties() ice.Properties {
+func (roles fieldRoles) properties() ice.Properties {
 	join := func(ids []int) string { return strings.Trim(fmt.Sprint(ids), "[]") }
-	return ice.Properties{propKeys: join(l.keys), propJSON: join(l.json), propInterval: join(l.interval), propNanos: join(l.nanos), propNanosTZ: join(l.zonedNanos)}
+	return ice.Properties{propKeys: join(roles.keys), propJSON: join(roles.json), propInterval: join(roles.interval), propNanos: join(roles.nanos), propNanosTZ: join(roles.zonedNanos)}
 }
 
 // draftTable returns an empty table that no catalog knows yet. Its folder has a
@@ -208,7 +208,7 @@ func draftTable(files *fileSet, warehouse string, def merge.Table) (*tableState,
 	}
 	files.addTable(folder)
 	draft := &tableState{store: files.store, meta: meta}
-	return draft.with(def.Name, metadata.SetProperties(layoutOf(def, meta.CurrentSchema()).properties()))
+	return draft.with(def.Name, metadata.SetProperties(rolesOf(def, meta.CurrentSchema()).properties()))
 }
 
 // evolve returns the table with the columns that def appends, renames or widens, not yet committed.
@@ -241,7 +241,7 @@ func (s *tableState) evolve(def merge.Table) (*tableState, error) {
 
 // withFields returns the table with these fields for the columns of def, not yet committed.
 func (s *tableState) withFields(def merge.Table, fields []ice.NestedField) (*tableState, error) {
-	properties := layoutOf(def, ice.NewSchema(0, fields...)).properties()
+	properties := rolesOf(def, ice.NewSchema(0, fields...)).properties()
 	return s.with(def.Name, append(s.meta.UseSchema(fields...), metadata.SetProperties(properties))...)
 }
 

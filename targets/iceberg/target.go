@@ -188,15 +188,11 @@ func (t *target) Flows(ctx context.Context) ([]merge.Progress, error) {
 	if err != nil {
 		return nil, err
 	}
-	var flows []merge.Progress
-	for _, row := range l.rows {
-		if r := flowRecordOf(row); r.batch != "" {
-			flows = append(flows, r.progress)
-		}
+	records := make([]tabledef.FlowRecord, len(l.rows))
+	for i, row := range l.rows {
+		records[i] = tabledef.FlowRecordOf(row)
 	}
-	flows = tabledef.WithWholeFlows(flows)
-	slices.SortFunc(flows, func(a, b merge.Progress) int { return strings.Compare(a.Flow, b.Flow) })
-	return flows, nil
+	return tabledef.Flows(records), nil
 }
 
 func (t *target) Gaps(ctx context.Context) ([]record.Gap, error) {
@@ -208,9 +204,7 @@ func (t *target) Gaps(ctx context.Context) ([]record.Gap, error) {
 	for _, row := range l.rows {
 		gaps = append(gaps, tabledef.GapOf(row))
 	}
-	slices.SortFunc(gaps, func(a, b record.Gap) int {
-		return cmp.Or(tabledef.CompareNames(a.Table, b.Table), cmp.Compare(a.From, b.From))
-	})
+	slices.SortFunc(gaps, tabledef.CompareGaps)
 	return gaps, nil
 }
 
@@ -285,32 +279,4 @@ func (t *target) load(name record.Name, v version) (*tableState, error) {
 		return nil, err
 	}
 	return newTableState(t.store, name, v.location, meta)
-}
-
-// cache is a map that goroutines share.
-type cache[K comparable, V any] struct {
-	mu     sync.Mutex
-	values map[K]V
-}
-
-func (c *cache[K, V]) get(key K) (V, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	value, ok := c.values[key]
-	return value, ok
-}
-
-func (c *cache[K, V]) set(key K, value V) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.values == nil {
-		c.values = map[K]V{}
-	}
-	c.values[key] = value
-}
-
-func (c *cache[K, V]) all() []V {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.values))
 }

@@ -253,17 +253,3 @@ func (u *upkeep) commit(ctx context.Context, ready []*compaction) {
 		}
 	}
 }
-
-// turn is a lock that is handed on in the order of asking, and that a context can give up on.
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) give() { <-t }

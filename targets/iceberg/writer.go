@@ -123,12 +123,9 @@ func (w *writer) stageEpoch(ctx context.Context, files *fileSet) ([]*change, err
 		return nil, err
 	}
 	r := progress.flow(w.flow)
-	r.epoch = max(r.epoch, w.epoch) + 1
-	w.epoch, w.progress = r.epoch, nil
-	if r.batch != "" {
-		w.progress = &r.progress
-	}
-	next, err := t.stageLedger(ctx, files, progress, progress.upsert(r.row()))
+	r.Epoch = max(r.Epoch, w.epoch) + 1
+	w.epoch, w.progress = r.Epoch, r.Committed()
+	next, err := t.stageLedger(ctx, files, progress, progress.upsert(r.Row()))
 	if err != nil {
 		return nil, err
 	}
@@ -218,7 +215,7 @@ func (w *writer) readProgress(ctx context.Context) (*ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch epoch := progress.flow(w.flow).epoch; {
+	switch epoch := progress.flow(w.flow).Epoch; {
 	case epoch > w.epoch:
 		return nil, w.fenced()
 	case epoch < w.epoch:

@@ -33,7 +33,7 @@ type batch struct {
 func (b *batch) Plan(ctx context.Context, def merge.Table, note string) (merge.Plan, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	p, err := b.startPlan(ctx, cloneTable(def), note)
+	p, err := b.startPlan(ctx, tabledef.Clone(def), note)
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", def.Name, err)
 	}
@@ -92,7 +92,7 @@ func (b *batch) admit(ctx context.Context, conn *sql.Conn, p *plan) (err error) 
 		return nil
 	}
 	// The table may be one that a later writer has made, or is making.
-	if records, _ := t.books.flows(ctx, conn, w.flow()); len(records) > 0 && records[0].epoch > w.record.epoch {
+	if records, _ := t.books.flows(ctx, conn, w.flow()); len(records) > 0 && records[0].Epoch > w.record.Epoch {
 		return tabledef.Fenced(w.flow())
 	}
 	if own {
@@ -124,7 +124,7 @@ func (b *batch) Commit(ctx context.Context, progress merge.Progress, gaps []reco
 	defer b.spool.close()
 	w := b.writer
 	progress.Flow, progress.Tables = w.flow(), slices.Clone(progress.Tables)
-	next := flowRecord{progress: progress, epoch: w.record.epoch, batch: b.id}
+	next := flowRecord{FlowRecord: tabledef.FlowRecord{Progress: progress, Epoch: w.record.Epoch, Batch: b.id}}
 	w.err = w.target.connected(ctx, Write, func(conn *sql.Conn) error { return b.commit(ctx, conn, next, gaps) })
 	if missing, ok := errors.AsType[*missingRows](w.err); ok {
 		missing.findExample(ctx, w.target)
@@ -155,7 +155,7 @@ func (b *batch) commit(ctx context.Context, conn *sql.Conn, next flowRecord, gap
 		if !p.finished {
 			return errors.Join(errors.New("its plan was not finished"), p.err)
 		}
-		p.next.Checkpoint = next.progress.Checkpoint
+		p.next.Checkpoint = next.Progress.Checkpoint
 		i, err := b.prepare(ctx, conn, p)
 		if i != nil {
 			intents = append(intents, *i)

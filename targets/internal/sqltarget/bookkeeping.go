@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -71,33 +70,18 @@ func (b books) open(ctx context.Context, conn *sql.Conn) (bool, error) {
 	return true, nil
 }
 
-// flowRecord is a row of the progress table.
+// flowRecord is a row of the progress table, which here has two more columns.
 type flowRecord struct {
-	progress   merge.Progress
-	epoch      int64
-	batch      string // "" until the flow has committed
+	tabledef.FlowRecord
 	unfinished []intent
 }
 
 func (r flowRecord) row() record.Row {
-	var position, resume, tables, batch, unfinished record.Value
-	if at := r.progress.Checkpoint; r.batch != "" {
-		position, resume, batch = record.IntValue(int64(at.Position)), record.StringValue(at.Resume), record.StringValue(r.batch)
-		names := record.Row{}
-		for _, name := range r.progress.Tables {
-			names = names.Append(record.StringValue(tabledef.FormatName(name)))
-		}
-		tables = record.Value(names)
-	}
+	var unfinished record.Value
 	if len(r.unfinished) > 0 {
 		unfinished, _ = json.Marshal(r.unfinished) // it has only strings and flags
 	}
-	return record.NewRow(record.StringValue(r.progress.Flow), tabledef.StampValue(r.progress.Checkpoint.Stamp), position, resume,
-		record.IntValue(r.epoch), tables, tabledef.StampValue(record.StampOf(time.Now())), batch, unfinished, record.IntValue(formatVersion))
-}
-
-func checkpointOf(v []record.Value) record.Checkpoint {
-	return record.Checkpoint{Stamp: record.Stamp(tabledef.IntOrZero(v[0])), Position: record.Position(tabledef.IntOrZero(v[1])), Resume: string(v[2])}
+	return r.Row().Append(unfinished).AppendInt(formatVersion)
 }
 
 // flows reads the rows of the progress table: of one flow, or of all for "".
@@ -108,11 +92,7 @@ func (b books) flows(ctx context.Context, conn *sql.Conn, flow string) (records 
 	}
 	rows, err := b.progress.find(ctx, conn, record.NewRow(record.StringValue(flow)), where...)
 	for _, v := range rows {
-		r := flowRecord{progress: merge.Progress{Flow: string(v[0]), Checkpoint: checkpointOf(v[1:])}, epoch: tabledef.IntOrZero(v[4]), batch: string(v[7])}
-		_ = EachElement(v[5], func(name record.Value) error {
-			r.progress.Tables = append(r.progress.Tables, tabledef.ParseName(string(name)))
-			return nil
-		})
+		r := flowRecord{FlowRecord: tabledef.FlowRecordOf(record.NewRow(v...))}
 		if v[8] != nil {
 			if err := json.Unmarshal(v[8], &r.unfinished); err != nil {
 				return nil, damaged(b.progress, err)
@@ -180,7 +160,7 @@ func entryOf(v []record.Value) (*entry, error) {
 	}
 	e := &entry{mark: d.Mark, view: d.View, shares: d.Shares, Stored: merge.Stored{
 		Table: merge.Table{Name: record.Name{Namespace: string(v[0]), Table: string(v[1])}, Keys: d.Keys, Bounds: d.Bounds},
-		Flow:  string(v[2]), Checkpoint: checkpointOf(v[4:]), Note: string(v[7]), Revision: string(v[8]),
+		Flow:  string(v[2]), Checkpoint: tabledef.CheckpointOf(v[4:]), Note: string(v[7]), Revision: string(v[8]),
 	}}
 	for _, c := range d.Columns {
 		t, err := parseType(c.Type)

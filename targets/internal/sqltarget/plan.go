@@ -136,7 +136,7 @@ func (m *missingRows) findExample(ctx context.Context, t *Target) {
 	const mostLookUps = 10_000
 	table := m.plan.stored.layout(t.dialect)
 	rows := m.run.rows(m.plan.table, nil)
-	_ = t.read(ctx, func(conn *sql.Conn) error {
+	_ = t.readingBooks(ctx, func(conn *sql.Conn) error {
 		for n := 0; n < mostLookUps && rows.Next(); n++ {
 			like := make([]record.Value, len(table.Columns))
 			for i, c := range table.Identity {

@@ -49,8 +49,7 @@ func (w *writer) Retire(ctx context.Context, suffix string) (names []record.Name
 				return nil
 			}
 		}
-		fresh := flowRecord{epoch: w.record.epoch}
-		fresh.progress.Flow = w.flow()
+		fresh := flowRecord{FlowRecord: tabledef.NewFlowRecord(w.flow(), w.record.Epoch)}
 		return w.commit(ctx, conn, fresh, intents, each(func(old *entry, name record.Name) error {
 			table := old.layout(d)
 			if err := t.dropView(ctx, conn, table.beside(old.view)); err != nil {
@@ -119,6 +118,6 @@ func (w *writer) disown(ctx context.Context, conn *sql.Conn, old *entry, name re
 	}
 	retired := *old
 	retired.Name, retired.Flow, retired.view = name, "", ""
-	retired.Checkpoint = tabledef.FinalCheckpoint(old.Stored, &w.record.progress)
+	retired.Checkpoint = tabledef.FinalCheckpoint(old.Stored, &w.record.Progress)
 	return books.tables.upsert(ctx, conn, retired.row())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/targets/internal/tabledef"
 )
 
 // mostPins bounds the connections that a reader of many busy tables holds.
@@ -145,16 +146,8 @@ type snapshot struct {
 
 func (s *snapshot) Stored() merge.Stored {
 	stored := s.entry.Stored
-	stored.Table = cloneTable(stored.Table)
+	stored.Table = tabledef.Clone(stored.Table)
 	return stored
-}
-
-func cloneTable(def merge.Table) merge.Table {
-	def.Columns, def.Keys = slices.Clone(def.Columns), slices.Clone(def.Keys)
-	if def.Sequence != nil {
-		def.Sequence = new(*def.Sequence)
-	}
-	return def
 }
 
 func (s *snapshot) Scan(ctx context.Context, filter merge.Filter, yield func(merge.RowID, merge.Version) error) error {

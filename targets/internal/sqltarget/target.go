@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -79,8 +78,8 @@ func (t *Target) reading(ctx context.Context, work func(*sql.Conn) error) error 
 	})
 }
 
-// read is reading, unless no flow has ever acquired the database.
-func (t *Target) read(ctx context.Context, work func(*sql.Conn) error) error {
+// readingBooks is reading, unless no flow has ever acquired the database.
+func (t *Target) readingBooks(ctx context.Context, work func(*sql.Conn) error) error {
 	err := t.reading(ctx, func(conn *sql.Conn) error {
 		if exists, err := t.books.open(ctx, conn); !exists {
 			return err
@@ -186,25 +185,22 @@ func (t *Target) Identify(ctx context.Context) (identity string, err error) {
 }
 
 // Flows implements merge.Target.
-func (t *Target) Flows(ctx context.Context) (flows []merge.Progress, err error) {
+func (t *Target) Flows(ctx context.Context) ([]merge.Progress, error) {
 	defer t.pins.outdate()
-	err = t.read(ctx, func(conn *sql.Conn) error {
+	var all []tabledef.FlowRecord
+	err := t.readingBooks(ctx, func(conn *sql.Conn) error {
 		records, err := t.books.flows(ctx, conn, "")
 		for _, r := range records {
-			if r.batch != "" {
-				flows = append(flows, r.progress)
-			}
+			all = append(all, r.FlowRecord)
 		}
 		return err
 	})
-	flows = tabledef.WithWholeFlows(flows)
-	slices.SortFunc(flows, func(a, b merge.Progress) int { return strings.Compare(a.Flow, b.Flow) })
-	return flows, err
+	return tabledef.Flows(all), err
 }
 
 // Gaps implements merge.Target.
 func (t *Target) Gaps(ctx context.Context) (gaps []record.Gap, err error) {
-	err = t.read(ctx, func(conn *sql.Conn) error {
+	err = t.readingBooks(ctx, func(conn *sql.Conn) error {
 		rows, err := t.books.gaps.find(ctx, conn, nil)
 		for _, values := range rows {
 			gaps = append(gaps, tabledef.GapOf(record.NewRow(values...)))
@@ -217,7 +213,7 @@ func (t *Target) Gaps(ctx context.Context) (gaps []record.Gap, err error) {
 
 // Tables implements merge.Target.
 func (t *Target) Tables(ctx context.Context) (names []record.Name, err error) {
-	err = t.read(ctx, func(conn *sql.Conn) error {
+	err = t.readingBooks(ctx, func(conn *sql.Conn) error {
 		entries, err := t.books.entries(ctx, conn, nil)
 		if err != nil {
 			return err

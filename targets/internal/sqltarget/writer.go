@@ -35,7 +35,7 @@ func (t *Target) Acquire(ctx context.Context, flow string) (merge.Writer, error)
 		return nil, fmt.Errorf("the flow name %q is empty or not UTF-8", flow)
 	}
 	w := &writer{target: t, tables: map[record.Name]*entry{}}
-	w.record.progress.Flow = flow
+	w.record.Progress.Flow = flow
 	w.owner, w.share = share.Parse(flow)
 	if _, commitsDDL := t.dialect.(Locker); commitsDDL && !w.share.Whole() {
 		return nil, errNotShared
@@ -83,7 +83,7 @@ func (w *writer) locked(ctx context.Context, conn *sql.Conn, work func() error) 
 	return work()
 }
 
-func (w *writer) flow() string { return w.record.progress.Flow }
+func (w *writer) flow() string { return w.record.Progress.Flow }
 
 func (w *writer) takeOver(ctx context.Context, conn *sql.Conn) error {
 	t := w.target
@@ -120,9 +120,7 @@ func (w *writer) takeOver(ctx context.Context, conn *sql.Conn) error {
 			w.tables[e.Name], w.found = e, append(w.found, &snapshot{target: t, entry: e})
 		}
 	}
-	if w.record.batch != "" {
-		w.progress = new(w.record.progress)
-	}
+	w.progress = w.record.Committed()
 	return nil
 }
 
@@ -134,7 +132,7 @@ func (w *writer) raiseEpoch(ctx context.Context, conn *sql.Conn) error {
 		return err
 	}
 	if raised == 0 {
-		w.record.epoch = 1
+		w.record.Epoch = 1
 		return books.progress.insert(ctx, conn, w.record.row())
 	}
 	records, err := books.flows(ctx, conn, w.flow())
@@ -155,7 +153,7 @@ func (w *writer) fence(ctx context.Context, conn *sql.Conn, next flowRecord) err
 	switch {
 	case err != nil:
 		return err
-	case len(records) > 0 && records[0].epoch > next.epoch:
+	case len(records) > 0 && records[0].Epoch > next.Epoch:
 		return tabledef.Fenced(w.flow())
 	default:
 		return fault.Transient(fmt.Errorf("the flow's row of %s was deleted or rolled back", progress.SQL))

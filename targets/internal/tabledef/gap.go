@@ -18,7 +18,7 @@ func GapOf(row record.Row) record.Gap {
 	row.Split(v[:])
 	return record.Gap{
 		Table: record.Name{Namespace: string(v[0]), Table: string(v[1])},
-		From:  record.Stamp(IntOrZero(v[2])), To: record.Stamp(IntOrZero(v[3])), Reason: string(v[4]),
+		From:  record.Stamp(intOrZero(v[2])), To: record.Stamp(intOrZero(v[3])), Reason: string(v[4]),
 	}
 }
 
@@ -30,8 +30,8 @@ func StampValue(s record.Stamp) record.Value {
 	return record.IntValue(int64(s))
 }
 
-// IntOrZero decodes an integer that may be NULL.
-func IntOrZero(v record.Value) int64 {
+// intOrZero decodes an integer that may be NULL.
+func intOrZero(v record.Value) int64 {
 	if len(v) == 0 {
 		return 0
 	}

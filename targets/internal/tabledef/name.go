@@ -8,17 +8,17 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-// FormatName returns namespace.table. A namespace that holds a dot or a quote is
+// formatName returns namespace.table. A namespace that holds a dot or a quote is
 // quoted, so the first bare dot always ends it.
-func FormatName(name record.Name) string {
+func formatName(name record.Name) string {
 	if strings.ContainsAny(name.Namespace, `."`) {
 		name.Namespace = strconv.Quote(name.Namespace)
 	}
 	return name.String()
 }
 
-// ParseName is the reverse of FormatName.
-func ParseName(text string) record.Name {
+// parseName is the reverse of formatName.
+func parseName(text string) record.Name {
 	if quoted, err := strconv.QuotedPrefix(text); err == nil && text[0] == '"' {
 		namespace, _ := strconv.Unquote(quoted) // QuotedPrefix has checked it
 		return record.Name{Namespace: namespace, Table: strings.TrimPrefix(text[len(quoted):], ".")}

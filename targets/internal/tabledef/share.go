@@ -71,31 +71,3 @@ func Fit(table, def merge.Table) (merge.Table, error) {
 	}
 	return def, nil
 }
-
-// WithWholeFlows adds, for each flow that runs in shares, its progress as a whole. It is
-// complete as far as all its shares are, and has no position.
-func WithWholeFlows(flows []merge.Progress) []merge.Progress {
-	var wholes []merge.Progress
-	missing := map[string]int{}
-	for _, f := range flows {
-		name, part := share.Parse(f.Flow)
-		if part.Whole() {
-			continue
-		}
-		at := slices.IndexFunc(wholes, func(whole merge.Progress) bool { return whole.Flow == name })
-		if at < 0 {
-			at, missing[name] = len(wholes), part.Of
-			wholes = append(wholes, merge.Progress{Flow: name, Checkpoint: record.Checkpoint{Stamp: f.Checkpoint.Stamp}})
-		}
-		whole := &wholes[at]
-		whole.Checkpoint.Stamp = min(whole.Checkpoint.Stamp, f.Checkpoint.Stamp)
-		whole.Tables = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(whole.Tables, f.Tables)), CompareNames))
-		missing[name]--
-	}
-	for i := range wholes {
-		if missing[wholes[i].Flow] > 0 {
-			wholes[i].Checkpoint.Stamp = 0
-		}
-	}
-	return append(flows, wholes...)
-}

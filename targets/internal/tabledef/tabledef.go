@@ -24,6 +24,15 @@ func AllColumns(def merge.Table) []record.Column {
 		record.Column{Name: def.StartName(), Type: *def.Sequence}, record.Column{Name: def.EndName(), Type: *def.Sequence})
 }
 
+// Clone returns a definition that its holder may change.
+func Clone(def merge.Table) merge.Table {
+	def.Columns, def.Keys = slices.Clone(def.Columns), slices.Clone(def.Keys)
+	if def.Sequence != nil {
+		def.Sequence = new(*def.Sequence)
+	}
+	return def
+}
+
 // Check refuses a definition that no target can store.
 func Check(def merge.Table) error { return fault.OfTargetTable(def.Name, check(def)) }
 
@@ -83,7 +92,7 @@ func checkEvolution(stored, def merge.Table) error {
 	return nil
 }
 
-func holds(now, was record.Type) bool { return now.Equal(was) || merge.Widens(was, now) }
+func holds(now, was record.Type) bool { return now.Equal(was) || was.WidensTo(now) }
 
 // Same reports whether an evolution that CheckEvolution allows changes nothing.
 func Same(stored, def merge.Table) bool {
@@ -106,14 +115,6 @@ func Foreign() error {
 // Fenced is the error of a writer that a later one has replaced.
 func Fenced(flow string) error {
 	return fmt.Errorf("flow %s: %w\n  fix: run one daemon for each flow", flow, merge.ErrFenced)
-}
-
-// FinalCheckpoint returns the checkpoint through which a table is complete, given its flow's progress, if any.
-func FinalCheckpoint(stored merge.Stored, progress *merge.Progress) record.Checkpoint {
-	if progress != nil && slices.Contains(progress.Tables, stored.Name) && progress.Checkpoint.Position >= stored.Checkpoint.Position {
-		return progress.Checkpoint
-	}
-	return stored.Checkpoint
 }
 
 func keyNames(def merge.Table) []string {
