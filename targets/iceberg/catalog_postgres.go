@@ -13,15 +13,16 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/pgurl"
 )
 
 type postgresServer struct{}
 
 // openPostgres does not connect yet.
 func openPostgres(url, name string) (catalog, error) {
-	config, err := pgx.ParseConfig(url)
-	if err != nil { // its text may show the password
-		return nil, fault.Usage("the catalog's uri cannot be read\n  fix: write postgresql://user:password@host:5432/database, with the password's punctuation escaped")
+	config, err := pgurl.Parse("the catalog's uri", url)
+	if err != nil {
+		return nil, err
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 15*time.Second)
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec // works through a pooler

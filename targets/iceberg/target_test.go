@@ -182,3 +182,14 @@ func TestAPlanThatLostAnEditCannotCommit(t *testing.T) {
 	}
 	tt.Expect(t, tt.Open(t, target, table), merge.Filter{}, v)
 }
+
+func TestACatalogsPasswordIsNotTakenForItsDatabaseAndShown(t *testing.T) {
+	target, err := New(Options{Warehouse: t.TempDir(), Catalog: Catalog{SQL: &SQLCatalog{PostgresURL: "postgresql://127.0.0.1:1/sesame@127.0.0.1/lake"}}})
+	if err == nil {
+		tt.Check(t, target.Close())
+		t.Fatal("a URL with a slash in its password was taken")
+	}
+	if strings.Contains(err.Error(), "sesame") {
+		t.Fatal(err)
+	}
+}
