@@ -28,10 +28,11 @@ const (
 
 type sweepTimes struct {
 	committed, swept, orphans time.Time
+	failed                    bool // the last sweep did
 }
 
 // sweep visits the tables that may have files to remove: three times within the grace,
-// until that has passed since their last commit. A failure only costs space, so it is logged.
+// until that has passed since their last commit and a sweep has succeeded. A failure only costs space, so it is logged.
 func (u *upkeep) sweep(ctx context.Context) {
 	t, now := u.writer.target, time.Now()
 	type visit struct {
@@ -41,11 +42,9 @@ func (u *upkeep) sweep(ctx context.Context) {
 	var due []visit
 	u.mu.Lock()
 	for name, at := range u.sweeps {
-		if now.Sub(at.swept) >= t.grace/3 && !at.swept.After(at.committed.Add(t.grace+time.Second)) {
+		if now.Sub(at.swept) >= t.grace/3 && (at.failed || !at.swept.After(at.committed.Add(t.grace+time.Second))) {
 			v := visit{name, now.Sub(at.orphans) >= orphanCheck}
-			if due, at.swept = append(due, v), now; v.orphans {
-				at.orphans = now
-			}
+			due, at.swept = append(due, v), now
 		}
 	}
 	u.mu.Unlock()
@@ -61,6 +60,12 @@ func (u *upkeep) sweep(ctx context.Context) {
 			}
 			if err != nil && ctx.Err() == nil {
 				t.log.Warn("could not remove expired files; trying again later", "table", v.name.String(), "error", err)
+			}
+			u.mu.Lock()
+			defer u.mu.Unlock()
+			at := u.sweeps[v.name]
+			if at.failed = err != nil; v.orphans && !at.failed {
+				at.orphans = now
 			}
 			return none, nil
 		})

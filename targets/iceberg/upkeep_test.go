@@ -1,7 +1,9 @@
 package iceberg
 
 import (
+	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -206,6 +208,30 @@ func TestCompactedFilesGoAfterTheGraceAndNotBefore(t *testing.T) {
 	}
 	expectFix(t, reader.Scan(t.Context(), merge.Filter{}, nil), "reader_grace")
 	tt.Expect(t, tt.Open(t, target, h.def), merge.Filter{}, h.versions...)
+}
+
+func TestTheLastSweepOfAnIdleTableIsRepeatedIfItFails(t *testing.T) {
+	target, lists := open(t, Options{Warehouse: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}), 0
+	flow, def := tt.Acquire(t, target, "f"), tt.People("people")
+	flow.Insert(t, def, tt.Person(1, "a", 10, 0))
+	watch(target, func(call, location string) error {
+		if call == "list" && strings.Contains(location, "/people-") {
+			if lists++; lists == 1 {
+				return errors.New("the store is down")
+			}
+		}
+		return nil
+	})
+	u := upkeepOf(flow)
+	at := u.sweeps[def.Name]
+	at.committed = time.Now().Add(-2 * readerGrace)
+	for range 10 {
+		u.sweep(t.Context())
+		at.committed, at.swept = at.committed.Add(-readerGrace/2), at.swept.Add(-readerGrace/2)
+	}
+	if lists != 2 {
+		t.Fatalf("the table was listed %d times, want once in vain and once more", lists)
+	}
 }
 
 func TestOrphansGoAfterASafeAgeAndOthersFilesStay(t *testing.T) {
