@@ -29,6 +29,7 @@ func commonTests() []storeTest {
 		{"RangesReachTheDatabase", pushDown},
 		{"ManyBusyTablesAreEachReadAsOpened", manySnapshots},
 		{"ANewerFormatIsRefused", newerFormat},
+		{"AShareGoesOnAfterAnotherHasChangedTheColumns", shares},
 	}
 }
 
@@ -285,5 +286,31 @@ func unusableFile(t *testing.T, s *store) {
 		tt.ExpectRefusal(t, target.Check(t.Context()), path)
 		_, err := target.Acquire(t.Context(), "f")
 		tt.ExpectRefusal(t, err, path)
+	}
+}
+
+func shares(t *testing.T, s *store) {
+	if s.kind == "mysql" {
+		t.Skip("it takes no shares")
+	}
+	table := tt.People("people")
+	a, b := tt.Acquire(t, s.connect(t), "f+0of2"), tt.Acquire(t, s.connect(t), "f+1of2")
+	a.Insert(t, withAge(table, record.Int), aged(tt.Person(1, "a", 10, 0), 1))
+	b.Insert(t, table, tt.Person(2, "b", 10, 0))
+	b.Insert(t, withAge(table, record.BigInt), aged(tt.Person(3, "c", 10, 0), 1<<40))
+	a.Edit(t, withAge(table, record.Int), func(plan merge.Plan) error {
+		_, err := plan.Replace(merge.RowID{}, aged(tt.Person(1, "a", 10, 20), 1))
+		return err
+	})
+	if age := tt.Open(t, s.connect(t), table).Stored().Columns[2]; age.Type.Kind != record.BigInt {
+		t.Fatalf("a share took the column back to %s", age.Type)
+	}
+	a.Insert(t, withAge(table, record.BigInt), aged(tt.Person(4, "d", 10, 0), 1<<41))
+	tt.Expect(t, tt.Open(t, s.connect(t), table), merge.Filter{},
+		aged(tt.Person(1, "a", 10, 20), 1), tt.Person(2, "b", 10, 0), aged(tt.Person(3, "c", 10, 0), 1<<40), aged(tt.Person(4, "d", 10, 0), 1<<41))
+	for _, last := range []*tt.Flow{a, b} {
+		if found := tt.Acquire(t, s.connect(t), last.Name).Tables()[0].Stored(); found.Revision != last.LastBatch {
+			t.Fatalf("%s finds the batch %s, want %s", last.Name, found.Revision, last.LastBatch)
+		}
 	}
 }

@@ -35,8 +35,14 @@ func (w *writer) view(e *entry) (*entry, error) {
 	return &seen, nil
 }
 
-// fitShare brings what a share's writer knows of a table up to date, and returns what its plan makes of the table.
+// fitShare returns what a share's plan makes of a table. It reads the entry only for a plan that may
+// need DDL. Any other fits the columns that the writer knows, which enterShare holds against the latest.
 func (w *writer) fitShare(ctx context.Context, def merge.Table) (merge.Table, error) {
+	if known := w.tables[def.Name]; known != nil {
+		if fitted, err := tabledef.Fit(known.Table, def); err == nil && tabledef.Same(known.Table, fitted) {
+			return fitted, nil
+		}
+	}
 	var now *entry
 	err := w.target.reading(ctx, func(conn *sql.Conn) (err error) {
 		now, err = w.target.books.entry(ctx, conn, def.Name)
@@ -66,7 +72,7 @@ func (w *writer) enterShare(ctx context.Context, conn *sql.Conn, p *plan) error 
 		case now == nil || now.mark != next.mark || tabledef.CheckEvolution(p.stored.Table, now.Table) != nil:
 			return tabledef.ErrOtherColumns
 		case !p.defines():
-			next.Table, next.Note = now.Table, now.Note
+			next.Table, next.Note, next.view = now.Table, now.Note, now.view
 		case !tabledef.Same(p.stored.Table, now.Table):
 			return tabledef.ErrOtherColumns
 		}
