@@ -64,9 +64,10 @@ func (sp *Space) Recover(revision string) (bool, error) {
 		return false, err
 	}
 	if update != nil && update.Revision == revision {
-		return true, sp.apply(*update)
-	}
-	if update != nil || !intact {
+		if err := sp.apply(*update); err != nil {
+			return true, err
+		}
+	} else if update != nil || !intact {
 		batch := sp.store.db.NewBatch()
 		defer batch.Close()
 		err = batch.Delete(sp.key(stagedKey), nil)

@@ -186,3 +186,17 @@ func TestAnUpdateWhoseFileCannotBeWrittenIsNotStaged(t *testing.T) {
 		t.Fatalf("the space reaches a revision that it lacks a file of: %v", err)
 	}
 }
+
+func TestRecoverLeavesNoFileOfAnUpdateThatWasGivenUp(t *testing.T) {
+	space := scratch(t).Space("t")
+	committed := space.Update()
+	must(t, committed.Set([]byte("small"), []byte("v")))
+	must(t, committed.Stage("1")) // a crash can undo the Apply of an update that has no files
+	must(t, space.Update().Set([]byte("large"), make([]byte, runBytes)))
+	if intact, err := space.Recover("1"); !intact || err != nil || len(contents(t, space)) != 1 {
+		t.Fatalf("Recover gave %v, %v", intact, err)
+	}
+	if left, _ := os.ReadDir(space.dir); len(left) > 0 {
+		t.Errorf("%v is left, where a purge does not reach it", left)
+	}
+}
