@@ -246,7 +246,7 @@ type aside struct {
 // split returns all that the batch holds so far, and keeps what ends it.
 func (b *batch) split() *batch {
 	head := *b
-	head.flush, head.epoch, head.borrowed = false, nil, true
+	head.final, head.flush, head.epoch, head.borrowed = false, false, nil, true
 	b.slots, b.asides, b.chunk, b.copies, b.export = make([]slot, len(b.slots)), nil, nil, false, nil
 	for i, s := range head.slots {
 		b.slots[i] = slot{shape: s.shape, mark: s.mark}
