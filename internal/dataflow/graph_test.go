@@ -3,6 +3,7 @@ package dataflow
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -98,5 +99,15 @@ func TestAJoinThatHandsOnItsBatchInPartsGivesEachPairOnce(t *testing.T) {
 	}
 	if want := 41*events - 20*21; len(got) != want || len(pairs) != want {
 		t.Errorf("got %d rows with %d pairs, want %d", len(got), len(pairs), want)
+	}
+}
+
+func TestAnEmptyExportThatLacksAStepsColumnIsAnError(t *testing.T) {
+	number := record.Type{Kind: record.BigInt}
+	schema := &record.Schema{Columns: []record.Column{{Name: "id", Type: number}}, Export: &number}
+	export := []record.Change{{Schema: schema, Op: record.BeginCopy, Row: record.Row{}.AppendInt(1), Message: &record.Message{}}}
+	_, err := runOnce(t, Exports, Feed, export, Stream{Name: "users", Steps: []steps.Step{{Where: "missing > 0"}, {Select: []string{"id"}}}})
+	if err == nil || !strings.Contains(err.Error(), "missing") {
+		t.Errorf("the error is %v, want one that names the column", err)
 	}
 }

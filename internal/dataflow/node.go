@@ -164,7 +164,8 @@ func (s *stateless) fill(n *node, b *batch) error {
 			s.context.Ban = &op.Ban{Out: ban.out.bind(n.shape)}
 		}
 	}
-	if n.unbound != nil && len(in.items) > 0 {
+	// An export needs columns even if it has no rows, since it deletes those that it lacks.
+	if n.unbound != nil && (len(in.items) > 0 || n.shape == nil && b.export != nil && b.input == n.stream.input) {
 		return n.unbound
 	}
 	s.context.Out, s.context.Failed = s.run.items.Get(len(in.items)), 0
