@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/config"
+	"github.com/varve-cdc/varve/engine/internal/web"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
@@ -48,6 +49,11 @@ func Check(ctx context.Context, pipeline *config.Pipeline) (report CheckReport, 
 			if report.Flows = append(report.Flows, found...); err != nil {
 				return CheckReport{}, inJob(j, err)
 			}
+		}
+	}
+	for _, err := range []error{checkMaskKey(p.MaskKey), web.CheckTLS(p.HTTP)} {
+		if err != nil && len(report.Flows) > 0 { // it stops every flow, and is said once
+			report.Flows[0].Findings = append(report.Flows[0].Findings, problem(err))
 		}
 	}
 	return report, nil

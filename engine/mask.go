@@ -88,9 +88,25 @@ func saveMaskKey(key spec.MaskKey, logger *slog.Logger) error {
 		logger.Warn("made a key for the masks, without which the flow cannot go on", "file", key.Unsaved, "fix", "keep a copy, and keep it out of version control")
 	}
 	if err != nil {
-		return fmt.Errorf("cannot keep a key for the masks: %w\n  fix: give one, of at least 16 characters, in `mask_key` or VARVE_MASK_KEY", err)
+		return cannotKeepMaskKey(err)
 	}
 	return nil
+}
+
+// checkMaskKey tries the folder in which saveMaskKey would write.
+func checkMaskKey(key spec.MaskKey) error {
+	if key.Unsaved == "" {
+		return nil
+	}
+	probe, err := os.CreateTemp(filepath.Dir(key.Unsaved), ".varve-check-")
+	if err != nil {
+		return cannotKeepMaskKey(fmt.Errorf("%s: %w", key.Unsaved, errors.Unwrap(err)))
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+}
+
+func cannotKeepMaskKey(cause error) error {
+	return fmt.Errorf("cannot keep a key for the masks: %w\n  fix: give one, of at least 16 characters, in `mask_key` or VARVE_MASK_KEY", cause)
 }
 
 // createWhole makes a private file that nobody sees half written, unless there is one.

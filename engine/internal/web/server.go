@@ -56,7 +56,7 @@ type Server struct {
 // Start listens at the address, or where that is taken on a free port of its host.
 func Start(ctx context.Context, o Options) (*Server, error) {
 	s := &Server{Options: o, reads: make(chan struct{}, mostReads)}
-	secured, err := s.tlsConfig()
+	secured, err := tlsConfig(o.HTTP)
 	if err != nil {
 		return nil, err
 	}
@@ -89,12 +89,18 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) tlsConfig() (*tls.Config, error) {
-	if s.CertFile == "" {
+// CheckTLS returns the error that Start would give for the certificate and its key.
+func CheckTLS(o spec.HTTP) error {
+	_, err := tlsConfig(o)
+	return err
+}
+
+func tlsConfig(o spec.HTTP) (*tls.Config, error) {
+	if o.CertFile == "" {
 		return nil, nil
 	}
 	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { // each time, so that a renewed one needs no restart
-		pair, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
+		pair, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
 		return &pair, err
 	}
 	if _, err := load(nil); err != nil {
