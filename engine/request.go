@@ -47,6 +47,7 @@ type request struct {
 
 type answer struct {
 	Error    string             `json:"error,omitempty"`
+	Usage    bool               `json:"usage,omitempty"` // the error is the command line's
 	Remnants []dataflow.Remnant `json:"remnants,omitempty"`
 }
 
@@ -144,7 +145,7 @@ func answerRequests(ctx context.Context, folder string, do func(*request) error)
 		}
 		a := answer{Remnants: req.remnants}
 		if err != nil {
-			a.Error = err.Error()
+			a.Error, a.Usage = err.Error(), fault.IsUsage(err)
 		}
 		if _, err := os.Stat(path); err != nil {
 			continue
@@ -176,6 +177,9 @@ func ask(ctx context.Context, stateFolder string, req request, answerHere func(c
 		if text, err := os.ReadFile(filepath.Join(folder, name+answerEnding)); err == nil {
 			if err := json.Unmarshal(text, &a); err != nil || a.Error == "" {
 				return a, err
+			}
+			if a.Usage {
+				return a, fault.Usage("%s", a.Error)
 			}
 			return a, errors.New(a.Error)
 		}
