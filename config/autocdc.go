@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/spec"
 )
 
@@ -117,7 +118,7 @@ func (v value) expression() string {
 
 // refuseSyntax reports the error of an expression, unless that could show what a variable holds.
 func (v value) refuseSyntax(expanded string, err error) {
-	what, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+	what, fix := fault.Split(err)
 	if expanded != v.node.text {
 		what, fix = "it is not a SQL expression once its variables are filled in", "check what the variables hold"
 	}

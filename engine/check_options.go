@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/autocdc"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
@@ -61,6 +62,6 @@ func checkOptions(p *spec.Pipeline, flow spec.Flow, tables []*record.Schema, com
 
 // problem turns an error, and the fix that follows its message, into a finding.
 func problem(err error) capture.Finding {
-	message, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+	message, fix := fault.Split(err)
 	return capture.Finding{Severity: capture.Problem, Message: message, Fix: fix}
 }

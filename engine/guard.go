@@ -130,7 +130,21 @@ func (g *guard) run(read func(emit func(record.Chunk) error) error, emit func(re
 	if refused != nil || g.hides == nil {
 		return cmp.Or(refused, err)
 	}
-	return mask.Withhold(err, g.hides)
+	return mask.Withhold(err, g.mayHide)
+}
+
+// mayHide also takes in a masked column that has been renamed. Its first value under the new
+// name may fail before the guard has met that name, so any name that it has not met counts.
+func (g *guard) mayHide(column string) bool {
+	var met, masks bool
+	for _, t := range g.bound {
+		i := slices.IndexFunc(t.source.Columns, func(c record.Column) bool { return c.Name == column })
+		if i >= 0 && t.masks.Masks(i) {
+			return true
+		}
+		met, masks = met || i >= 0, masks || t.masks != nil
+	}
+	return g.hides(column) || masks && !met
 }
 
 // comparer is the type of capture.Start.Compare.

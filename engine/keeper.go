@@ -127,7 +127,7 @@ func (k *keeper) mendState(ctx context.Context, cause error) error {
 	if m.cause == nil {
 		m.cause = cause
 	}
-	message, fix, _ := strings.Cut(m.cause.Error(), "\n  fix: ")
+	message, fix := fault.Split(m.cause)
 	if restored, err := k.restoreNext(ctx, message); restored || err != nil {
 		return err
 	}

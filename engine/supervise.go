@@ -130,7 +130,7 @@ func (s *supervisor) run(ctx context.Context, j *job) {
 		}
 		monitor.Of(ctx).Fail(monitor.Failed, err)
 		wait := backOff(retries + 2)
-		cause, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+		cause, fix := fault.Split(err)
 		if s.options.Logger.Error(cause, "again_in", wait.String(), "fix", fix); !pause(ctx, wait) {
 			return
 		}

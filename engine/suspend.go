@@ -95,7 +95,7 @@ func (r *runner) suspend(ctx context.Context, blamed *fault.TableError, cause er
 			gap.From = c.Checkpoint.Stamp
 		}
 	}
-	message, fix, _ := strings.Cut(cause.Error(), "\n  fix: ")
+	message, fix := fault.Split(cause)
 	if gap.Reason = suspendedReason + strings.ToValidUTF8(strings.ReplaceAll(message, "\x00", ""), ""); at >= 0 {
 		gap.From, r.suspended = r.suspended[at].From, slices.Delete(r.suspended, at, at+1)
 	}

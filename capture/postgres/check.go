@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/capture/internal/txlog"
+	"github.com/varve-cdc/varve/internal/fault"
 )
 
 const oldestVersion = 14
@@ -37,7 +38,7 @@ func (s *source) Check(ctx context.Context, selection capture.Selection) (captur
 	}
 	replication, err := s.connectReplication(ctx)
 	if err != nil {
-		message, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+		message, fix := fault.Split(err)
 		report.Findings = append(report.Findings, capture.Finding{Severity: capture.Problem, Message: "for replication, " + message, Fix: fix})
 		return report, nil
 	}

@@ -37,6 +37,6 @@ func (l *logFlags) display(to io.Writer) (*progress.Display, error) {
 
 // logFailure is the last line of a log of JSON.
 func logFailure(to io.Writer, err error) {
-	message, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+	message, fix := fault.Split(err)
 	slog.New(slog.NewJSONHandler(to, nil)).Error(message, "fix", fix)
 }

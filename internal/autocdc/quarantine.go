@@ -45,8 +45,8 @@ func (s *Stage) reject(change *record.Change, problem error) error {
 	m := new(*change.Message)
 	m.Problem = problem
 	m = s.conceal(m)
-	reason, fix, hasFix := strings.Cut(m.Problem.Error(), "\n  fix: ")
-	if !hasFix {
+	reason, fix := fault.Split(m.Problem)
+	if fix == "" {
 		fix = "correct the record"
 	}
 	switch {

@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 type transient struct{ error }
@@ -49,3 +50,9 @@ func Usage(format string, args ...any) error { return usage{fmt.Errorf(format, a
 
 // IsUsage reports whether the command line or the pipeline file is at fault.
 func IsUsage(err error) bool { return errors.As(err, new(usage)) }
+
+// Split returns what an error says has happened, and the line after it that says what to do, if it has one.
+func Split(err error) (message, fix string) {
+	message, fix, _ = strings.Cut(err.Error(), "\n  fix: ")
+	return message, fix
+}

@@ -117,6 +117,9 @@ func keyedHash(key string, typ record.Type) func(record.Value) (record.Value, er
 	}
 }
 
+// Masks reports whether column i has a mask.
+func (t *Table) Masks(i int) bool { return t != nil && i < len(t.masks) && t.masks[i] != nil }
+
 // Row returns a row masked, which is valid until the next call. NULL stays NULL.
 func (t *Table) Row(row record.Row) (record.Row, error) {
 	t.scratch = t.scratch[:0]

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/record"
 )
@@ -93,7 +94,7 @@ func Withhold(err error, hides func(column string) bool) error {
 	if err == nil {
 		return nil
 	}
-	text, fix, hasFix := strings.Cut(err.Error(), "\n  fix: ")
+	text, fix := fault.Split(err)
 	at := aboutColumn.FindStringSubmatchIndex(text)
 	if at == nil {
 		return err
@@ -101,7 +102,7 @@ func Withhold(err error, hides func(column string) bool) error {
 	if column, unreadable := strconv.Unquote(text[at[2]:at[3]]); unreadable == nil && !hides(column) {
 		return err
 	}
-	if text = text[:at[1]] + "the value is masked, and so is not shown"; hasFix {
+	if text = text[:at[1]] + "the value may be masked, and so is not shown"; fix != "" {
 		text += "\n  fix: " + fix
 	}
 	return withheld{err, text}

@@ -3,8 +3,9 @@ package monitor
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/varve-cdc/varve/internal/fault"
 )
 
 // State says what a flow is doing.
@@ -103,7 +104,7 @@ func (p *Part) Fail(state State, err error) {
 			p.troubled = now
 		}
 		p.state, p.resumed = state, time.Time{}
-		message, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+		message, fix := fault.Split(err)
 		for _, f := range p.flows {
 			f.lastError = &Problem{At: now.UTC(), Message: message, Fix: fix}
 			f.counts.Restarts++

@@ -99,7 +99,8 @@ func fail(w http.ResponseWriter, err error) {
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Varve", charset="UTF-8"`)
 	}
-	message, fix, _ := strings.Cut(inAPITerms(err.Error()), "\n  fix: ")
+	message, fix := fault.Split(err)
+	message, fix = inAPITerms(message), inAPITerms(fix)
 	reply(w, status, map[string]string{"error": message, "fix": fix})
 }
 

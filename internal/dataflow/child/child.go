@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/varve-cdc/varve/internal/arrowdata"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/record"
 )
@@ -62,7 +62,7 @@ func (p *Program) Call(ctx context.Context, rows []record.Row) (_ []record.Colum
 		}
 		output := p.process.kill()
 		p.process, p.reply = nil, nil
-		what, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+		what, fix := fault.Split(err)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()

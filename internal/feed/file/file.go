@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/feed/file/internal/rows"
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/record"
@@ -117,7 +118,7 @@ func (s *Source) Check(ctx context.Context, tables capture.Selection) (capture.R
 	}
 	// The flow may be long past this file, so its faults are no reason not to run.
 	if schemas, err := session.preview(ctx, files[0]); err != nil {
-		message, fix := splitFix(err)
+		message, fix := fault.Split(err)
 		warn(message, fix)
 	} else if schemas != nil {
 		report.Tables = schemas

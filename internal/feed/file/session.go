@@ -8,10 +8,10 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/feed"
 	"github.com/varve-cdc/varve/internal/feed/file/internal/rows"
 	"github.com/varve-cdc/varve/internal/format"
@@ -197,7 +197,7 @@ func (s *session) try(ctx context.Context, f found, open *writers) (holdsUp bool
 			return false, in.located(reason)
 		}
 		if !w.warned {
-			message, fix := splitFix(in.located(reason))
+			message, fix := fault.Split(in.located(reason))
 			s.options.Logger.Warn("waiting: "+message, "fix", fix)
 		}
 		w.warned = true
@@ -270,11 +270,6 @@ func (s *session) save() error {
 func isUnfinished(err error) bool {
 	e, ok := errors.AsType[*rows.Error](err)
 	return ok && e.Unfinished
-}
-
-func splitFix(err error) (message, fix string) {
-	message, fix, _ = strings.Cut(err.Error(), "\n  fix: ")
-	return message, fix
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format/envelope"
 	"github.com/varve-cdc/varve/record"
 )
@@ -48,7 +49,7 @@ func (s *Source) Check(ctx context.Context, tables capture.Selection) (capture.R
 }
 
 func finding(severity capture.Severity, err error) capture.Finding {
-	message, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+	message, fix := fault.Split(err)
 	return capture.Finding{Severity: severity, Message: message, Fix: fix}
 }
 
