@@ -3,7 +3,6 @@ package autocdc
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -153,7 +152,10 @@ func (t *table) unbound(change *record.Change, cause error) error {
 		event: event{at: record.IntValue(int64(change.Message.Time)), cause: causeOf(opTruncate)},
 	}})
 	update := t.feed.events.Update()
-	if err := errors.Join(t.feed.save(update), update.Stage("")); err != nil {
+	if err := t.feed.save(update); err != nil {
+		return err
+	}
+	if err := update.Stage(""); err != nil {
 		return err
 	}
 	return update.Apply()

@@ -101,7 +101,10 @@ func (t *table) sweep() error {
 			f.swept = key
 		}
 	}
-	return errors.Join(s.events.err, s.versions.err, t.index.Discard(s.oldVersions), f.events.Discard(s.oldEvents))
+	if err := errors.Join(s.events.err, s.versions.err); err != nil {
+		return err
+	}
+	return errors.Join(t.index.Discard(s.oldVersions), f.events.Discard(s.oldEvents))
 }
 
 type sweeper struct {

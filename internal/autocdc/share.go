@@ -2,7 +2,6 @@ package autocdc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -56,8 +55,11 @@ func (t *table) recoverShared(ctx context.Context, store *state.Store, snapshot 
 		return err
 	}
 	update := t.index.Update()
-	if err := errors.Join(t.relocate(found, update), update.Stage(batch)); err != nil {
+	if err := t.relocate(found, update); err != nil {
 		return fmt.Errorf("finding the rows of %s again: %w", stored.Name, err)
+	}
+	if err := update.Stage(batch); err != nil {
+		return err
 	}
 	return update.Apply()
 }

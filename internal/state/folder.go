@@ -127,7 +127,10 @@ func Destroy(dir string) error {
 func SetAside(dir string) error {
 	aside := filepath.Join(dir, replacedFolder)
 	return whileLocked(dir, func() error {
-		return explain(dir, cmp.Or(os.RemoveAll(aside), os.Mkdir(aside, 0o700), move(dir, aside)))
+		if err := cmp.Or(os.RemoveAll(aside), os.Mkdir(aside, 0o700)); err != nil {
+			return explain(dir, err)
+		}
+		return explain(dir, move(dir, aside))
 	})
 }
 
