@@ -14,6 +14,7 @@ import (
 	"github.com/varve-cdc/varve/internal/dataflow"
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
@@ -121,10 +122,7 @@ func (j *job) forget(ctx context.Context, aims []aim, run RunOptions) error {
 }
 
 func (f *forgetting) checkColumn(stored merge.Stored) error {
-	var names []string
-	for _, column := range stored.Columns {
-		names = append(names, column.Name)
-	}
+	names := ident.OfColumns(stored.Columns)
 	switch at := slices.Index(names, f.Column); {
 	case at < 0 && !f.Allow:
 		return fault.Usage("%s has no column %q\n  fix: use one of %s", stored.Name, f.Column, strings.Join(names, ", "))

@@ -6,7 +6,6 @@ import (
 
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/dataflow"
-	"github.com/varve-cdc/varve/internal/dataflow/op"
 	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
@@ -132,7 +131,7 @@ func (t *sievedTable) blank(c *record.Change) {
 	if t.forgotten == nil || len(t.forgotten.Columns) == 0 {
 		return
 	}
-	if c.Row, c.Old = op.Blanked(c.Row, t.blanks, 0), op.Blanked(c.Old, t.blanks, 0); c.Message != nil {
+	if c.Row, c.Old = mask.Blanked(c.Row, t.blanks, 0), mask.Blanked(c.Old, t.blanks, 0); c.Message != nil {
 		c.Message = new(*c.Message)
 		c.Message.Bytes = nil
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -159,11 +160,7 @@ func (d *definition) spelled(names []string) []string {
 }
 
 func (d *definition) columnNames() string {
-	names := make([]string, len(d.source.Columns))
-	for i, column := range d.source.Columns {
-		names[i] = column.Name
-	}
-	return "(" + strings.Join(names, ", ") + ")"
+	return "(" + strings.Join(ident.OfColumns(d.source.Columns), ", ") + ")"
 }
 
 // familyOf names the types whose values can be ordered beside a type's. It is

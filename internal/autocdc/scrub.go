@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -93,7 +94,7 @@ func (f *Forgotten) scrubEvents(store *state.Store, stored merge.Stored, committ
 			return value
 		}
 		e := parseKept(item{order: key, value: value})
-		e.row, e.whole = blanked(e.row, columns), blanked(e.whole, columns)
+		e.row, e.whole = mask.Blanked(e.row, columns, 0), mask.Blanked(e.whole, columns, 0)
 		return appendKept(nil, &e)
 	})
 	own.swept = nil // it is a key
@@ -112,8 +113,8 @@ func (f *Forgotten) scrubIndex(index *state.Space, stored merge.Stored) error {
 			return value
 		}
 		v := parseStoredVersion(value)
-		if v.Row = blanked(v.Row, columns); !isSeries(key, stored) {
-			v.End = record.Value(blanked(record.Row(v.End), columns)) // an open version's latest row
+		if v.Row = mask.Blanked(v.Row, columns, 0); !isSeries(key, stored) {
+			v.End = record.Value(mask.Blanked(record.Row(v.End), columns, 0)) // an open version's latest row
 		}
 		return appendStoredVersion(nil, v)
 	})
@@ -144,15 +145,4 @@ func revise(space *state.Space, update *state.Update, next func(key, value []byt
 		}
 		return nil
 	})
-}
-
-func blanked(row record.Row, columns []int) (next record.Row) {
-	for at := 0; len(row) > 0; at++ {
-		var v record.Value
-		if v, row = row.Next(); slices.Contains(columns, at) {
-			v = nil
-		}
-		next = next.Append(v)
-	}
-	return next
 }

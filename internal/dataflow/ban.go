@@ -7,6 +7,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/varve-cdc/varve/internal/dataflow/op"
+	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -117,20 +118,12 @@ func keeperBefore(n *node) *node {
 	return n
 }
 
-func namesOf(columns []record.Column) []string {
-	names := make([]string, len(columns))
-	for i, column := range columns {
-		names[i] = column.Name
-	}
-	return names
-}
-
 // bind returns the filter for rows of a shape. Stored rows may have a forgotten column that the stream has lost since, so all such go too.
 func (v verdict) bind(shape *op.Shape) (f op.Filter) {
 	if shape == nil {
 		return f
 	}
-	names := namesOf(shape.Columns)
+	names := ident.OfColumns(shape.Columns)
 	for at, name := range names {
 		if v.columns != nil && (name == "" || slices.ContainsFunc(v.columns, func(column string) bool { return indexOf(names, column) == at })) {
 			f.Blanks = append(f.Blanks, at)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/dataflow/op"
 	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/steps"
 )
 
@@ -134,7 +135,7 @@ const (
 func (t *tracer) has(n *node, name string) presence {
 	l := t.lineage[n.number]
 	switch {
-	case n.inputs == nil && n.shape != nil && among(namesOf(n.shape.Columns), name), named(l.made, name) >= 0:
+	case n.inputs == nil && n.shape != nil && among(ident.OfColumns(n.shape.Columns), name), named(l.made, name) >= 0:
 		return present
 	case n.inputs == nil && n.shape == nil, l.opaque:
 		return unknown

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -13,7 +14,7 @@ import (
 
 // checkRenames is called before a reader of a log adopts a schema.
 func (r *reader) checkRenames(n *node, p *plan, schema *record.Schema) error {
-	had, now := namesOf(n.shape.Columns), namesOf(schema.Columns)
+	had, now := ident.OfColumns(n.shape.Columns), ident.OfColumns(schema.Columns)
 	for i, name := range now {
 		field := schema.Field(i)
 		renamed := field.Name != name || field.Generation == 0 && record.ColumnIndex(r.layout.columns, name) >= 0 // or back to its first name
@@ -139,7 +140,7 @@ func (p *plan) checkCopies(last *saved) error {
 // columns returns those of a node's columns that are known.
 func (t *tracer) columns(n *node) (names []string) {
 	if n.inputs == nil && n.shape != nil {
-		return namesOf(n.shape.Columns)
+		return ident.OfColumns(n.shape.Columns)
 	}
 	for i, input := range n.inputs {
 		for _, name := range t.columns(input) {

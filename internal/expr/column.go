@@ -63,11 +63,7 @@ func (c *compiler) columnAt(offset, i int) *node {
 func (c *compiler) unknownColumn(offset int, name string) *node {
 	fix := "text goes in single quotes, as in " + sqlQuote(name, "'")
 	if len(c.columns) > 0 {
-		names := make([]string, len(c.columns))
-		for i, column := range c.columns {
-			names[i] = column.Name
-		}
-		fix = "the nearest column is " + sqlQuote(ident.Nearest(name, names, 1)[0], `"`) + "; " + fix
+		fix = "the nearest column is " + sqlQuote(ident.Nearest(name, ident.OfColumns(c.columns), 1)[0], `"`) + "; " + fix
 	}
 	return c.fail(offset, problemf(fix, "there is no column %s", quote(name)))
 }

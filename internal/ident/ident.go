@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/varve-cdc/varve/record"
 )
 
 // Part is one part of a dotted name: the literal text around its wildcards.
@@ -114,4 +116,12 @@ func Nearest(text string, known []string, n int) []string {
 	sorted := slices.Clone(known)
 	slices.SortStableFunc(sorted, func(a, b string) int { return cmp.Compare(distance[a], distance[b]) })
 	return sorted[:min(n, len(sorted))]
+}
+
+// OfColumns returns the names of some columns.
+func OfColumns(columns []record.Column) (names []string) {
+	for _, column := range columns {
+		names = append(names, column.Name)
+	}
+	return names
 }

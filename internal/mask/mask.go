@@ -159,3 +159,19 @@ func (r Rules) Prints() (columns map[string]string, key string) {
 	}
 	return columns, key
 }
+
+// Blanked returns a row with NULL at some places, where its first field has the place first. It copies the row only if it must.
+func Blanked(row record.Row, places []int, first int) record.Row {
+	if !slices.ContainsFunc(places, func(at int) bool { return at >= first && row.At(at-first) != nil }) {
+		return row
+	}
+	next := make(record.Row, 0, len(row))
+	for at := first; len(row) > 0; at++ {
+		var v record.Value
+		if v, row = row.Next(); slices.Contains(places, at) {
+			v = nil
+		}
+		next = next.Append(v)
+	}
+	return next
+}

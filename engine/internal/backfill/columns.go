@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -53,9 +54,7 @@ func (r *Reader) Names() []string {
 	for _, pair := range r.usualBounds() {
 		names = append(names, pair[:]...)
 	}
-	for _, c := range r.Table.Columns {
-		names = append(names, c.Name)
-	}
+	names = append(names, ident.OfColumns(r.Table.Columns)...)
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/varve-cdc/varve/internal/dataflow/keyed"
+	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/record"
 )
@@ -52,7 +53,7 @@ func (a *Aggregate) Bind(inputs []*Shape) (*Shape, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Shape{Columns: columns, Keys: names(columns[:a.head]), NotNull: len(a.GroupBy) == 0 && a.Size > 0}, nil
+	return &Shape{Columns: columns, Keys: ident.OfColumns(columns[:a.head]), NotNull: len(a.GroupBy) == 0 && a.Size > 0}, nil
 }
 
 // isTotal reports whether there is one group, which SQL has even where there are no rows.

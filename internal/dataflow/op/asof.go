@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/dataflow/keyed"
 	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/record"
 )
@@ -238,7 +239,7 @@ func (a *AsOf) emit(c *Context, it Item) error {
 		added = added.Append(version.At(i))
 	}
 	if c.Ban != nil {
-		added = Blanked(added, c.Ban.Out.Blanks, a.width)
+		added = mask.Blanked(added, c.Ban.Out.Blanks, a.width)
 	}
 	if c.emitNew(extended(it.Row, a.width, added), it.ID, it.Time, false); a.In.Updating {
 		c.State.Put(tagged(nil, 'o', it.ID), added)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/dataflow/keyed"
+	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -23,23 +24,7 @@ type Filter struct {
 func (f *Filter) Drops(row record.Row, id []byte) bool { return f.Matches != nil && f.Matches(row, id) }
 
 // Blanked returns a row without the forgotten columns.
-func (f *Filter) Blanked(row record.Row) record.Row { return Blanked(row, f.Blanks, 0) }
-
-// Blanked returns a row with NULL at some places, where its first field has the place first. It copies the row only if it must.
-func Blanked(row record.Row, places []int, first int) record.Row {
-	if !slices.ContainsFunc(places, func(at int) bool { return at >= first && row.At(at-first) != nil }) {
-		return row
-	}
-	next := make(record.Row, 0, len(row))
-	for at := first; len(row) > 0; at++ {
-		var v record.Value
-		if v, row = row.Next(); slices.Contains(places, at) {
-			v = nil
-		}
-		next = next.Append(v)
-	}
-	return next
-}
+func (f *Filter) Blanked(row record.Row) record.Row { return mask.Blanked(row, f.Blanks, 0) }
 
 // Ban is what an operator is not to keep. Its items have passed the filters of their inputs.
 type Ban struct {
@@ -188,7 +173,7 @@ func (s *Session) bars(c *Context, it *Item) bool {
 // Revise implements Forgetting.
 func (s *Session) Revise(c *Context, key, value []byte) []byte {
 	if key[0] == 'E' {
-		return Blanked(value, s.muted(c), 0)
+		return mask.Blanked(value, s.muted(c), 0)
 	}
 	w, group := parseSession(key, value), key[1:len(key)-8]
 	if from := keyed.AppendTime(tagged(nil, 'E', group), w.start); c.Ban.Out.Drops(slices.Clone(w.groups).AppendInt(w.start), from[1:]) {
@@ -205,7 +190,7 @@ func (o *Over) Revise(c *Context, _, value []byte) []byte {
 	if c.Ban.In[0].Drops(e.row, nil) {
 		return nil
 	}
-	return overEvent{Blanked(e.arguments, o.muted(c), 0), c.Ban.In[0].Blanked(e.row), Blanked(e.results, c.Ban.Out.Blanks, o.head)}.encode()
+	return overEvent{mask.Blanked(e.arguments, o.muted(c), 0), c.Ban.In[0].Blanked(e.row), mask.Blanked(e.results, c.Ban.Out.Blanks, o.head)}.encode()
 }
 
 // Awaits implements Forgetting.
@@ -215,7 +200,7 @@ func (*Over) Awaits(c *Context, key []byte) bool { return c.State.Get(key[1:]) !
 func (a *AsOf) Revise(c *Context, key, value []byte) []byte {
 	switch key[0] {
 	case 'o':
-		return Blanked(value, c.Ban.Out.Blanks, a.width)
+		return mask.Blanked(value, c.Ban.Out.Blanks, a.width)
 	case 'P':
 		it := parseWaiting(value)
 		if value = c.Ban.In[0].revised(value, it.Row, it.ID); value == nil {

@@ -99,13 +99,6 @@ func windowed(groups []record.Column) []record.Column {
 	return append(groups, record.Column{Name: WindowStart, Type: instant}, record.Column{Name: WindowEnd, Type: instant})
 }
 
-func names(columns []record.Column) (names []string) {
-	for _, column := range columns {
-		names = append(names, column.Name)
-	}
-	return names
-}
-
 // Key implements Keyed.
 func (g *grouping) Key(to []byte, _ int, it *Item) ([]byte, error) {
 	to, _, err := g.groups.append(to, it.Row)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/varve-cdc/varve/internal/dataflow/keyed"
+	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/steps"
 	"github.com/varve-cdc/varve/record"
 )
@@ -34,7 +35,7 @@ func (s *Session) Bind(inputs []*Shape) (*Shape, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Shape{Columns: columns, Keys: names(columns[:s.head-1]), NotNull: len(s.GroupBy) == 0}, nil
+	return &Shape{Columns: columns, Keys: ident.OfColumns(columns[:s.head-1]), NotNull: len(s.GroupBy) == 0}, nil
 }
 
 func parseSession(key, value []byte) session {
