@@ -230,7 +230,7 @@ func formOf(s spec.Stream, traits dataflow.Traits) (dataflow.Form, error) {
 func (r *jobRun) keep(flow spec.Flow, tables func() []*record.Schema) func(context.Context, *dataflow.Outbox) error {
 	return func(ctx context.Context, from *dataflow.Outbox) error {
 		writer := runner{pipeline: r.pipeline, flow: flow, behind: r.job, memory: r.writerMemory(), RunOptions: RunOptions{
-			Once: r.Once, share: r.share, Logger: r.Logger.With("flow", flow.Name), standIns: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables()}},
+			Once: r.Once, share: r.share, Logger: r.Logger.With("flow", flow.Name), standIns: map[string]capture.Source{flow.Source: outboxSource{outbox: from, tables: tables(), isFeed: r.pipeline.FeedOf(flow) != nil}},
 		}}
 		if r.refreshes(flow.Name) {
 			writer.FullRefresh = []string{flow.Name}
@@ -241,32 +241,3 @@ func (r *jobRun) keep(flow spec.Flow, tables func() []*record.Schema) func(conte
 		return writer.run(ctx)
 	}
 }
-
-// outboxSource makes an outbox the source of a runner, which only opens it and asks for its tables.
-type outboxSource struct {
-	capture.Source
-	outbox *dataflow.Outbox
-	tables []*record.Schema
-}
-
-func (s outboxSource) Open(context.Context, capture.Selection) (capture.Session, error) {
-	return s, nil
-}
-
-func (s outboxSource) Check(context.Context, capture.Selection) (capture.Report, error) {
-	return capture.Report{Tables: s.tables}, nil
-}
-
-func (s outboxSource) Tables() []*record.Schema { return s.tables }
-
-func (s outboxSource) Run(ctx context.Context, start capture.Start, emit func(record.Chunk) error) error {
-	has := dataflow.Committed{Checkpoint: start.Checkpoint, Tables: map[record.Name]dataflow.Known{}}
-	for name, known := range start.Tables {
-		has.Tables[name] = dataflow.Known(known)
-	}
-	return s.outbox.From(has).Run(ctx, emit)
-}
-
-func (s outboxSource) Ack(checkpoint record.Checkpoint) { s.outbox.Ack(checkpoint) }
-
-func (outboxSource) Close() error { return nil }

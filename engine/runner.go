@@ -110,9 +110,12 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if checkpoint, err = r.resumeFrom(writer.Progress(), checkpoint); err != nil {
+		return err
+	}
 	r.markForCopy(committed)
 	reportSuspended(ctx, r.suspended)
-	if err := r.admit(checkpoint, tables, committed); err != nil {
+	if err := r.admit(tables, committed); err != nil {
 		return err
 	}
 	stage, err := r.openCleanStage(ctx, autocdc.Config{
@@ -131,6 +134,9 @@ func (r *runner) attempt(ctx context.Context) (err error) {
 	start := startFrom(checkpoint, committed, r.flow.Name, r.Progress)
 	start.Once, start.Resync, start.Compare, r.started = r.Once, r.asked != nil, guard.compare(stage.Compare, tables), true
 	start.Labels = wantsLabels(r.flow)
+	if ahead := stage.QuarantineAhead(); ahead != nil { // a feed has to read that far again, as for any table
+		start.Tables[record.Name{}] = capture.Known{Checkpoint: *ahead}
+	}
 	start.Newcomer = checkpoint == nil && !slices.Contains(r.FullRefresh, r.flow.Name)
 	source := newSessionSource(ctx, r.flow.Source, session, start)
 	err = r.runRetaining(ctx, stage, dataflow.Flow{Source: guard.around(source), Sink: &markingSink{Stage: stage, store: r.store}, Trigger: r.flow.Trigger, BatchBytes: int(r.memory / batchShare)})
@@ -171,16 +177,23 @@ func (r *runner) beginAnew(ctx context.Context, tables []*record.Schema) error {
 	return r.store.Clear()
 }
 
-// admit refuses a start that would do harm.
-func (r *runner) admit(checkpoint *record.Checkpoint, tables []*record.Schema, committed []autocdc.Committed) error {
+// resumeFrom returns the checkpoint to go on from, given the one that the target suggests.
+func (r *runner) resumeFrom(progress *merge.Progress, found *record.Checkpoint) (*record.Checkpoint, error) {
 	switch had, err := r.store.Setting(historySetting); {
 	case err != nil:
-		return err
-	case checkpoint == nil && had != "":
+		return nil, err
+	case found == nil && had != "":
 		// To begin afresh would move the source past changes that the real history still needs.
-		return fmt.Errorf("the target %s has none of this flow's history, and the state folder says that there is one"+
+		return nil, fmt.Errorf("the target %s has none of this flow's history, and the state folder says that there is one"+
 			"\n  fix: point the target at that history; or start a new one with `varve run --full-refresh %s`", r.flow.Target, r.flow.Name)
+	case progress == nil && had == "" && r.pipeline.FeedOf(r.flow) != nil:
+		return nil, nil // the first batch may lack tables, which a database would copy and a feed has to send again
 	}
+	return found, nil
+}
+
+// admit refuses a start that would do harm.
+func (r *runner) admit(tables []*record.Schema, committed []autocdc.Committed) error {
 	findings := checkOptions(r.pipeline, r.following(), tables, committed)
 	for _, finding := range findings {
 		if finding.Severity == capture.Warning && !r.started {

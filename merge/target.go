@@ -127,8 +127,8 @@ type Batch interface {
 	Plan(ctx context.Context, table Table, note string) (Plan, error)
 
 	// Commit makes durable the gaps, then each finished plan together with the
-	// checkpoint, then the progress. A target may do all that in one step. One
-	// table's plan takes effect whole or not at all.
+	// checkpoint, then the progress. No plan takes effect before the one that was started
+	// first. A target may do all that in one step. One table's plan takes effect whole or not at all.
 	Commit(ctx context.Context, progress Progress, gaps []record.Gap) error
 
 	// Abort drops a batch for which Commit was not called. After Commit it does nothing.

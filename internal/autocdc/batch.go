@@ -83,8 +83,8 @@ func (b *batch) startEdits(ctx context.Context, writer merge.Writer, t *table, l
 //
 // The next start asks the target for each table's id, and applies or drops the
 // staged updates to match. The source replays from the progress. A database's table
-// skips what lies at or below its own checkpoint, and a feed's knows its events
-// again. So it does not matter that the replay may be cut into other batches. Only
+// skips what lies at or below its own checkpoint, and a feed leaves out what a table
+// has already. So it does not matter that the replay may be cut into other batches. Only
 // when Commit has returned is the source told that it may forget anything.
 func (s *Stage) Commit(ctx context.Context) (_ *record.Checkpoint, err error) {
 	b := &s.batch

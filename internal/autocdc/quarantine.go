@@ -1,27 +1,45 @@
 package autocdc
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"strings"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
 
-// addQuarantine adds the table for bad records. It is created with the first of
-// them, and commits with the flow's checkpoint, so each is there exactly once.
-func (s *Stage) addQuarantine(name record.Name) error {
+// quarantine is the table for bad records, which is created with the first of them.
+//
+// Each is there exactly once, though a crash may come between the commits of two tables. This one
+// commits first, so a source may pass over all the records of a table that is ahead, bad ones too.
+// Any other bad record comes again, perhaps at another position, and is known by its place.
+type quarantine struct {
+	*table
+	ahead  *record.Checkpoint   // its own, if the stage found it ahead of the flow's progress
+	held   map[xxh3.Uint128]int // how many records of each place are yet to come again
+	lastID int64
+}
+
+// addQuarantine is called before any table is added.
+func (s *Stage) addQuarantine(ctx context.Context, name record.Name) error {
 	t := &table{options: Options{Into: name, SCDType: 1}, index: s.config.Store.Space("quarantine"), note: note{Quarantine: true}, followed: true}
-	t.number, s.tables, s.quarantine = len(s.tables), append(s.tables, t), t
+	s.tables, s.quarantine = append(s.tables, t), &quarantine{table: t}
 	for _, snapshot := range s.config.Writer.Tables() {
 		if stored := snapshot.Stored(); stored.Name == name {
 			if n, err := parseNote(stored); err != nil || !n.Quarantine {
 				return fault.Usage("bad records would go to %s, which holds a table's history\n  fix: rename the flow, or change `into`", name)
 			}
 			t.stored = storedForm(stored.Table, nil)
+			if err := s.quarantine.recover(ctx, snapshot, s.progress); err != nil {
+				return err
+			}
 		}
 	}
 	text := record.Type{Kind: record.String}
@@ -32,6 +50,34 @@ func (s *Stage) addQuarantine(name record.Name) error {
 		{Name: "record", Type: record.Type{Kind: record.Binary}},
 		{Name: "quarantined_at", Type: record.Type{Kind: record.TimestampTZ}},
 	}})
+}
+
+// recover finds the records that were committed just before a crash.
+func (q *quarantine) recover(ctx context.Context, snapshot merge.Snapshot, progress *merge.Progress) error {
+	own, reached := snapshot.Stored().Checkpoint, record.Position(0)
+	if progress != nil {
+		reached = progress.Checkpoint.Position
+	}
+	if own.Position <= reached {
+		return nil
+	}
+	q.ahead, q.held = &own, map[xxh3.Uint128]int{}
+	later := merge.Filter{Ranges: []record.Range{{Column: "id", Min: record.IntValue(int64(reached) + 1)}}}
+	return snapshot.Scan(ctx, later, func(_ merge.RowID, v merge.Version) error {
+		if id := v.Row.At(0).Int(); id > int64(reached) && share.Same(record.Position(id), own.Position) {
+			q.held[xxh3.Hash128(v.Row.At(1))]++
+			q.lastID = max(q.lastID, id)
+		}
+		return nil
+	})
+}
+
+// QuarantineAhead returns the quarantine's checkpoint, if it was ahead of the flow's progress at the start.
+func (s *Stage) QuarantineAhead() *record.Checkpoint {
+	if s.quarantine == nil {
+		return nil
+	}
+	return s.quarantine.ahead
 }
 
 // IsQuarantine reports whether a table holds bad records.
@@ -55,10 +101,16 @@ func (s *Stage) reject(change *record.Change, problem error) error {
 	case s.quarantine == nil:
 		return fmt.Errorf("%s: %s\n  fix: %s; or set bad records aside with on_bad_record: quarantine", m.Place, reason, fix)
 	}
-	s.batch.touch(s.quarantine)
+	q, place := s.quarantine, storable(m.Place.String())
+	if known := xxh3.Hash128(place); q.held[known] > 0 {
+		q.held[known]--
+		return nil
+	}
+	s.batch.touch(q.table)
 	s.batch.meter.Bad++
-	row := record.NewRow(record.IntValue(int64(change.Position)), storable(m.Place.String()), storable(reason), m.Bytes, record.IntValue(time.Now().UnixMicro()))
-	return s.batch.pending.add(s.quarantine.number, nil, row)
+	q.lastID = max(q.lastID+1, int64(change.Position))
+	row := record.NewRow(record.IntValue(q.lastID), place, storable(reason), m.Bytes, record.IntValue(time.Now().UnixMicro()))
+	return s.batch.pending.add(q.number, nil, row)
 }
 
 // storable makes text, which may quote a bad record, fit for any target.

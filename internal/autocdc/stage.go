@@ -62,7 +62,7 @@ type Stage struct {
 	byName map[record.Name]*table // by source name
 	recent *table                 // that of the last change
 
-	quarantine *table // nil where bad records are errors
+	quarantine *quarantine // nil where bad records are errors
 
 	batch    batch
 	resync   resync
@@ -82,7 +82,7 @@ func Open(ctx context.Context, config Config) (*Stage, error) {
 		s.config.Around = func(_ context.Context, commit func() error) error { return commit() }
 	}
 	if config.Quarantine != nil {
-		if err := s.addQuarantine(*config.Quarantine); err != nil {
+		if err := s.addQuarantine(ctx, *config.Quarantine); err != nil {
 			return nil, err
 		}
 	}

@@ -41,7 +41,12 @@ func Parse(name string) (flow string, s Share) {
 }
 
 // FirstPosition keeps the positions of the shares apart, since they identify rows that have no key.
-func (s Share) FirstPosition() record.Position { return record.Position(s.Number) << 48 }
+func (s Share) FirstPosition() record.Position { return record.Position(s.Number) << positionBits }
+
+const positionBits = 48
+
+// Same reports whether two positions are of one share.
+func Same(a, b record.Position) bool { return a>>positionBits == b>>positionBits }
 
 // Most is how many shares have room for their positions.
 const Most = 1 << 15

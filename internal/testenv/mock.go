@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"maps"
@@ -41,6 +42,7 @@ func serveMock(t testing.TB, mu *sync.Mutex, intercept *Intercept, answer func(*
 		if between == nil {
 			between = func(*http.Request, func() *httptest.ResponseRecorder) *httptest.ResponseRecorder { return serve() }
 		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		recorded := between(r, serve)
 		maps.Copy(w.Header(), recorded.Header())
 		w.WriteHeader(recorded.Code)

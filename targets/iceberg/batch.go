@@ -28,6 +28,7 @@ type batch struct {
 
 	mu    sync.Mutex
 	plans map[record.Name]*plan
+	order []record.Name // in which they were started
 	ended bool
 }
 
@@ -38,7 +39,7 @@ func (b *batch) Plan(ctx context.Context, def merge.Table, note string) (merge.P
 	if err != nil {
 		return nil, b.writer.explainMissing(ctx, fmt.Errorf("table %s: %w", def.Name, err))
 	}
-	b.plans[def.Name] = p
+	b.plans[def.Name], b.order = p, append(b.order, def.Name)
 	return p, nil
 }
 
@@ -175,17 +176,12 @@ func (b *batch) commit(ctx context.Context, progress merge.Progress, gaps []reco
 	}
 }
 
-// tables returns the names of those that have a plan, in order.
-func (b *batch) tables() []record.Name {
-	return slices.SortedFunc(maps.Keys(b.plans), tabledef.CompareNames)
-}
-
 // check refuses a batch that has lost an edit, or whose checkpoint would not read back.
 func (b *batch) check(at record.Checkpoint) error {
 	if !utf8.ValidString(at.Resume) {
 		return errors.New("the checkpoint's resume text is not UTF-8")
 	}
-	return each(b.tables(), func(name record.Name) error {
+	return each(b.order, func(name record.Name) error {
 		switch p := b.plans[name]; {
 		case p.finished:
 			return nil
@@ -223,7 +219,11 @@ func (b *batch) commitInOrder(ctx context.Context, tables []*change, progress me
 		b.files.discard()
 		return err
 	}
-	if err := t.swapTables(ctx, tables); err != nil {
+	first := min(1, len(tables))
+	if err := t.swap(ctx, tables[:first]...); err != nil {
+		return err
+	}
+	if err := t.swapTables(ctx, tables[first:]); err != nil {
 		return err
 	}
 	return t.publishWithBookkeeping(ctx, nil, func(files *fileSet) ([]*change, error) { return b.stageProgress(ctx, files, progress) })
@@ -247,7 +247,7 @@ func (w *writer) resolve(ctx context.Context, batch string, err error) error {
 
 // stageTables writes and syncs the next version of each table that has a plan.
 func (b *batch) stageTables(at record.Checkpoint) ([]*change, error) {
-	tables, err := inParallel(b.tables(), func(name record.Name) (*change, error) {
+	tables, err := inParallel(b.order, func(name record.Name) (*change, error) {
 		s, err := b.stagePlan(b.plans[name], at)
 		if err != nil {
 			return nil, fmt.Errorf("table %s: %w", name, err)

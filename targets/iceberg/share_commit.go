@@ -85,7 +85,7 @@ func (b *batch) commitShare(ctx context.Context, progress merge.Progress, gaps [
 		b.files.discard()
 		return err
 	}
-	for _, name := range b.tables() {
+	for _, name := range b.order {
 		p := b.plans[name]
 		err := w.commitShared(ctx, p.editor, p.live, func(base *tableState, r *shareRecord) ice.Properties {
 			r.ShareRecord, r.Moved = tabledef.ShareRecordOf(b.id, progress.Checkpoint), base.moved()

@@ -155,15 +155,11 @@ func (in *input) emit(ctx context.Context, reader *rows.Reader, e entry) error {
 
 // isHeld reports whether a change's table committed it just before a crash.
 func (in *input) isHeld(change *record.Change, e entry) bool {
-	var table record.Name // which stands for that of bad records
-	if change.Schema != nil {
-		table = change.Schema.Name
+	if change.Schema == nil || in.ahead[change.Schema.Name] == nil {
+		return false
 	}
-	if l := in.ahead[table]; l != nil {
-		held := l.files[e.Name]
-		return held.Stat == e.Stat && e.Records <= held.Records
-	}
-	return false
+	held := in.ahead[change.Schema.Name].files[e.Name]
+	return held.Stat == e.Stat && e.Records <= held.Records
 }
 
 func (in *input) flush(e entry) error {

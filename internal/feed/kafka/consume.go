@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -217,7 +218,7 @@ func (r *reader) take(ctx context.Context, m *kgo.Record) (err error) {
 	r.backlog.count(m)
 	p.Next, p.Epoch, r.unsaved = m.Offset+1, m.LeaderEpoch, true
 	if r.replaying != 0 {
-		r.writer.Replayed(r.replaying, r.changes...)
+		r.writer.Replayed(r.replaying, slices.DeleteFunc(r.changes, r.isHeld)...)
 	} else {
 		r.writer.Add(r.changes...)
 	}

@@ -73,8 +73,8 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 
 // replay reads again a batch that only some of the flow's tables committed before a
 // crash. Partitions never interleave twice in the same way, so no message has the
-// position that it had. But the batch as a whole has the same messages in the same span
-// of positions, which is what a table needs in order to skip it.
+// position that it had. So it is read as one transaction, with the same messages in
+// the same span of positions, and the tables that have it get none of it.
 func (r *reader) replay(ctx context.Context) (err error) {
 	last := *r.start.Checkpoint
 	for _, table := range r.start.Tables {
@@ -108,6 +108,11 @@ func (r *reader) replay(ctx context.Context) (err error) {
 	r.replaying = 0
 	r.writer.SkipTo(last.Position)
 	return r.writer.Barrier(r.at.String())
+}
+
+// isHeld reports whether a change's table has the batch that is being replayed.
+func (r *reader) isHeld(c record.Change) bool {
+	return c.Schema != nil && r.start.Tables[c.Schema.Name].Checkpoint.Position >= r.replaying
 }
 
 // each visits the selected partitions that the flow knows.
