@@ -336,7 +336,7 @@ func TestLeadersMayMoveAndBrokersThatAreGoneAreTransient(t *testing.T) {
 	}
 }
 
-func TestABatchThatATableHasAlreadyIsReplayedWholeInItsOwnPositions(t *testing.T) {
+func TestABatchThatSomeTablesHaveIsReplayedToTheOthersInItsOwnPositions(t *testing.T) {
 	t.Parallel()
 	k := testenv.Kafka(t)
 	topic := k.Topic(t, 2)
@@ -347,10 +347,13 @@ func TestABatchThatATableHasAlreadyIsReplayedWholeInItsOwnPositions(t *testing.T
 	k.Send(t, topic, 0, rows(2)...)
 	k.Send(t, topic, 1, rows(3, 4)...)
 	f.once(2, 3, 4)
-	f.tables, f.checkpoint = map[record.Name]capture.Known{f.options.Table: {Checkpoint: *f.checkpoint}}, progress
-
+	ahead := capture.Known{Checkpoint: *f.checkpoint}
 	k.Send(t, topic, 0, rows(5)...)
 	k.Send(t, topic, 1, rows(6)...)
+	f.tables, f.checkpoint = map[record.Name]capture.Known{f.options.Table: ahead}, progress
+	f.once(5, 6)
+
+	f.tables, f.checkpoint = map[record.Name]capture.Known{{Table: "another"}: ahead}, progress
 	f.once(2, 3, 4, 5, 6)
 	for _, c := range f.changes() {
 		if id := c.Row.At(0).Int(); (id <= 4) != (c.Position <= 4) || c.Position < 2 {
