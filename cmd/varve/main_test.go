@@ -82,7 +82,7 @@ func TestVerdictsNameTheKeysThatDiffer(t *testing.T) {
 		{Table: "public.a", Rows: 1, Versions: 2000},
 		{Table: "public.b", Differences: 3, Examples: []engine.Difference{{Key: "id=7", Problem: "is missing"}}},
 	})
-	const want = "public.a: ok (1 row, 2,000 versions)\npublic.b: 3 differences (0 rows, 0 versions)\n  id=7: is missing\n  and 2 more\n"
+	const want = "public.a: ok (1 row, 2,000 versions)\npublic.b: 3 differences\n  id=7: is missing\n  and 2 more\n"
 	if !errors.Is(err, errDifferent) || out.String() != want {
 		t.Errorf("got %v and %q", err, &out)
 	}

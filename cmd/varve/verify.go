@@ -50,7 +50,10 @@ func (a *app) printVerdicts(verdicts []engine.Verdict) error {
 		if slices.ContainsFunc(verdicts, func(other engine.Verdict) bool { return other.Table == v.Table && other.Target != v.Target }) {
 			name = v.Target + "." + name
 		}
-		printLine(a.stdout, "%s: %s (%s, %s)", output.Visible(name), outcome, count(v.Rows, "row"), count(v.Versions, "version"))
+		if v.Differences == 0 || v.Rows+v.Versions > 0 { // a table that is missing or suspended is not counted
+			outcome += fmt.Sprintf(" (%s, %s)", count(v.Rows, "row"), count(v.Versions, "version"))
+		}
+		printLine(a.stdout, "%s: %s", output.Visible(name), outcome)
 		if v.Note != "" {
 			printLine(a.stdout, "  %s", v.Note)
 		}
