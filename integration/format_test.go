@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,13 +22,29 @@ const fixturePipeline = `name: fixture
 checkpoints: ./checkpoints
 sources:
   feed: {type: file, path: ./in/*.jsonl, format: json}
+  clicks: {type: file, path: ./clicks/*.jsonl, format: json, columns: {id: bigint, who: string, n: double, at: timestamptz}}
 targets:
   lake: {type: iceberg, warehouse: /proc/self/cwd/warehouse}
   file: {type: sqlite, path: ./history.db}
 flows:
   lake: {from: feed, into: lake, auto_cdc: {keys: [id], sequence_by: [seq], except_column_list: [seq]}}
   file: {from: feed, into: file, auto_cdc: {keys: [id], sequence_by: [seq], except_column_list: [seq]}}
+  once: {from: clicks, into: file.main.once, on_bad_record: quarantine, watermark: {column: at, delay: 30s}, steps: [dedupe: {keys: [id], within_watermark: true}]}
+  windows: {from: once, into: file.main.windows, steps: [aggregate: {window: {size: 20s, slide: 10s}, group_by: [who], select: [sum(n) AS s, count(DISTINCT n) AS d, first(n) AS f]}]}
+  sessions: {from: once, into: file.main.sessions, steps: [aggregate: {window: {gap: 4s}, group_by: [who], select: [count(*) AS c]}]}
+  recent: {from: once, into: file.main.recent, steps: [aggregate: {over: {preceding: 9s}, group_by: [who], select: [avg(n) AS a]}]}
+  totals: {from: once, into: file.main.totals, steps: [aggregate: {group_by: [who], select: [max(n) AS m, count(*) AS c]}]}
+  pairs: {from: once, into: file.main.pairs, steps: [join: {with: recent, keys: [n], within: 12s, type: left}]}
 `
+
+// fixtureClicks returns a bad record, and then a click for each second of a span.
+func fixtureClicks(from, to int) string {
+	lines := "not JSON\n"
+	for id := from; id < to; id++ {
+		lines += fmt.Sprintf(`{"id": %d, "who": "u%d", "n": %d.5, "at": "2026-01-01T00:%02d:%02dZ"}`+"\n", id, id*id%7, id%11, id/60, id%60)
+	}
+	return lines
+}
 
 func newFixtureFlow(t *testing.T) *sourceFlow {
 	if runtime.GOOS != "linux" {
@@ -48,6 +65,7 @@ func makeFixture(t *testing.T) *sourceFlow {
 	f.Write(t, "in/1.jsonl", fixtureEvents("a", 10, 20, 30))
 	f.capture(t)
 	f.Write(t, "in/2.jsonl", fixtureEvents("c", 40))
+	f.Write(t, "clicks/1.jsonl", fixtureClicks(0, 70))
 	f.capture(t)
 	guaranteeCheck(t, os.Remove(filepath.Join(f.Dir, "varve.yaml")))
 	return f
@@ -66,6 +84,14 @@ func TestWhatEarlierVersionsStoredIsCarriedOn(t *testing.T) {
 	if len(fixtures) == 0 {
 		t.Fatal("there is no fixture")
 	}
+	carryOn := func(t *testing.T, f *sourceFlow) testenv.Result {
+		f.Write(t, "in/3.jsonl", fixtureEvents("b", 15))
+		f.Write(t, "clicks/2.jsonl", fixtureClicks(60, 150))
+		return f.capture(t)
+	}
+	fresh := newFixtureFlow(t)
+	fresh.Write(t, "clicks/1.jsonl", fixtureClicks(0, 70))
+	carryOn(t, fresh)
 	for _, fixture := range fixtures {
 		for _, state := range []string{"kept", "lost"} {
 			t.Run(filepath.Base(fixture)+"/state "+state, func(t *testing.T) {
@@ -76,12 +102,17 @@ func TestWhatEarlierVersionsStoredIsCarriedOn(t *testing.T) {
 				if state == "lost" {
 					guaranteeCheck(t, os.RemoveAll(filepath.Join(f.Dir, ".varve")))
 				}
-				f.Write(t, "in/3.jsonl", fixtureEvents("b", 15))
-				if log := f.capture(t).Stderr; strings.Contains(log, "restoring") != (state == "lost") {
+				if log := carryOn(t, f).Stderr; strings.Contains(log, "restoring") != (state == "lost") {
 					t.Fatalf("the state was %s, and the log is\n%s", state, log)
 				}
 				for _, table := range []string{"lake.main.feed", "file.main.feed"} {
 					f.wantRows(t, "v __START_AT __END_AT", []string{"history", table}, "a 10 15", "b 15 20", "a 20 40", "c 40 NULL")
+				}
+				for _, query := range []string{"once", "windows", "sessions", "recent", "totals", "pairs", "once_quarantine --columns place"} {
+					args := strings.Fields("query --format csv " + query)
+					if got, want := sortedLines(f.Run(t, args...).Stdout), sortedLines(fresh.Run(t, args...).Stdout); !slices.Equal(got, want) || len(want) < 3 {
+						t.Errorf("%s holds\n%s\nand without an upgrade\n%s", query, got, want)
+					}
 				}
 			})
 		}

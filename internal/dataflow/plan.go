@@ -306,7 +306,7 @@ func (p *plan) planJoin(n *node, work *sharded, step steps.Join, left op.Traits)
 	case step.Within == 0 && !n.traits.Updating:
 		return errors.New("would keep every row for ever\n  fix: bound it in time, as in within: 1h")
 	case step.Within > 0 && (!left.Timed || !right.Timed):
-		return fmt.Errorf("needs event time on both sides\n  fix: give this flow and %s a watermark, as in watermark: {column: at, delay: 10s}", step.With)
+		return errors.New("needs event time on both sides\n  fix: give this flow a watermark, and the other if it joins one, as in watermark: {column: at, delay: 10s}")
 	}
 	work.lag = step.Within.Microseconds()
 	n.operator = func() op.Operator { return &op.Join{Join: step, In: [2]op.Traits{left, right}} }
