@@ -59,6 +59,19 @@ func inTurn(messages map[int][]string, prefix string, wanted func(key int) bool)
 	return all
 }
 
+// requireSameRows compares what commands print in a pipeline that has failed and in one that has not.
+func requireSameRows(t *testing.T, broken, calm *testenv.Pipeline, commands ...[]string) {
+	t.Helper()
+	for _, args := range commands {
+		lines := func(p *testenv.Pipeline) []string {
+			return sortedLines(p.Run(t, append(args, "--format", "csv")...).Stdout)
+		}
+		if got, want := lines(broken), lines(calm); !slices.Equal(got, want) || len(want) < 9 {
+			t.Errorf("varve %q gives\n%s\nand undisturbed\n%s", args, strings.Join(got, ""), strings.Join(want, ""))
+		}
+	}
+}
+
 // Guarantee 1, in a catalog that commits one table at a time.
 func TestAFeedGoesOnFromABatchThatOnlySomeOfItsTablesHave(t *testing.T) {
 	t.Parallel()
@@ -119,15 +132,82 @@ func TestAFeedGoesOnFromABatchThatOnlySomeOfItsTablesHave(t *testing.T) {
 				for _, table := range c.tables {
 					commands = append(commands, []string{"history", "shop." + table})
 				}
-				for _, args := range commands {
-					lines := func(p *testenv.Pipeline) []string {
-						return sortedLines(p.Run(t, append(args, "--format", "csv")...).Stdout)
-					}
-					if got, want := lines(broken), lines(calm); !slices.Equal(got, want) || len(want) < 9 {
-						t.Errorf("varve %q gives\n%s\nand undisturbed\n%s", args, strings.Join(got, ""), strings.Join(want, ""))
-					}
-				}
+				requireSameRows(t, broken, calm, commands...)
 			})
 		}
 	}
+}
+
+func canalText(round int) string {
+	return strings.Join(inTurn(canalRound(round), "", func(int) bool { return true }), "\n") + "\n"
+}
+
+var canalTables = [][]string{{"history", "shop.t0"}, {"history", "shop.t1"}, {"query", "f_quarantine", "--columns", "place,reason"}}
+
+// canalFiles returns two pipelines that read files, of which the second uses the catalog.
+func canalFiles(t *testing.T, autoCDC string) (catalog *testenv.RESTServer, calm, broken *testenv.Pipeline) {
+	pipeline := func(target string) *testenv.Pipeline {
+		return testenv.NewPipeline(t, fmt.Sprintf("listen: 127.0.0.1:0\nsources:\n  feed: {type: file, path: ./in/*.json, format: canal-json, settle: 0s}\ntargets:\n  lake: {%s}\n"+
+			"flows:\n  f: {from: feed, into: lake, on_bad_record: quarantine, auto_cdc: %s}\n", target, autoCDC))
+	}
+	catalog = testenv.RESTCatalog(t)
+	return catalog, pipeline(localLake), pipeline(fmt.Sprintf("%s, catalog: {type: rest, uri: %q, token: %s}", localLake, catalog.URL, catalog.Token))
+}
+
+// Guarantee 1.
+func TestFilesMayGrowAndArriveWhileOnlySomeTablesHaveABatch(t *testing.T) {
+	t.Parallel()
+	type step struct {
+		files   []string // each gets a round of messages at its end
+		refused string
+	}
+	for name, steps := range map[string][]step{
+		"one grows in front of another": {{[]string{"5", "6"}, "t1"}, {[]string{"5"}, ""}},
+		"one sorts first":               {{[]string{"5"}, ""}, {[]string{"6"}, "progress"}, {[]string{"1"}, "t1"}, {[]string{"0", "6"}, ""}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			catalog, calm, broken := canalFiles(t, "{}")
+			texts, round := map[string]string{}, 0
+			for _, s := range steps {
+				for _, name := range s.files {
+					texts[name] += canalText(round)
+					calm.Write(t, "in/"+name+".json", texts[name])
+					broken.Write(t, "in/"+name+".json", texts[name])
+					round++
+				}
+				calm.Run(t, "run", "--once")
+				if s.refused == "" {
+					broken.Run(t, "run", "--once")
+					continue
+				}
+				refuseBatches(catalog, s.refused)
+				broken.Fails(t, 1, []string{"403"}, "run", "--once")
+				catalog.Intercept(nil)
+			}
+			requireSameRows(t, broken, calm, canalTables...)
+		})
+	}
+}
+
+// Guarantee 1.
+func TestATableStaysAheadWhenAReplayIsCutShort(t *testing.T) {
+	t.Parallel()
+	catalog, calm, broken := canalFiles(t, "{late_events: 1m}")
+	for _, p := range []*testenv.Pipeline{calm, broken} {
+		p.Write(t, "in/0.json", canalText(0))
+		p.Write(t, "in/1.json", canalText(1))
+	}
+	calm.Run(t, "run", "--once")
+	refuseBatches(catalog, "t1")
+	broken.Fails(t, 1, []string{"403"}, "run", "--once")
+	catalog.Intercept(nil)
+
+	broken.Write(t, "in/1.json", canalText(1)+`{"database":`)
+	daemon := broken.Start(t, "run")
+	daemon.Await(t, "the second file to hold the flow up", func() bool { return strings.Contains(daemon.Log(), "waiting") })
+	daemon.Stop(t)
+	broken.Write(t, "in/1.json", canalText(1))
+	broken.Run(t, "run", "--once")
+	requireSameRows(t, broken, calm, canalTables...)
 }

@@ -58,8 +58,9 @@ func Survey(progress *merge.Progress, tables []merge.Snapshot, route Router) (*r
 			return nil, nil, err
 		}
 		c := Committed{Source: n.source(), Snapshot: snapshot, Origin: n.Origin, Checkpoint: stored.Checkpoint, note: n}
-		// A table that is ahead of the progress committed just before a crash.
-		ahead := progress == nil || stored.Checkpoint.Stamp >= progress.Checkpoint.Stamp && stored.Checkpoint.Position >= progress.Checkpoint.Position
+		// A table that is ahead of the progress committed just before a crash. A feed's stamps are by the clock, so its replay has later ones.
+		ahead := progress == nil || stored.Checkpoint.Stamp >= progress.Checkpoint.Stamp && stored.Checkpoint.Position >= progress.Checkpoint.Position ||
+			options.Feed != nil && stored.Checkpoint.Position > progress.Checkpoint.Position
 		c.followed = !n.Behind && (ahead || slices.Contains(progress.Tables, stored.Name))
 		if c.followed && !ahead {
 			c.Checkpoint = progress.Checkpoint

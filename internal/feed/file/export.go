@@ -69,7 +69,7 @@ func (in *input) isSame(ctx context.Context, known entry) (bool, error) {
 	}
 	defer reader.Close()
 	e, err := in.skip(reader, math.MaxInt64)
-	return e.Digest == known.Digest && e.Records == known.Records, err
+	return e.sameRecords(known), err
 }
 
 // isRenewed reports whether a file with the same content is a new export all the same.

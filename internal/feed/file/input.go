@@ -29,6 +29,8 @@ type input struct {
 	origins map[record.Name]string
 	fresh   bool         // the file has not had the time to settle
 	export  *record.Type // of the sequence
+	until   *entry       // in a replay, how far to read
+	done    bool         // nothing more is to be waited for
 
 	layout   rows.Layout
 	habits   rows.Habits

@@ -38,6 +38,10 @@ type entry struct {
 	Finished bool
 }
 
+func (e entry) sameRecords(other entry) bool {
+	return e.Records == other.Records && e.Digest == other.Digest
+}
+
 func nameHash(f found) uint64 { return xxh3.HashString(f.name) }
 
 func statHash(info fs.FileInfo) uint64 {

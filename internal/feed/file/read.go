@@ -27,6 +27,19 @@ func (in *input) read(ctx context.Context) error {
 	if err := in.prepare(ctx); err != nil {
 		return err
 	}
+	if in.until != nil {
+		switch same, err := in.stillBegins(ctx); {
+		case err != nil:
+			return err
+		case same:
+		case in.fresh:
+			return errFresh
+		case in.options.OnChange != Reread:
+			return in.changed(*in.until)
+		default:
+			return nil // all of it is new, to every table
+		}
+	}
 	reader, err := in.open(ctx)
 	if err != nil {
 		return err
@@ -37,7 +50,7 @@ func (in *input) read(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case known.Records == 0 || e.Digest == known.Digest && e.Records == known.Records:
+	case known.Records == 0 || e.sameRecords(known):
 		return in.emit(ctx, reader, e)
 	case in.fresh:
 		return errFresh
@@ -115,7 +128,7 @@ func (in *input) changed(known entry) error {
 func (in *input) emit(ctx context.Context, reader *rows.Reader, e entry) error {
 	first := e.Records
 	var schema *record.Schema
-	for {
+	for in.until == nil || e.Records < in.until.Records {
 		r, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -135,7 +148,7 @@ func (in *input) emit(ctx context.Context, reader *rows.Reader, e entry) error {
 				schema = change.Schema
 				in.origins[schema.Name] = schema.Origin
 			}
-			if len(in.ahead) > 0 && in.isHeld(change, e) {
+			if in.isHeld(change) {
 				in.writer.Skip()
 			} else {
 				in.writer.Add(in.changes[i : i+1]...)
@@ -148,18 +161,11 @@ func (in *input) emit(ctx context.Context, reader *rows.Reader, e entry) error {
 			in.report(reader, e.Records-first)
 		}
 	}
-	e.Finished = true
+	if e.Finished = true; in.until != nil {
+		e.Stat, e.Finished = in.until.Stat, in.until.Finished
+	}
 	in.finish(e.Records - first)
 	return in.flush(e)
-}
-
-// isHeld reports whether a change's table committed it just before a crash.
-func (in *input) isHeld(change *record.Change, e entry) bool {
-	if change.Schema == nil || in.ahead[change.Schema.Name] == nil {
-		return false
-	}
-	held := in.ahead[change.Schema.Name].files[e.Name]
-	return held.Stat == e.Stat && e.Records <= held.Records
 }
 
 func (in *input) flush(e entry) error {

@@ -1,7 +1,6 @@
 package file
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -36,7 +35,7 @@ type session struct {
 	start   capture.Start
 	writer  *feed.Writer
 	ledger  *ledger
-	ahead   map[record.Name]*ledger // of the tables that committed more than the flow did
+	legs    []leg // yet to be replayed
 	origins map[record.Name]string
 	waiting map[string]*wait // by name
 	unsaved bool             // the ledger has moved, and no change will have it committed
@@ -109,18 +108,12 @@ func (s *session) restore(start capture.Start) (err error) {
 	if start.Checkpoint != nil {
 		from = *start.Checkpoint
 	}
-	s.start, s.origins, s.ahead = start, feed.Origins(start), map[record.Name]*ledger{}
+	s.start, s.origins = start, feed.Origins(start)
 	if s.ledger, err = loadLedger(s.options.Folder, from.Resume); err != nil {
 		return err
 	}
-	for name, known := range start.Tables {
-		if known.Checkpoint.Position > from.Position {
-			if s.ahead[name], err = loadLedger(s.options.Folder, known.Checkpoint.Resume); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	s.legs, err = s.findLegs(from.Position)
+	return err
 }
 
 func (s *session) warnOfMissing(files []found) {
@@ -134,6 +127,9 @@ func (s *session) warnOfMissing(files []found) {
 
 // round reads the files that are new or have changed, as far as they are ready.
 func (s *session) round(ctx context.Context, files []found) error {
+	if err := s.replay(ctx, files); err != nil || len(s.legs) > 0 {
+		return err
+	}
 	pending := map[string]bool{}
 	files = slices.DeleteFunc(files, func(f found) bool {
 		e := s.ledger.files[nameHash(f)]
@@ -144,11 +140,9 @@ func (s *session) round(ctx context.Context, files []found) error {
 	if s.options.Exports != nil {
 		s.sortExports(files)
 	}
-	// What was begun goes first, so that a restart gives the order of an undisturbed run.
-	slices.SortStableFunc(files, func(a, b found) int { return cmp.Compare(s.rank(a), s.rank(b)) })
 	var open writers
-	for _, f := range files {
-		switch holdsUp, err := s.try(ctx, f, &open); {
+	for _, f := range s.begunFirst(files) {
+		switch holdsUp, err := s.try(ctx, &input{session: s, found: f, origins: s.origins}, &open); {
 		case err != nil:
 			return err
 		case holdsUp:
@@ -158,22 +152,20 @@ func (s *session) round(ctx context.Context, files []found) error {
 	return nil
 }
 
-func (s *session) rank(f found) int {
-	if f.name == s.ledger.Reading {
-		return 0
+// begunFirst puts a file that is partly read in front, so that a restart gives the order of an undisturbed run.
+func (s *session) begunFirst(files []found) []found {
+	i := slices.IndexFunc(files, func(f found) bool { return f.name == s.ledger.Reading })
+	if i <= 0 {
+		return files
 	}
-	for _, l := range s.ahead {
-		if l.files[nameHash(f)].Stat == statHash(f.info) {
-			return 1
-		}
-	}
-	return 2
+	return slices.Concat(files[i:i+1], files[:i], files[i+1:])
 }
 
 // try reads a file if it is ready, and otherwise says whether the later ones must wait too.
-func (s *session) try(ctx context.Context, f found, open *writers) (holdsUp bool, err error) {
-	in := &input{session: s, found: f, origins: s.origins}
+func (s *session) try(ctx context.Context, in *input, open *writers) (holdsUp bool, err error) {
+	f := in.found
 	if in.file, err = os.Open(f.path); errors.Is(err, fs.ErrNotExist) {
+		in.done = true
 		return false, nil
 	} else if err != nil {
 		return false, unreadable(f.path, err)
@@ -192,7 +184,7 @@ func (s *session) try(ctx context.Context, f found, open *writers) (holdsUp bool
 			reason = in.read(ctx)
 			w.reason = reason
 		}
-		if !isUnfinished(reason) {
+		if in.done = !isUnfinished(reason); in.done {
 			delete(s.waiting, f.name)
 			return false, in.located(reason)
 		}
@@ -226,7 +218,7 @@ func (s *session) readNow(ctx context.Context, in *input, open *writers) (holdsU
 			in.fresh = remaining > 0
 			err = in.read(ctx)
 		}
-		if !isUnfinished(err) {
+		if in.done = !isUnfinished(err); in.done {
 			return false, in.located(err)
 		}
 		if late := time.Now().After(deadline); remaining <= 0 || late {
