@@ -6,7 +6,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -210,4 +212,30 @@ func TestATableStaysAheadWhenAReplayIsCutShort(t *testing.T) {
 	broken.Write(t, "in/1.json", canalText(1))
 	broken.Run(t, "run", "--once")
 	requireSameRows(t, broken, calm, canalTables...)
+}
+
+// Guarantee 1.
+func TestTheQuarantineKnowsItsRecordsFromAnotherFolderAndNotThoseOfANewFile(t *testing.T) {
+	t.Parallel()
+	catalog, _, p := canalFiles(t, "{}")
+	file := filepath.Join(p.Dir, "varve.yaml")
+	text, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Write(t, "varve.yaml", strings.Replace(string(text), "settle: 0s", "settle: 0s, on_changed_file: reread", 1))
+	const bad = 12 // in each round
+	for round, again := range []func(){
+		func() { (&testenv.Pipeline{Dir: t.TempDir()}).Run(t, "run", "--once", "-c", file) },
+		func() { p.Write(t, "in/1.json", canalText(2)); p.Run(t, "run", "--once") },
+	} {
+		p.Write(t, fmt.Sprintf("in/%d.json", round), canalText(round))
+		refuseBatches(catalog, "t1")
+		p.Fails(t, 1, []string{"403"}, "run", "--once")
+		catalog.Intercept(nil)
+		again()
+		if got, want := len(p.Rows(t, "query", "f_quarantine")), bad*(1+2*round); got != want {
+			t.Errorf("after round %d the quarantine has %d records, want %d", round, got, want)
+		}
+	}
 }

@@ -1,9 +1,11 @@
 package autocdc
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -19,7 +21,7 @@ import (
 //
 // Each is there exactly once, though a crash may come between the commits of two tables. This one
 // commits first, so a source may pass over all the records of a table that is ahead, bad ones too.
-// Any other bad record comes again, perhaps at another position, and is known by its place.
+// Any other bad record comes again, perhaps at another position of the same span, and is known by its place.
 type quarantine struct {
 	*table
 	ahead  *record.Checkpoint   // its own, if the stage found it ahead of the flow's progress
@@ -65,11 +67,16 @@ func (q *quarantine) recover(ctx context.Context, snapshot merge.Snapshot, progr
 	later := merge.Filter{Ranges: []record.Range{{Column: "id", Min: record.IntValue(int64(reached) + 1)}}}
 	return snapshot.Scan(ctx, later, func(_ merge.RowID, v merge.Version) error {
 		if id := v.Row.At(0).Int(); id > int64(reached) && share.Same(record.Position(id), own.Position) {
-			q.held[xxh3.Hash128(v.Row.At(1))]++
+			q.held[placeDigest(v.Row.At(1))]++
 			q.lastID = max(q.lastID, id)
 		}
 		return nil
 	})
+}
+
+// placeDigest leaves out a file's folder, which is shown from wherever the flow was started.
+func placeDigest(place []byte) xxh3.Uint128 {
+	return xxh3.Hash128(place[bytes.LastIndexByte(place, filepath.Separator)+1:])
 }
 
 // QuarantineAhead returns the quarantine's checkpoint, if it was ahead of the flow's progress at the start.
@@ -102,7 +109,7 @@ func (s *Stage) reject(change *record.Change, problem error) error {
 		return fmt.Errorf("%s: %s\n  fix: %s; or set bad records aside with on_bad_record: quarantine", m.Place, reason, fix)
 	}
 	q, place := s.quarantine, storable(m.Place.String())
-	if known := xxh3.Hash128(place); q.held[known] > 0 {
+	if known := placeDigest(place); q.held[known] > 0 && change.Position <= q.ahead.Position {
 		q.held[known]--
 		return nil
 	}
