@@ -12,9 +12,6 @@ import (
 // server would reject its updates and deletes once it is published. Varve sets that itself where it
 // manages the publication, in the transaction that publishes the table.
 
-// identityLockTimeout bounds how long the application's statements may queue behind that change.
-const identityLockTimeout = "1s"
-
 const keylessFix = "ALTER TABLE %s ADD PRIMARY KEY (...); or give it `keys`, or on_keyless: append, under `tables`"
 
 // standInIndex returns what takes the place of an index for a table that has none, or else what is wrong and its fix.

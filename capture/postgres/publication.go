@@ -142,21 +142,26 @@ func (s *source) publicationChanges(c *catalog, version int) []string {
 	return statements
 }
 
+// tableLockTimeout bounds a wait for a lock, where the application's statements may be queueing behind Varve's.
+const tableLockTimeout = "1s"
+
 // publish brings the publication in line with the catalog where it may, and
 // reports whether it changed anything.
 func (s *source) publish(ctx context.Context, conn *pgx.Conn, c *catalog) (bool, error) {
-	statements := s.publicationChanges(c, serverVersion(conn))
-	if first := identityChanges(c.usable()); first != nil {
-		statements = slices.Concat([]string{"SET LOCAL lock_timeout = '" + identityLockTimeout + "';"}, first, []string{"SET LOCAL lock_timeout = 0;"}, statements)
-	}
-	if len(statements) == 0 || !s.mayAlter(c.publication) {
+	identities := identityChanges(c.usable())
+	changes := slices.Concat(identities, s.publicationChanges(c, serverVersion(conn)))
+	if len(changes) == 0 || !s.mayAlter(c.publication) {
 		return false, nil
 	}
-	if _, err := conn.PgConn().Exec(ctx, strings.Join(statements, "\n")).ReadAll(); sqlState(err) == codeNoTable {
+	script := strings.Join(changes, "\n")
+	if identities != nil { // which lock their tables against everything, until the end
+		script = "SET LOCAL lock_timeout = " + literal(tableLockTimeout) + ";\n" + script
+	}
+	if _, err := conn.PgConn().Exec(ctx, script).ReadAll(); sqlState(err) == codeNoTable {
 		return false, fault.Transient(fmt.Errorf("a table was dropped or renamed while it was being published: %w\n  fix: start again", err))
 	} else if sqlState(err) == codeLockNotAvailable {
-		return false, fault.Transient(fmt.Errorf("a table with no key was too busy to be given a replica identity: %w\n  fix: start again; or, at a quiet time: %s",
-			err, strings.Join(identityChanges(c.usable()), " ")))
+		return false, fault.Transient(fmt.Errorf("a table was too busy to be published, or to be given a replica identity: %w\n  fix: start again; or, at a quiet time: %s",
+			err, strings.Join(changes, " ")))
 	} else if err != nil {
 		return false, fmt.Errorf("updating the publication %s: %w\n  fix: `varve check` shows what is missing", s.Publication, err)
 	}

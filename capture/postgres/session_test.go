@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/testenv"
@@ -32,6 +34,7 @@ func TestSession(t *testing.T) {
 		"a transaction that was cut short is replayed whole":       testCutTransaction,
 		"a table that is ahead skips its changes and keeps stamps": testTableAhead,
 		"a table rewritten under the snapshot is copied in full":   testRewriteUnderSnapshot,
+		"a migration does not deadlock with a copy's snapshot":     testMigrationUnderSnapshot,
 		"a table of several parts is copied once, in parallel":     testParallelCopy,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -303,6 +306,39 @@ func testRewriteUnderSnapshot(t *testing.T, f *fixture) {
 	if v := string(f.changes[0].Row.At(1)); v != "A" {
 		t.Fatalf("the copy has %q, from before the rewrite", v)
 	}
+}
+
+// The snapshot holds t while Varve publishes u, and the migration holds u while it alters t.
+func testMigrationUnderSnapshot(t *testing.T, f *fixture) {
+	f.db.Exec(t, "INSERT INTO t SELECT g, 'a' FROM generate_series(1, 10) g")
+	migration, err := pgx.Connect(t.Context(), f.db.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer disconnect(migration)
+	migrated := make(chan error, 1)
+	dial, begun := f.source.config.DialFunc, false
+	f.source.config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if !begun && testenv.QueryValue[bool](t, f.db, "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)", f.source.Slot) {
+			begun = true
+			f.db.Exec(t, "CREATE TABLE u AS SELECT generate_series(11, 20) AS id; ALTER TABLE u ADD PRIMARY KEY (id)")
+			if _, err := migration.Exec(t.Context(), "BEGIN; SET statement_timeout = '1min'; LOCK u"); err != nil {
+				return nil, err
+			}
+			go func() {
+				_, err := migration.Exec(t.Context(), `
+					DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE relation = 'u'::regclass AND NOT granted) LOOP PERFORM pg_sleep(0.01); END LOOP; END $$;
+					ALTER TABLE t ADD added int; COMMIT`)
+				migrated <- err
+			}()
+		}
+		return dial(ctx, network, address)
+	}
+	f.once(t, f.now())
+	if err := <-migrated; err != nil {
+		t.Fatal("the migration failed:", err)
+	}
+	f.expectRange(t, 1, 20)
 }
 
 func testParallelCopy(t *testing.T, f *fixture) {

@@ -57,15 +57,32 @@ func (f *follower) takeSnapshot(ctx context.Context) error {
 		if err != nil && sqlState(err) != codeNoTable {
 			return err
 		}
-		if pollErr := f.poll(ctx); pollErr != nil {
+		if pollErr := f.pollBehindSnapshot(ctx); pollErr != nil {
 			return pollErr
 		}
-		if err == nil && !slices.ContainsFunc(tables, func(t *table) bool { return f.current(t.name) == nil }) {
+		if err == nil && f.snapshot != nil && !slices.ContainsFunc(tables, func(t *table) bool { return f.current(t.name) == nil }) {
 			return nil
 		}
 		f.dropSnapshot()
 	}
 	return fault.Transient(errors.New("the tables keep being altered while their copy begins\n  fix: try again when the migration is over"))
+}
+
+// pollBehindSnapshot drops the snapshot rather than wait for a lock. Whoever has that lock may be
+// waiting for one of the snapshot's, on another connection, in a deadlock that the server cannot see.
+func (f *follower) pollBehindSnapshot(ctx context.Context) error {
+	if _, err := f.control.Exec(ctx, "SET lock_timeout = "+literal(tableLockTimeout)); err != nil {
+		return err
+	}
+	pollErr := f.poll(ctx)
+	if pollErr != nil && sqlState(pollErr) != codeLockNotAvailable {
+		return pollErr
+	}
+	if _, err := f.control.Exec(ctx, "SET lock_timeout = 0"); err != nil || pollErr == nil {
+		return err
+	}
+	f.dropSnapshot()
+	return f.poll(ctx)
 }
 
 // current returns a table if the snapshot is for it and is still good for it.
