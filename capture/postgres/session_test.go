@@ -35,6 +35,7 @@ func TestSession(t *testing.T) {
 		"a table that is ahead skips its changes and keeps stamps": testTableAhead,
 		"a table rewritten under the snapshot is copied in full":   testRewriteUnderSnapshot,
 		"a migration does not deadlock with a copy's snapshot":     testMigrationUnderSnapshot,
+		"a snapshot that is lost with its exporter is transient":   testLostExporter,
 		"a table of several parts is copied once, in parallel":     testParallelCopy,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -339,6 +340,20 @@ func testMigrationUnderSnapshot(t *testing.T, f *fixture) {
 		t.Fatal("the migration failed:", err)
 	}
 	f.expectRange(t, 1, 20)
+}
+
+func testLostExporter(t *testing.T, f *fixture) {
+	dial := f.source.config.DialFunc
+	f.source.config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		f.db.Exec(t, `SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+			WHERE datname = current_database() AND query LIKE 'CREATE_REPLICATION_SLOT%'`)
+		return dial(ctx, network, address)
+	}
+	session := f.open(t)
+	defer session.Close()
+	if err := session.Run(t.Context(), f.now(), f.take); !fault.IsTransient(err) {
+		t.Fatalf("the run ended with %v, want a transient error", err)
+	}
 }
 
 func testParallelCopy(t *testing.T, f *fixture) {

@@ -137,7 +137,13 @@ func (f *follower) openSnapshot(ctx context.Context, tables []*table) error {
 		f.snapshot.origins[t.name] = t.sighted()
 	}
 	tables = slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.sighting == nil })
-	return f.joinSnapshot(ctx, created.SnapshotName, tables)
+	if err = f.joinSnapshot(ctx, created.SnapshotName, tables); err != nil {
+		// A snapshot goes with its exporter, and the server then says only that it knows no such snapshot.
+		if lost := exporter.Ping(ctx); lost != nil {
+			return fmt.Errorf("starting the copy: %w", lost)
+		}
+	}
+	return err
 }
 
 // joinSnapshot opens the copying connections. All but the first are optional, and
