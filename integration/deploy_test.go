@@ -20,8 +20,14 @@ import (
 // deployTool runs a program at the top of the repository. None of them needs a container engine or a cluster.
 func deployTool(t *testing.T, name string, args ...string) (string, error) {
 	t.Helper()
-	command := exec.Command(testenv.Program(t, "deploy-tools", name), args...)
-	command.Dir, command.Env = "..", []string{"HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}
+	return runBare(t, "..", testenv.Program(t, "deploy-tools", name), args...)
+}
+
+// runBare runs a program with none of the user's settings.
+func runBare(t *testing.T, dir, program string, args ...string) (string, error) {
+	t.Helper()
+	command := exec.Command(program, args...)
+	command.Dir, command.Env = dir, []string{"HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}
 	printed, err := command.CombinedOutput()
 	return string(printed), err
 }
@@ -180,5 +186,18 @@ func TestHelmRendersAPipelineThatLoads(t *testing.T) {
 func TestTheWorkflowsAndTheReleaseFileAreValid(t *testing.T) {
 	t.Parallel()
 	mustDeployTool(t, "actionlint", "-shellcheck=", "-pyflakes=", ".github/workflows/ci.yml", ".github/workflows/release.yml")
-	mustDeployTool(t, "goreleaser", "check")
+
+	// GoReleaser takes the project's name from a git remote, which a copy of the source may lack. It does not connect.
+	file, err := filepath.Abs("../.goreleaser.yaml")
+	guaranteeCheck(t, err)
+	repository := t.TempDir()
+	for _, command := range [][]string{
+		{"git", "init"},
+		{"git", "remote", "add", "origin", "https://127.0.0.1/varve-cdc/varve"},
+		{testenv.Program(t, "deploy-tools", "goreleaser"), "check", file},
+	} {
+		if printed, err := runBare(t, repository, command[0], command[1:]...); err != nil {
+			t.Fatalf("%q: %v\n%s", command, err, printed)
+		}
+	}
 }
