@@ -34,7 +34,7 @@ func (c *Checkpoints) copyFiles(ctx context.Context, s *Store) (files []copiedFi
 	s.settle()
 	frozen := filepath.Join(s.dir, spillFolder, "checkpoint")
 	defer os.RemoveAll(frozen) //nolint:errcheck // Open removes what is left
-	if err := s.db.Checkpoint(filepath.Join(frozen, pebbleFolder), pebble.WithFlushedWAL()); err != nil {
+	if err := s.freeze(filepath.Join(frozen, pebbleFolder)); err != nil {
 		return nil, s.explain(err)
 	}
 	tables := map[string]copiedFile{}
@@ -78,6 +78,31 @@ func (c *Checkpoints) copyFiles(ctx context.Context, s *Store) (files []copiedFi
 		c.tables = tables
 	}
 	return files, err
+}
+
+// freeze has Pebble link its files into a new folder.
+//
+// Pebble copies as much of its manifest as it has written since it was opened. As a rule it writes all of it
+// as it opens, but not where a kill has left it no log to replay. A flush then makes up for that.
+func (s *Store) freeze(folder string) error {
+	for flushed := false; ; flushed = true {
+		if err := s.db.Checkpoint(folder, pebble.WithFlushedWAL()); err != nil {
+			return err
+		}
+		found, err := pebble.Peek(folder, vfs.Default)
+		if err != nil {
+			return err
+		}
+		if manifest, err := os.Stat(found.ManifestFilename); err != nil || manifest.Size() > 0 {
+			return err
+		}
+		if flushed {
+			return errors.New("its copy has an empty manifest")
+		}
+		if err := cmp.Or(os.RemoveAll(folder), s.db.Flush()); err != nil {
+			return err
+		}
+	}
 }
 
 func (s *Store) checkTable(ctx context.Context, path string) error {

@@ -7,7 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/objectstore"
@@ -83,6 +88,56 @@ func TestACopyMatchesTheTargetWhetherOrNotItsCommitTookEffect(t *testing.T) {
 		if round%3 != 2 {
 			revision = fmt.Sprint(round)
 			maps.Copy(outside, values)
+		}
+	}
+}
+
+// killedAtEachWrite returns what kill -9 would leave of a folder, before each write that opening it makes.
+func killedAtEachWrite(t *testing.T, dir string) (folders []string) {
+	var mu sync.Mutex
+	options := pebbleOptions(dir, smallMemory)
+	options.FS = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
+			if folder := t.TempDir(); os.CopyFS(folder, os.DirFS(dir)) == nil { // unless a file went meanwhile
+				folders = append(folders, folder)
+			}
+		}
+		return nil
+	}))
+	db, err := pebble.Open(filepath.Join(dir, pebbleFolder), options)
+	must(t, err)
+	must(t, db.Close())
+	return folders
+}
+
+func TestACopyIsWholeAfterAKillAtAnyPointOfTheStartBefore(t *testing.T) {
+	dir := t.TempDir()
+	start := func(dir, remote, revision string) daemon {
+		store, err := Open(dir, smallMemory)
+		must(t, err)
+		d := daemon{store, openCopies(t, remote)}
+		_, err = d.Space("t").Recover(revision)
+		must(t, errors.Join(err, d.copies.Start(t.Context(), store)))
+		return d
+	}
+	first := start(dir, t.TempDir(), "")
+	first.commit(t, "1", batch(1, 1), nil)
+	must(t, first.Close())
+	want := batch(1, 1)
+	maps.Copy(want, batch(2, 1))
+
+	folders := killedAtEachWrite(t, dir)
+	if len(folders) < 10 {
+		t.Fatalf("a start has only %d writes", len(folders))
+	}
+	for n, folder := range folders {
+		remote := t.TempDir()
+		d := start(folder, remote, "1")
+		d.commit(t, "2", batch(2, 1), nil)
+		if must(t, d.Close()); !maps.Equal(contents(t, startDaemon(t, remote, "2").Space("t")), want) {
+			t.Fatalf("after a kill before write %d, the contents are not those of the last commit", n)
 		}
 	}
 }
