@@ -21,7 +21,8 @@ type feed struct {
 	counts *monitor.Counts // of the batch under way
 
 	// As last reconciled.
-	marks     []mark // the truncates or exports so far, in order
+	marks     []mark       // the truncates or exports so far, in order
+	emptied   record.Value // the time of the first truncate that had no order, and so is no mark
 	horizon   record.Value
 	swept     []byte       // the key after which the next sweep begins
 	highest   record.Value // no kept entry has a higher sequence
@@ -49,6 +50,7 @@ const (
 // memo is the stored form of what a feed knows of its whole table.
 type memo struct {
 	Marks   [][]byte `json:"marks"`
+	Emptied []byte   `json:"emptied,omitempty"`
 	Horizon []byte   `json:"horizon"`
 	Swept   []byte   `json:"swept"`
 	Highest []byte   `json:"highest"`
@@ -96,12 +98,12 @@ func (f *feed) load() error {
 		f.marks = append(f.marks, mark{entry: parseWaiting(value)})
 	}
 	f.horizon, f.latestHorizon, f.settledHorizon, f.swept = m.Horizon, m.Horizon, m.Horizon, m.Swept
-	f.highest, f.unbounded = m.Highest, !m.Bounded
+	f.emptied, f.highest, f.unbounded = m.Emptied, m.Highest, !m.Bounded
 	return nil
 }
 
 func (f *feed) save(update *state.Update) error {
-	m := memo{Horizon: f.horizon, Swept: f.swept, Highest: f.highest, Bounded: !f.unbounded}
+	m := memo{Emptied: f.emptied, Horizon: f.horizon, Swept: f.swept, Highest: f.highest, Bounded: !f.unbounded}
 	for i := range f.marks {
 		f.marks[i].ordinal = 0
 		m.Marks = append(m.Marks, appendWaiting(nil, &f.marks[i].entry))
@@ -118,8 +120,12 @@ func (f *feed) findMark(order []byte) (int, bool) {
 	return slices.BinarySearchFunc(f.marks, order, func(m mark, order []byte) int { return bytes.Compare(m.order, order) })
 }
 
+// addMark notes a truncate or an export.
 func (f *feed) addMark(m mark) {
-	if at, known := f.findMark(m.order); !known {
+	switch at, known := f.findMark(m.order); {
+	case m.order == nil && f.emptied == nil:
+		f.emptied = slices.Clone(m.at)
+	case m.order != nil && !known:
 		f.marks = slices.Insert(f.marks, at, m)
 	}
 }
@@ -142,15 +148,16 @@ func (t *table) unbound(change *record.Change, cause error) error {
 		return cause
 	case t.feed == nil || t.stored != nil || t.latest != nil || t.options.Feed.SequenceBy != nil || change.Op != record.Tombstone && change.Op != record.Truncate:
 		return fmt.Errorf("%s: %w", change.Message.Place, cause)
-	case change.Op == record.Tombstone || change.Message.Order == nil:
+	case change.Op == record.Tombstone:
 		return nil
 	}
 	// Earlier events may yet come from another partition. The table cannot commit, but
 	// it has no event for the mark to touch, so the mark need not wait for a commit.
-	t.feed.addMark(mark{entry: entry{
-		order: append(appendLogBase(nil, change.Message.Order), rankTruncate),
-		event: event{at: record.IntValue(int64(change.Message.Time)), cause: causeOf(opTruncate)},
-	}})
+	e := entry{event: event{at: record.IntValue(int64(change.Message.Time)), cause: causeOf(opTruncate)}}
+	if change.Message.Order != nil {
+		e.order = append(appendLogBase(nil, change.Message.Order), rankTruncate)
+	}
+	t.feed.addMark(mark{entry: e})
 	update := t.feed.events.Update()
 	if err := t.feed.save(update); err != nil {
 		return err

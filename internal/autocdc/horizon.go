@@ -128,7 +128,11 @@ func (s *sweeper) sweepKey(key []byte) {
 		}
 	}
 	s.events.open(key)
-	for e := parseKept(s.events.after(nil)); e.order != nil && s.feed.expired(&e, sequence) && s.budget > 0; {
+	e := parseKept(s.events.after(nil))
+	if s.isSeam(&e) {
+		e = parseKept(s.events.after(e.order))
+	}
+	for e.order != nil && s.feed.expired(&e, sequence) && (s.budget > 0 || e.row == nil) { // or a delete would be left as the first
 		next := parseKept(s.events.after(e.order))
 		if e.row != nil && (next.order == nil || !s.feed.expired(&next, sequence)) {
 			break
@@ -136,4 +140,11 @@ func (s *sweeper) sweepKey(key []byte) {
 		s.oldEvents, s.budget = append(s.oldEvents, slices.Clone(s.events.place(e.order))), s.budget-1
 		e = next
 	}
+}
+
+// isSeam reports whether a key's first entry is a delete of a row from before the feed. No
+// version shows it, and an import has to know where that row ended, so it is kept for good.
+func (s *sweeper) isSeam(first *entry) bool {
+	_, isMark := s.feed.findMark(first.order)
+	return s.stored.Sequence != nil && first.order != nil && first.row == nil && first.flags&isFloor == 0 && !isMark
 }

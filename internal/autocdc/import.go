@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/state"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -90,6 +91,11 @@ func (s *Stage) Import(ctx context.Context, h History) (result Imported, err err
 	if err != nil {
 		return result, err
 	}
+	gaps := slices.DeleteFunc(slices.Clone(h.Gaps), func(gap record.Gap) bool { return gap.Table != t.options.Into })
+	if t.feed != nil && t.feed.horizon != nil && slices.ContainsFunc(gaps, func(gap record.Gap) bool { return gap.Reason == FeedExpiryReason }) {
+		return result, fault.Usage("retain and late_events have left no trace of the keys of %s that were deleted long ago, and an import would bring those back"+
+			"\n  fix: take retain out, run once with --full-refresh, import, and put retain back", t.options.Into)
+	}
 	if err := s.batch.startEdits(ctx, s.config.Writer, t, t.latest); err != nil {
 		return result, err
 	}
@@ -97,7 +103,6 @@ func (s *Stage) Import(ctx context.Context, h History) (result Imported, err err
 	if err != nil {
 		return result, err
 	}
-	gaps := slices.DeleteFunc(slices.Clone(h.Gaps), func(gap record.Gap) bool { return gap.Table != t.options.Into })
 	before := slices.IndexFunc(gaps, func(gap record.Gap) bool { return gap.From == 0 && gap.To != 0 })
 	if t.feed == nil {
 		w.seam = record.IntValue(int64(progress.Checkpoint.Stamp))
@@ -225,7 +230,7 @@ func (s *Stage) sortForImport(ctx context.Context, w *seamer, h History, sorter 
 		return sorter.Add(sequence.AppendOrdered(append(key, side), v.Start), value)
 	}
 	for _, c := range s.config.Committed {
-		if c.Source != h.Source || t.feed != nil && t.feed.horizon == nil && t.options.Retain == 0 { // its entries reach all the way back
+		if c.Source != h.Source || t.feed != nil && t.feed.horizon == nil && t.feed.emptied == nil && t.options.Retain == 0 { // its entries reach all the way back
 			continue
 		}
 		filter := merge.Filter{}

@@ -1,8 +1,11 @@
 package autocdc
 
 import (
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/varve-cdc/varve/merge"
@@ -29,6 +32,24 @@ func randomHistory(random *rand.Rand, model timelines, seam func(key int) int) (
 		}
 	}
 	return versions
+}
+
+// importTwice imports shuffled versions, perhaps with a crash, and then again.
+func (r *rig) importTwice(random *rand.Rand, name record.Name, versions []merge.Version, gaps ...record.Gap) error {
+	history := History{Source: name, Table: r.target.tables[name].stored.Table, Gaps: gaps}
+	history.Each = func(yield func(merge.Version) error) (err error) {
+		for _, i := range random.Perm(len(versions)) {
+			err = errors.Join(err, yield(versions[i]))
+		}
+		return err
+	}
+	for _, r.target.crashAfter = range []int{random.IntN(3) - 1, -1} {
+		must(r.t, r.restart())
+		if _, err := r.stage.Import(r.t.Context(), history); err != nil && !errors.Is(err, errCrash) {
+			return err
+		}
+	}
+	return nil
 }
 
 func TestAnImportGoesInFrontOnceWhateverBefallsIt(t *testing.T) {
@@ -82,22 +103,103 @@ func TestAnImportGoesInFrontOnceWhateverBefallsIt(t *testing.T) {
 			}
 			return firsts[key]
 		})
-		history := History{Source: schema.Name, Table: r.target.tables[schema.Name].stored.Table, Gaps: []record.Gap{{Table: schema.Name, To: copied}}}
-		history.Each = func(yield func(merge.Version) error) (err error) {
-			for _, i := range random.Perm(len(versions)) {
-				err = errors.Join(err, yield(versions[i]))
-			}
-			return err
-		}
-		for _, r.target.crashAfter = range []int{random.IntN(3) - 1, -1} {
-			must(t, r.restart())
-			if _, err := r.stage.Import(t.Context(), history); !errors.Is(err, errCrash) {
-				must(t, err)
-			}
-		}
+		must(t, r.importTwice(random, schema.Name, versions, record.Gap{Table: schema.Name, To: copied}))
 		r.expect(schema.Name, model.versions(options), "seed", seed)
 		must(t, r.restart())
 		goOn()
 		r.expect(schema.Name, model.versions(options), "after more changes, seed", seed)
 	}
+}
+
+// timedFeed makes the events of one kind of feed, each at the next instant, and keeps a model of them.
+type timedFeed struct {
+	kind   string
+	schema *record.Schema
+	now    int
+	model  timelines
+	seams  map[int]int
+}
+
+func (f *timedFeed) note(key int, v *values) {
+	f.model.set(key, f.now, v)
+	f.seams[key] = cmp.Or(f.seams[key], f.now)
+}
+
+func (f *timedFeed) next(random *rand.Rand, kind int) []record.Change {
+	f.now++
+	key, v := 1+random.IntN(modelKeys), randomValues(random)
+	for each := 1; each <= modelKeys; each++ {
+		if each == key || kind == truncateEvent || f.kind == "exports" {
+			f.note(each, nil)
+		}
+	}
+	if kind == upsertEvent {
+		f.note(key, &v)
+	}
+	row := numbers(key, v[0], v[1])
+	switch f.kind {
+	case "columns":
+		return []record.Change{fed(f.schema, record.Insert, numbers(key, v[0], v[1], f.now, kind))}
+	case "exports":
+		export := []record.Change{fed(f.schema, record.BeginCopy, numbers(f.now))}
+		if kind == upsertEvent {
+			export = append(export, fed(f.schema, record.Copy, row))
+		}
+		return export
+	}
+	change := fed(f.schema, []record.Op{upsertEvent: record.Update, deleteEvent: record.Delete, truncateEvent: record.Truncate}[kind], row)
+	if change.Message.Time = record.Stamp(f.now); f.kind == "positions" {
+		change.Message.Order = binary.BigEndian.AppendUint32(nil, uint32(f.now))
+	}
+	return []record.Change{change}
+}
+
+func TestAnImportEndsAtAKeysFirstEventThoughThatLeftNoVersion(t *testing.T) {
+	store := newStore(t)
+	for seed := range uint64(4 * seeds) {
+		random := rand.New(rand.NewPCG(seed, 10))
+		f := timedFeed{kind: []string{"columns", "exports", "positions", "arrival"}[seed%4], schema: schemaOf("t", "id", "a", "b"), now: 15, model: timelines{}, seams: map[int]int{}}
+		options := Options{SCDType: 2, Feed: &Feed{Keys: []string{"id"}}}
+		late := &Lateness{Amount: int64(1 + random.IntN(6))}
+		switch f.kind {
+		case "columns":
+			f.schema, options.Stored.Except = schemaOf("t", "id", "a", "b", "seq", "op"), []string{"seq", "op"}
+			options.Feed.SequenceBy, options.Feed.Deletes, options.Feed.Truncates = []string{"seq"}, "op = 2", "op = 3"
+		case "exports":
+			f.schema.Export = &record.Type{Kind: record.BigInt}
+		default:
+			options.Feed.Enveloped, late.IsDuration, late.Amount = true, true, 1000*late.Amount
+		}
+		if random.IntN(4) > 0 {
+			options.Feed.LateEvents = late
+		}
+		r := newRig(t, store, options)
+		must(t, r.commit(f.now+1, f.next(random, upsertEvent)))
+		goOn := func() {
+			for range random.IntN(15) {
+				kind := []int{upsertEvent, randomKind(random), deleteEvent, 1 + random.IntN(3)}[random.IntN(4)]
+				must(t, r.commit(f.now+1, f.next(random, kind)))
+			}
+		}
+		goOn()
+		versions := randomHistory(random, f.model, func(key int) int { return cmp.Or(f.seams[key], 100) })
+		must(t, r.importTwice(random, f.schema.Name, versions))
+		r.expect(f.schema.Name, f.model.versions(options), "seed", seed, f.kind, options.Feed.LateEvents)
+		must(t, r.restart())
+		f.now = 50
+		goOn()
+		r.expect(f.schema.Name, f.model.versions(options), "after more changes, seed", seed, f.kind, options.Feed.LateEvents)
+	}
+}
+
+func TestAnImportIsRefusedWhereADeletedKeyMayHaveLeftNoTrace(t *testing.T) {
+	random, schema := rand.New(rand.NewPCG(1, 11)), schemaOf("t", "id", "a", "seq")
+	r := newRig(t, newStore(t), Options{SCDType: 2, Feed: &Feed{Keys: []string{"id"}, SequenceBy: []string{"seq"}, LateEvents: &Lateness{Amount: 1}}})
+	must(t, r.commit(1, []record.Change{fed(schema, record.Insert, numbers(1, 1, 20))}))
+	open := []merge.Version{{Row: numbers(2, 1, 10), Start: record.IntValue(10)}}
+	err := r.importTwice(random, schema.Name, open, record.Gap{Table: schema.Name, To: 15, Reason: FeedExpiryReason})
+	if err == nil || !strings.Contains(err.Error(), "--full-refresh") {
+		t.Fatalf("the import gave %v", err)
+	}
+	r.expect(schema.Name, []string{"1 1 20 [20,NULL)"})
 }

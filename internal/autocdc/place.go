@@ -29,7 +29,8 @@ func (r *feedReconciler) placeArrived() error {
 		e := a.entry
 		switch {
 		case e.order == nil:
-			if e.row == nil && last.row == nil || e.flags&isTombstone != 0 && echo.take() {
+			isSeam := last.order == nil && r.splice != nil && r.lastMark(a.ordinal) == nil // see sweeper.isSeam
+			if e.row == nil && last.row == nil && !isSeam || e.flags&isTombstone != 0 && echo.take() {
 				continue
 			}
 			e.flags &^= isTombstone

@@ -124,14 +124,23 @@ func (w *seamer) beginKey() {
 		return
 	}
 	w.weaver.events.open(w.key)
-	first := parseKept(w.weaver.events.after(nil))
-	switch marks := w.feed.marks; {
-	case w.own.Row != nil && (first.order == nil || w.sequence.Compare(w.own.Start, first.sequence()) < 0):
+	first, closer := parseKept(w.weaver.events.after(nil)), (*entry)(nil)
+	if marks := w.feed.marks; len(marks) > 0 && (first.order == nil || compareEntries(marks[0].entry, first) < 0) {
+		first, closer = marks[0].entry, &marks[0].entry
+	}
+	// What followed such an end may have been let go of, so nothing can be woven in before it.
+	isOldEnd := first.order != nil && first.row == nil && w.feed.expired(&first, w.sequence)
+	if at := w.feed.emptied; at != nil && (first.order == nil || w.sequence.Compare(at, first.at) < 0) {
+		first, isOldEnd = entry{order: []byte{}, event: event{at: at}}, true // nothing can arrive before it either
+	}
+	ownIs := w.sequence.Compare(w.own.Start, slices.MaxFunc([]record.Value{first.at, first.stamp}, w.sequence.Compare))
+	switch {
+	case w.own.Row != nil && (first.order == nil || ownIs < 0 || ownIs == 0 && isOldEnd):
 		w.until = w.own.Start
-	case len(marks) > 0 && (first.order == nil || compareEntries(marks[0].entry, first) < 0):
-		w.weaves, w.until, w.closer = true, marks[0].at, &marks[0].entry
+	case isOldEnd:
+		w.until, w.own = first.at, storedVersion{}
 	default:
-		w.weaves, w.until = true, first.at
+		w.weaves, w.until, w.closer = true, first.at, closer
 	}
 }
 

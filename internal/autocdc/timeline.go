@@ -62,9 +62,7 @@ func (t *table) feedReconciler() (reconciler, error) {
 		r.history = &current{edits: t.edits, events: &r.events, index: index}
 	}
 	for _, tr := range t.truncates {
-		if e := parseWaiting(tr.value); e.order != nil {
-			t.feed.addMark(mark{entry: e, ordinal: tr.ordinal})
-		}
+		t.feed.addMark(mark{entry: parseWaiting(tr.value), ordinal: tr.ordinal})
 	}
 	return r, nil
 }
