@@ -144,3 +144,16 @@ flows:
 	db.Exec(t, "UPDATE t SET n = 6")
 	p.Fails(t, 1, []string{`changed the key column "id"`}, "run", "--once")
 }
+
+func TestASecondAnswerIsNotTakenForTheNextOne(t *testing.T) {
+	f := newFeed(t, "type: file, path: ./in/*.csv", "steps: [exec: {command: [python, step.py]}]")
+	withPython(t, f.Pipeline)
+	f.Write(t, "in/1.csv", "id\n1\n")
+	f.Write(t, "in/2.csv", "id\n2\n")
+	f.Env = append(f.Env, "PYTHONUNBUFFERED=") // so that both answers come in one write
+	f.Write(t, "step.py", answering("writer = writer or pa.ipc.new_stream(sys.stdout.buffer, batch.schema); writer.write_batch(batch)"))
+	f.Fails(t, 1, []string{"more than one answer"}, "run", "--once")
+	f.Write(t, "step.py", answering("pass"))
+	f.Run(t, "run", "--once")
+	wantTable(t, f.Pipeline, "f", "id", "1", "2")
+}

@@ -30,6 +30,7 @@ const (
 
 	// messageStart begins each message of an Arrow stream.
 	messageStart = "\xff\xff\xff\xff"
+	streamEnd    = messageStart + "\x00\x00\x00\x00"
 )
 
 // failure is the error of a process that died or hung. Another may do better.
@@ -101,6 +102,10 @@ func (p *process) exchange(ctx context.Context, batch arrow.RecordBatch) (arrow.
 	patience, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	inTime := context.AfterFunc(patience, p.closePipes)
+	if p.hasSaidMore() {
+		inTime()
+		return nil, format.Problem("answer each batch with one batch", "gave more than one answer to a batch")
+	}
 	sent := make(chan error, 1)
 	go func() { // a program may begin to answer before it has read all
 		err := p.writer.Write(batch)
@@ -126,6 +131,15 @@ func (p *process) exchange(ctx context.Context, batch arrow.RecordBatch) (arrow.
 		return nil, format.Problem("write one Arrow IPC stream to standard output, and print anything else to standard error", "did not answer in Arrow's stream format: %v", err)
 	}
 	return answer, nil
+}
+
+// hasSaidMore reports whether a batch waits that nothing has asked for. It would be taken for the next answer.
+func (p *process) hasSaidMore() bool {
+	if p.reader == nil || p.in.Buffered() == 0 && !isReadable(p.stdout) || p.expectMessage() != nil { // receive meets that error too
+		return false
+	}
+	next, err := p.in.Peek(len(streamEnd))
+	return err == nil && string(next) != streamEnd
 }
 
 func (p *process) receive() (_ arrow.RecordBatch, err error) {

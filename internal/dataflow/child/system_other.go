@@ -10,3 +10,5 @@ import (
 func setApart(*exec.Cmd) {}
 
 func killAll(p *os.Process) { _ = p.Kill() } // it may have ended
+
+func isReadable(*os.File) bool { return false }
