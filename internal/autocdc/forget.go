@@ -6,8 +6,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/internal/mask"
@@ -24,8 +22,8 @@ type Forgotten struct {
 	// Fields has the source's column behind each of Columns that the table still has.
 	Fields map[string]record.Field
 
-	// KeyNames are the key's columns, where a record spells their values as Format
-	// does. Otherwise it is nil, and any bad record may be a forgotten key's.
+	// KeyNames are the key's columns, where those are strings or integers that
+	// a record shows as they are. Otherwise it is nil, and any bad record may be a forgotten key's.
 	KeyNames []string
 
 	KeyColumns []string // whatever their spelling; nil where the table is gone
@@ -59,39 +57,6 @@ func (f *Forgotten) HasColumn(name string, field record.Field) bool {
 	return f != nil && slices.ContainsFunc(f.Columns, func(forgotten string) bool {
 		return name == forgotten || field == cmp.Or(f.Fields[forgotten], record.Field{Name: forgotten, Generation: field.Generation})
 	})
-}
-
-// Mentions reports whether a bad record may be a forgotten key's. In doubt it says yes.
-func (f *Forgotten) Mentions(text []byte) bool {
-	if len(f.Keys) == 0 || len(text) == 0 {
-		return false
-	}
-	if f.KeyNames == nil || !utf8.Valid(text) {
-		return true
-	}
-	if _, err := format.Object(nil, text); err == nil {
-		return f.isIn(text)
-	}
-	has := func(separators string) bool {
-		parts := strings.FieldsFunc(string(text), func(r rune) bool { return strings.ContainsRune(separators, r) })
-		return slices.ContainsFunc(parts, func(part string) bool { return f.Keys[f.Digest(strings.TrimSpace(part))] })
-	}
-	return len(f.KeyNames) > 1 || has(`"`) || has(",;|\t\"") || has(",;|\t\":{}[] ")
-}
-
-// isIn looks for a forgotten key at any depth of JSON.
-func (f *Forgotten) isIn(text []byte) bool {
-	fields, err := format.Object(nil, text)
-	if err != nil {
-		fields, _ = format.Elements(nil, text) // a scalar has none
-	}
-	var texts []string
-	for _, name := range f.KeyNames {
-		if at := slices.IndexFunc(fields, func(field format.Field) bool { return format.SameName(string(field.Name), name) }); at >= 0 {
-			texts = append(texts, string(fields[at].Text()))
-		}
-	}
-	return f.Keys[f.Digest(texts...)] || slices.ContainsFunc(fields, func(field format.Field) bool { return f.isIn(field.Raw) })
 }
 
 // conceal returns a bad record's message without what is not to be stored.

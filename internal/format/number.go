@@ -100,6 +100,18 @@ func readWhole(digits, text []byte, mark byte) (all, rest []byte, separator stri
 	return digits, text, separator, ok && size == 3
 }
 
+// Integers returns what an integer column may read some text as, under either decimal mark.
+func Integers(text []byte) (all []int64) {
+	for _, mark := range []byte{'.', ','} {
+		if n, ok := readNumber(nil, text, mark); ok {
+			if whole, ok := n.int64(); ok {
+				all = append(all, whole)
+			}
+		}
+	}
+	return all
+}
+
 // smallInteger reads the commonest number quickly: up to 18 digits, with no leading zero.
 func smallInteger(text []byte) (int64, bool) {
 	sign := int64(1)
