@@ -31,6 +31,10 @@ func checkOptions(p *spec.Pipeline, flow spec.Flow, tables []*record.Schema, com
 	if feed == nil {
 		fix += "; names are case-sensitive"
 	}
+	columnFix := fix
+	if feed == nil && len(committed) > 0 { // to take out a mask or an exclusion would uncover the column
+		columnFix = "if the column was renamed, keep this name, which still applies to it; otherwise " + fix
+	}
 	has := func(table *record.Schema, name string) bool {
 		return slices.ContainsFunc(table.Columns, func(c record.Column) bool { return c.Name == name || feed != nil && strings.EqualFold(c.Name, name) })
 	}
@@ -38,7 +42,7 @@ func checkOptions(p *spec.Pipeline, flow spec.Flow, tables []*record.Schema, com
 		for _, name := range slices.Concat(options.ColumnList, options.ExceptColumnList, options.TrackHistoryColumnList, options.TrackHistoryExceptColumnList, slices.Sorted(maps.Keys(options.Mask))) {
 			if !slices.ContainsFunc(tables, func(t *record.Schema) bool { return has(t, name) }) {
 				findings = append(findings, capture.Finding{Severity: severity,
-					Message: fmt.Sprintf("the options name the column %q, which %s", name, where), Fix: fix})
+					Message: fmt.Sprintf("the options name the column %q, which %s", name, where), Fix: columnFix})
 			}
 		}
 	}
@@ -48,7 +52,8 @@ func checkOptions(p *spec.Pipeline, flow spec.Flow, tables []*record.Schema, com
 			unknownColumns(flow.Tables[name], name.String()+" does not have", tables[at])
 		} else if feed == nil && flow.Selects(name) {
 			findings = append(findings, capture.Finding{Severity: severity,
-				Message: fmt.Sprintf("`tables` has options for %s, which is not among the tables that can be followed", name), Fix: "correct it or take it out"})
+				Message: fmt.Sprintf("`tables` has options for %s, which is not among the tables that can be followed", name),
+				Fix:     "correct it, to the new name if the table was renamed; take it out only if the table is gone"})
 		}
 	}
 	for _, table := range tables {

@@ -102,7 +102,7 @@ func (j *job) checkStreamMasks(source string, tables []*record.Schema) error {
 			if !slices.ContainsFunc(tables, func(t *record.Schema) bool {
 				return s.Input.Selects(t.Name) && record.ColumnIndex(t.Columns, name) >= 0
 			}) {
-				return fault.Usage("flow %s masks the column %q, which none of its tables has\n  fix: correct it or take it out", spec.Declared(s.Name), name)
+				return fault.Usage("flow %s masks the column %q, which none of its tables has\n  fix: correct it, to the new name if the column was renamed; take it out only if the column is gone", spec.Declared(s.Name), name)
 			}
 		}
 	}
