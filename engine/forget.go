@@ -2,20 +2,15 @@ package engine
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/autocdc"
-	"github.com/varve-cdc/varve/internal/dataflow"
-	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
-	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -48,6 +43,8 @@ type forgetting struct {
 
 	Was    string `json:"was,omitempty"`    // the column's first name, which an old copy may have
 	Joined bool   `json:"joined,omitempty"` // the job only looks into the table, which is clean by now
+
+	hashed []hashedPart // for the command alone
 }
 
 // keyPart is the value of a key column, as the table has it.
@@ -133,62 +130,6 @@ func (f *forgetting) checkColumn(stored merge.Stored) error {
 		f.Was = field.Name
 	}
 	return nil
-}
-
-// readKey masks the values as the flow does. One that has the form of a hash is taken to be masked already.
-func (f *forgetting) readKey(j *job, flow spec.Flow, stored merge.Stored, given map[string]string) error {
-	p := j.pipeline
-	var example []string
-	for _, at := range stored.Keys {
-		column := stored.Columns[at]
-		example = append(example, "--key "+column.Name+"=...")
-		text, ok := given[column.Name]
-		if !ok {
-			continue
-		}
-		value, err := parseValue(column, text)
-		if err != nil {
-			return err
-		}
-		if (isMasked(flow, f.Source, column.Name) || j.hashesBefore(flow, column)) && !regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString(text) {
-			if p.MaskKey.Unsaved != "" {
-				return fault.Usage("the key of %s is masked, and the masks' key is missing\n  fix: bring it back; or give the value as the table has it", stored.Name)
-			}
-			rules := mask.Rules{Columns: map[string]string{column.Name: mask.HMAC}, Key: p.MaskKey.Secret}
-			masks, _ := rules.Bind(&record.Schema{Columns: []record.Column{column}}) // hmac fits any column
-			row, _ := masks.Row(record.NewRow(value))
-			value = row.At(0)
-		}
-		f.Key = append(f.Key, keyPart{column.Name, column.Type.Format(value)})
-	}
-	if len(f.Key) != len(stored.Keys) || len(given) != len(stored.Keys) {
-		if stored.Columns[stored.Keys[0]].Name == dataflow.RowID {
-			example = append(example, fmt.Sprintf("for each row that `varve query %s --columns %s --where ...` shows", stored.Name, dataflow.RowID))
-		}
-		return fault.Usage("that is not the key of %s\n  fix: give %s", stored.Name, strings.Join(example, " "))
-	}
-	return nil
-}
-
-// parseValue reads what Format writes. Its error does not repeat the text.
-func parseValue(column record.Column, text string) (record.Value, error) {
-	var value record.Value
-	var err error
-	switch column.Type.Kind {
-	case record.String:
-		return record.StringValue(text), nil
-	case record.Binary:
-		value, err = base64.StdEncoding.DecodeString(text)
-	default:
-		var cast *expr.Expr
-		if cast, err = expr.Compile(fmt.Sprintf("CAST(v AS %s)", column.Type), []record.Column{{Name: "v", Type: record.Type{Kind: record.String}}}); err == nil {
-			value, err = cast.Eval(record.NewRow(record.StringValue(text)))
-		}
-	}
-	if err != nil || value == nil {
-		return nil, fault.Usage("the value for %q is no %s\n  fix: write it as `varve query` does", column.Name, column.Type)
-	}
-	return slices.Clone(value), nil
 }
 
 // erasureOf says what to take out of a table, which may be an old copy with other columns.

@@ -69,8 +69,10 @@ func aimOne(ctx context.Context, p *spec.Pipeline, table placedTable, options Fo
 		if owner, err = a.aimAt(p, table.target, snapshot.Stored(), options.Key); err != nil || options.AllowAgain {
 			return err
 		}
-		a.versions, err = a.Forget.count(ctx, snapshot)
-		return err
+		if a.versions, err = a.Forget.count(ctx, snapshot); err != nil || a.versions > 0 {
+			return err
+		}
+		return a.Forget.checkSpelling(ctx, snapshot)
 	})
 	return owner, a, err
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -67,6 +68,36 @@ func TestForgetHashesAKeyThatWasMaskedBeforeSteps(t *testing.T) {
 	f.Run(t, "run", "--once")
 	f.Fails(t, 0, []string{"1 version"}, "forget", "f", "--key", "id=zora@example.org", "--yes")
 	wantNowhere(t, f.Dir, hashed("zora@example.org"), "private remark")
+}
+
+func TestForgetDoesNotPassOverAMaskedKeyInAnotherSpelling(t *testing.T) {
+	for typ, spellings := range map[string][2]string{
+		"uuid":         {"A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
+		"bigint":       {"007", "7"},
+		"decimal(9,2)": {"7.5", "7.50"},
+		"timestamptz":  {"2026-01-31 10:00:00+01", "2026-01-31T09:00:00Z"},
+	} {
+		t.Run(typ, func(t *testing.T) {
+			f := newFeed(t, `type: file, path: ./in/*.csv, column_types: {id: "`+typ+`"}`, `auto_cdc: {keys: [id], sequence_by: [seq], mask: {id: hmac}}`)
+			f.Env = []string{"VARVE_MASK_KEY=" + maskKey}
+			f.Write(t, "in/1.csv", "id,note,seq\n"+spellings[0]+",private remark,1\n")
+			f.Run(t, "run", "--once")
+			f.Fails(t, 2, []string{"--key id=" + hashed(spellings[1])}, "forget", "feed", "--key", "id="+spellings[0], "--yes")
+			f.Fails(t, 0, []string{"0 versions"}, "forget", "feed", "--key", "id=8", "--yes")
+			f.Fails(t, 0, []string{"1 version"}, "forget", "feed", "--key", "id="+hashed(spellings[1]), "--yes")
+			wantNowhere(t, filepath.Join(f.Dir, "warehouse"), "private remark")
+		})
+	}
+}
+
+func TestTheAdviceAfterARenameDoesNotUncoverAColumn(t *testing.T) {
+	t.Parallel()
+	f := newSourceFlow(t, postgresSource(t, testenv.Postgres(t)), "CREATE TABLE t (id int PRIMARY KEY, email text, ssn text)")
+	f.options(t, "tables: {$.t: {mask: {email: null}, except_column_list: [ssn]}}")
+	f.capture(t)
+	f.capture(t, "ALTER TABLE t RENAME email TO mail", "ALTER TABLE t RENAME ssn TO tax_id", "INSERT INTO t VALUES (1, 'first secret', 'second secret')")
+	f.Fails(t, 0, []string{`"email"`, `"ssn"`, "keep this name"}, "check")
+	wantNowhere(t, f.Dir, "first secret", "second secret")
 }
 
 func TestAForgottenRowsNumberTakesNoOtherRow(t *testing.T) {
