@@ -84,6 +84,9 @@ func Forget(ctx context.Context, pipeline *config.Pipeline, options ForgetOption
 	}
 	if !options.AllowAgain {
 		warnOfOthers(owner, aims, logger)
+		if aims[0].numbered && options.Key != nil {
+			logger.Warn("the row is known only by its number, so a later copy or a full refresh stores it again", "fix", "delete it in the source too")
+		}
 	}
 	for _, r := range remnants {
 		logger.Warn("forget cannot erase it from a step's state", "step", r.Step, "cause", r.Cause, "fix", r.Fix)

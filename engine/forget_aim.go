@@ -105,7 +105,7 @@ func (wanted *request) aimAt(p *spec.Pipeline, target string, stored merge.Store
 
 // hashesBefore reports whether a column of that name was hashed on its way into a flow's steps.
 func (j *job) hashesBefore(flow spec.Flow, column record.Column) bool {
-	for name, how := range j.masksBefore(flow) {
+	for name, how := range masksBefore(j.pipeline, flow) {
 		if how == mask.HMAC && column.Type.Kind == record.String && sameAsAny([]string{name}, column.Name) {
 			return true
 		}

@@ -95,7 +95,7 @@ func (h hashedPart) readings() map[string]string {
 		types = append(types, record.Type{Kind: record.Decimal, Precision: record.MaxPrecision, Scale: scale})
 	}
 	readings := map[string]string{}
-	for _, t := range types {
+	for _, t := range slices.Backward(types) { // of types that give the same text, the first is named
 		if value, err := format.Convert(format.Datum{Kind: format.Cell, Raw: []byte(h.text)}, t); err == nil && value != nil {
 			readings[string(hash(h.secret, t, value))] = t.Kind.String()
 		}

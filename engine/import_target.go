@@ -101,7 +101,7 @@ func (t *importTarget) prepare(ctx context.Context, reading *backfill.Options) (
 	wanted := &importing{Flow: t.flow.Name, Source: t.source}
 	reading.Masks, reading.KeepsJSON = masksOf(p, t.flow, t.source), p.FeedOf(t.flow) == nil && !hasSteps
 	if hasSteps { // its rows were masked on their way into the steps
-		reading.Masks.Loose, reading.Masks.Columns = true, t.job.masksBefore(t.flow)
+		reading.Masks.Loose, reading.Masks.Columns = true, masksBefore(p, t.flow)
 	} else if t.stored == nil || reading.Masks.Columns != nil {
 		schemas, err := sourceTables(ctx, p, t.flow)
 		if err != nil {

@@ -235,12 +235,14 @@ func jobOf(p *spec.Pipeline, flow spec.Flow) *job {
 }
 
 // before returns a stream and those that it reads, at any remove.
-func (j *job) before(name string) (streams []spec.Stream) {
-	for _, s := range j.streams {
+func (j *job) before(name string) []spec.Stream { return streamsBefore(j.streams, name) }
+
+func streamsBefore(all []spec.Stream, name string) (streams []spec.Stream) {
+	for _, s := range all {
 		if s.Name == name {
 			streams = append(streams, s)
 			for _, other := range s.Reads() {
-				streams = append(streams, j.before(other)...)
+				streams = append(streams, streamsBefore(all, other)...)
 			}
 		}
 	}

@@ -86,9 +86,19 @@ func doubtRecords(p *spec.Pipeline, flow spec.Flow, forgotten forgottenTables) (
 		if slices.ContainsFunc(f.KeyNames, differs) {
 			f.KeyNames = nil
 		}
+		f.KeyedApart = readsMessageKeys(p, flow)
 		respelled = respelled || slices.ContainsFunc(f.Columns, differs)
 	}
 	return respelled
+}
+
+// readsMessageKeys reports whether a flow's rows may take their keys from those of Kafka's messages. An envelope repeats its key.
+func readsMessageKeys(p *spec.Pipeline, flow spec.Flow) bool {
+	isPlainTopic := func(name string) bool { return p.Sources[name].Kafka != nil && !p.Sources[name].Kafka.Enveloped() }
+	if !flow.OfStream {
+		return isPlainTopic(flow.Source)
+	}
+	return slices.ContainsFunc(streamsBefore(p.Streams, flow.Source), func(s spec.Stream) bool { return isPlainTopic(s.Input.Source) })
 }
 
 // reachesUnchanged reports whether a stream's column is the field of that name in its sources' records.

@@ -110,8 +110,8 @@ func (j *job) checkStreamMasks(source string, tables []*record.Schema) error {
 }
 
 // masksBefore returns the masks of the streams from which a flow's table is computed.
-func (j *job) masksBefore(flow spec.Flow) (masks map[string]string) {
-	for _, s := range j.before(flow.Source) {
+func masksBefore(p *spec.Pipeline, flow spec.Flow) (masks map[string]string) {
+	for _, s := range streamsBefore(p.Streams, flow.Source) {
 		for _, o := range allOptions(s.Input) {
 			masks = spec.WithMasks(masks, o.Mask)
 		}

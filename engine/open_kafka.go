@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"log/slog"
 	"os"
+	"slices"
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/fault"
@@ -13,12 +14,15 @@ import (
 	"github.com/varve-cdc/varve/internal/spec"
 )
 
-func openKafka(c *spec.KafkaSource, flow spec.Flow, uses format.Uses, logger *slog.Logger) (source capture.Source, err error) {
+func openKafka(c *spec.KafkaSource, flow spec.Flow, uses format.Uses, horizon bool, logger *slog.Logger) (source capture.Source, err error) {
 	o := kafka.Options{
 		Brokers: c.Brokers, Topics: c.Topics, Pattern: c.TopicPattern, Exclude: c.ExcludeTopics, Group: c.Group,
 		StartAtLatest: c.StartAtLatest, StartAt: c.StartAt, MetadataInterval: c.MetadataInterval,
 		Format: c.Format, Table: spec.PlainTable(flow.Source), Reading: reading(c.Feed, uses, logger), Placeholder: c.Placeholder,
 		Joins: c.ScaleOut != nil, Logger: logger,
+
+		// In these cases the order of arrival has a say. Canal's messages, and as a rule Maxwell's, have no other.
+		InTimeOrder: horizon || c.Format == "canal-json" || c.Format == "maxwell-json",
 	}
 	if o.TLS, err = loadTLS(c.TLS); err != nil {
 		return nil, err
@@ -33,6 +37,15 @@ func openKafka(c *spec.KafkaSource, flow spec.Flow, uses format.Uses, logger *sl
 		}
 	}
 	return kafka.New(o)
+}
+
+// hasHorizon reports whether any flow has late_events.
+func hasHorizon(p *spec.Pipeline) bool {
+	return slices.ContainsFunc(jobsOf(p), func(j *job) bool {
+		return slices.ContainsFunc(j.allWriters(), func(flow spec.Flow) bool {
+			return slices.ContainsFunc(allOptions(flow), func(o spec.AutoCDC) bool { return o.LateEvents != nil })
+		})
+	})
 }
 
 // loadTLS reads the files that the options name. It returns nil for nil.

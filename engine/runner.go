@@ -241,6 +241,7 @@ func (r *runner) openStage(ctx context.Context, c autocdc.Config) (_ *autocdc.St
 	if c.Forgotten, err = forgottenIn(ctx, r.target, r.flow); err != nil {
 		return nil, err
 	}
+	doubtRecords(r.pipeline, r.flow, c.Forgotten)
 	c.Redact, c.Admit = redactor(r.pipeline, r.flow), r.own.refuse
 	if c.Writer.Progress() == nil && r.pipeline.FeedOf(r.flow) == nil {
 		uncopied := slices.DeleteFunc(slices.Clone(c.Tables), func(table *record.Schema) bool {

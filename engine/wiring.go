@@ -11,6 +11,7 @@ import (
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/autocdc"
 	"github.com/varve-cdc/varve/internal/format"
+	"github.com/varve-cdc/varve/internal/mask"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -31,7 +32,7 @@ func openSourceFor(p *spec.Pipeline, flow spec.Flow, uses format.Uses, logger *s
 	case source.File != nil:
 		return openFiles(source.File, flow, uses, stateFolder(p, flow), logger)
 	case source.Kafka != nil:
-		return openKafka(source.Kafka, flow, uses, logger)
+		return openKafka(source.Kafka, flow, uses, hasHorizon(p), logger)
 	case source.Custom != nil:
 		return openCustomSource(source.Custom, flow.Source)
 	default:
@@ -72,6 +73,9 @@ func router(p *spec.Pipeline, flow spec.Flow) autocdc.Router {
 			options.Masks.Columns, options.Masks.Key = masksOf(p, flow, name).Prints()
 		}
 		if feed != nil {
+			if flow.OfStream {
+				options.MasksBefore.Columns, _ = mask.Rules{Columns: masksBefore(p, flow)}.Prints()
+			}
 			options.Feed = &autocdc.Feed{
 				Keys: o.Keys, SequenceBy: o.SequenceBy, Deletes: o.ApplyAsDeletes, Truncates: o.ApplyAsTruncates,
 				IgnoreNullUpdates: o.IgnoreNullUpdates != nil && *o.IgnoreNullUpdates,

@@ -193,3 +193,39 @@ func TestKafkaWorksWithTLSAndEachLogin(t *testing.T) {
 	check(1, trusted, "plain", "hunter3", "sasl")
 	check(1, "true", "plain", "hunter2", "ca_file")
 }
+
+// Guarantee 4, where the order of arrival has a say.
+func TestABacklogOfSeveralPartitionsGivesTheHistoryOfAFlowThatKeptUp(t *testing.T) {
+	inTurns := func(t *testing.T, f topicFeed, partitions []int32, messages ...string) {
+		began := time.Now().Add(-time.Minute)
+		for i, message := range messages {
+			key, value, _ := strings.Cut(message, "\t")
+			f.Produce(t, &kgo.Record{Topic: f.topic, Partition: partitions[i], Key: []byte(key), Value: []byte(value), Timestamp: began.Add(time.Duration(i) * time.Millisecond)})
+		}
+		f.Run(t, "run", "--once")
+	}
+	t.Run("late_events", func(t *testing.T) {
+		f := newTopicFeed(t, 2, "format: debezium-json", "auto_cdc: {late_events: 1m}")
+		inTurns(t, f, []int32{0, 1, 0, 1}, debezium("t", 1, "c", 100, ""), debezium("t", 2, "c", 200, ""), debezium("t", 3, "c", 300, ""), debezium("t", 4, "c", 400, ""))
+		f.wantRows(t, "id", []string{"query", "t"}, "1", "2", "3", "4")
+	})
+	t.Run("a truncate with no position", func(t *testing.T) {
+		f := newTopicFeed(t, 2, "format: canal-json", "auto_cdc: {}")
+		canal := func(kind string, id int) string {
+			return fmt.Sprintf("%d\t"+`{"database":"shop","table":"t","type":%q,"isDdl":%t,"es":170000000000%[1]d,"pkNames":["id"],"data":[{"id":"%[1]d"}]}`, id, kind, kind == "TRUNCATE")
+		}
+		inTurns(t, f, []int32{1, 0, 1}, canal("INSERT", 1), canal("TRUNCATE", 2), canal("INSERT", 3))
+		f.wantRows(t, "id", []string{"query", "t"}, "3")
+	})
+}
+
+func TestForgetFindsBadRecordsWhoseKeyWasTheMessages(t *testing.T) {
+	f := newTopicFeed(t, 1, "column_types: {seq: bigint}", "on_bad_record: quarantine, auto_cdc: {keys: [id], sequence_by: [seq]}")
+	f.Send(t, f.topic, 0, "ann\t"+`{"seq":1,"v":"first secret"}`, "ann\t"+`{"v":"second secret"}`, "bo\t"+`{"id":"bo","v":"private aside"}`)
+	f.Run(t, "run", "--once")
+	f.Run(t, "forget", "feed", "--key", "id=ann", "--yes")
+	f.Send(t, f.topic, 0, "ann\t"+`{"v":"third secret"}`)
+	f.Run(t, "run", "--once")
+	wantNowhere(t, f.Dir, "first secret", "second secret", "third secret")
+	wantIn(t, f.Dir, "private aside", "")
+}

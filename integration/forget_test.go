@@ -82,12 +82,24 @@ func TestForgetDoesNotPassOverAMaskedKeyInAnotherSpelling(t *testing.T) {
 			f.Env = []string{"VARVE_MASK_KEY=" + maskKey}
 			f.Write(t, "in/1.csv", "id,note,seq\n"+spellings[0]+",private remark,1\n")
 			f.Run(t, "run", "--once")
-			f.Fails(t, 2, []string{"--key id=" + hashed(spellings[1])}, "forget", "feed", "--key", "id="+spellings[0], "--yes")
+			f.Fails(t, 2, []string{"type " + strings.TrimSuffix(typ, "(9,2)"), "--key id=" + hashed(spellings[1])}, "forget", "feed", "--key", "id="+spellings[0], "--yes")
 			f.Fails(t, 0, []string{"0 versions"}, "forget", "feed", "--key", "id=8", "--yes")
 			f.Fails(t, 0, []string{"1 version"}, "forget", "feed", "--key", "id="+hashed(spellings[1]), "--yes")
 			wantNowhere(t, filepath.Join(f.Dir, "warehouse"), "private remark")
 		})
 	}
+}
+
+func TestANewMaskBeforeStepsLetsNoOldValueIntoLaterVersions(t *testing.T) {
+	const source, rest = "type: file, path: ./in/*.csv", "steps: [where: seq > 0], auto_cdc: {keys: [id], sequence_by: [seq], ignore_null_updates: true}"
+	f := newFeed(t, source, rest)
+	f.Env = []string{"VARVE_MASK_KEY=" + maskKey}
+	f.Write(t, "in/1.csv", "id,v,note,seq\n1,a,private,1\n")
+	f.Run(t, "run", "--once")
+	f.Write(t, "varve.yaml", feedPipeline(source, "mask: {note: hmac}, "+rest))
+	f.Write(t, "in/2.csv", "id,v,note,seq\n1,b,,2\n")
+	f.Run(t, "run", "--once")
+	f.wantRows(t, "v note", []string{"history", "f"}, "a private", "b NULL")
 }
 
 func TestTheAdviceAfterARenameDoesNotUncoverAColumn(t *testing.T) {

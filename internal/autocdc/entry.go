@@ -15,6 +15,7 @@ import (
 type entry struct {
 	order []byte // nil for no entry, and for one that is still to follow the key's last
 	flags byte
+	era   int
 	event              // as it came; for an envelope, at is the message's time
 	stamp record.Value // where not nil, what at becomes under the stamp rule
 	whole record.Row   // where not nil, what row becomes once it has inherited
@@ -34,6 +35,7 @@ const (
 	isTombstone               // in a batch only
 	isImported                // and so keeps its time
 	isFloor                   // retain has let go of all before it
+	hasEra                    // as it is stored: its number follows, which is otherwise zero
 )
 
 // sequence is the entry's place in time.
@@ -113,16 +115,26 @@ func appendLogBase(dst, position []byte) []byte {
 
 // appendKept appends all that the state keeps of an entry, beside its order.
 func appendKept(dst record.Row, e *entry) []byte {
-	return appendEvent(append(dst, e.flags).Append(e.stamp).Append(record.Value(e.whole)), e.event)
+	if e.era == 0 {
+		dst = append(dst, e.flags)
+	} else {
+		dst = binary.AppendUvarint(append(dst, e.flags|hasEra), uint64(e.era))
+	}
+	return appendEvent(dst.Append(e.stamp).Append(record.Value(e.whole)), e.event)
 }
 
 func parseKept(kept item) entry {
 	if kept.order == nil {
 		return entry{}
 	}
-	stamp, rest := record.Row(kept.value[1:]).Next()
+	flags, rest, era := kept.value[0], record.Row(kept.value[1:]), 0
+	if flags&hasEra != 0 {
+		number, size := binary.Uvarint(rest)
+		era, rest = int(number), rest[size:]
+	}
+	stamp, rest := rest.Next()
 	whole, rest := rest.Next()
-	return entry{order: kept.order, flags: kept.value[0], stamp: stamp, whole: record.Row(whole), event: parseEvent(rest)}
+	return entry{order: kept.order, flags: flags &^ hasEra, era: era, stamp: stamp, whole: record.Row(whole), event: parseEvent(rest)}
 }
 
 // appendWaiting appends an entry in the form that it has in a batch.

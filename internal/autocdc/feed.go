@@ -23,6 +23,7 @@ type feed struct {
 	// As last reconciled.
 	marks     []mark       // the truncates or exports so far, in order
 	emptied   record.Value // the time of the first truncate that had no order, and so is no mark
+	eras      []era
 	horizon   record.Value
 	swept     []byte       // the key after which the next sweep begins
 	highest   record.Value // no kept entry has a higher sequence
@@ -51,6 +52,7 @@ const (
 type memo struct {
 	Marks   [][]byte `json:"marks"`
 	Emptied []byte   `json:"emptied,omitempty"`
+	Eras    []era    `json:"eras,omitempty"`
 	Horizon []byte   `json:"horizon"`
 	Swept   []byte   `json:"swept"`
 	Highest []byte   `json:"highest"`
@@ -98,12 +100,12 @@ func (f *feed) load() error {
 		f.marks = append(f.marks, mark{entry: parseWaiting(value)})
 	}
 	f.horizon, f.latestHorizon, f.settledHorizon, f.swept = m.Horizon, m.Horizon, m.Horizon, m.Swept
-	f.emptied, f.highest, f.unbounded = m.Emptied, m.Highest, !m.Bounded
+	f.emptied, f.eras, f.highest, f.unbounded = m.Emptied, m.Eras, m.Highest, !m.Bounded
 	return nil
 }
 
 func (f *feed) save(update *state.Update) error {
-	m := memo{Emptied: f.emptied, Horizon: f.horizon, Swept: f.swept, Highest: f.highest, Bounded: !f.unbounded}
+	m := memo{Emptied: f.emptied, Eras: f.eras, Horizon: f.horizon, Swept: f.swept, Highest: f.highest, Bounded: !f.unbounded}
 	for i := range f.marks {
 		f.marks[i].ordinal = 0
 		m.Marks = append(m.Marks, appendWaiting(nil, &f.marks[i].entry))

@@ -26,6 +26,9 @@ type Forgotten struct {
 	// a record shows as they are. Otherwise it is nil, and any bad record may be a forgotten key's.
 	KeyNames []string
 
+	// KeyedApart says that a record's key may have been in its message's key, which a bad record does not keep.
+	KeyedApart bool
+
 	KeyColumns []string // whatever their spelling; nil where the table is gone
 	Last       int64    // the number of its last record
 }

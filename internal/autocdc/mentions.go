@@ -27,9 +27,10 @@ func (f *Forgotten) Mentions(text []byte) bool {
 		return true
 	}
 	if _, err := format.Object(nil, text); err == nil {
-		return f.isInJSON(text)
+		shows := false
+		return f.isInJSON(text, &shows) || f.KeyedApart && !shows
 	}
-	return len(f.KeyNames) > 1 || f.isInText(string(text))
+	return f.KeyedApart || len(f.KeyNames) > 1 || f.isInText(string(text))
 }
 
 // readings returns the values of a key that a field's text may stand for.
@@ -41,8 +42,8 @@ func readings(text string) []string {
 	return slices.Compact(all)
 }
 
-// isInJSON looks for a forgotten key at any depth.
-func (f *Forgotten) isInJSON(text []byte) bool {
+// isInJSON looks for a forgotten key at any depth, and sets shows where it meets any key.
+func (f *Forgotten) isInJSON(text []byte, shows *bool) bool {
 	fields, err := format.Object(nil, text)
 	if err != nil {
 		fields, _ = format.Elements(nil, text) // a scalar has none
@@ -51,7 +52,7 @@ func (f *Forgotten) isInJSON(text []byte) bool {
 	for _, name := range f.KeyNames {
 		var longer [][]string
 		for _, field := range fields {
-			if !format.SameName(string(field.Name), name) {
+			if field.IsNull() || !format.SameName(string(field.Name), name) {
 				continue
 			}
 			for _, value := range readings(string(field.Text())) {
@@ -65,8 +66,9 @@ func (f *Forgotten) isInJSON(text []byte) bool {
 		}
 		keys = longer
 	}
+	*shows = *shows || keys != nil
 	return slices.ContainsFunc(keys, func(key []string) bool { return f.Keys[f.Digest(key...)] }) ||
-		slices.ContainsFunc(fields, func(field format.Field) bool { return f.isInJSON(field.Raw) })
+		slices.ContainsFunc(fields, func(field format.Field) bool { return f.isInJSON(field.Raw, shows) })
 }
 
 // isInText looks for a key of one column in a line of CSV with any delimiter, or in broken JSON.

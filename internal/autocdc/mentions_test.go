@@ -31,3 +31,13 @@ func TestABadRecordIsKnownByItsKeyInAnySpellingThatAFeedReads(t *testing.T) {
 		}
 	}
 }
+
+func TestABadRecordThatShowsNoKeyIsInDoubtWhereMessagesHaveKeys(t *testing.T) {
+	f := &Forgotten{KeyNames: []string{"id"}, KeyedApart: true}
+	f.Keys = map[string]bool{f.Digest("7"): true}
+	for text, want := range map[string]bool{`{"v":1}`: true, `{"id":null}`: true, `{"v":`: true, `{"id":8}`: false, `{"after":{"id":8}}`: false} {
+		if f.Mentions([]byte(text)) != want {
+			t.Errorf("whether %s may have the key is not %v", text, want)
+		}
+	}
+}

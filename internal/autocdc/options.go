@@ -32,6 +32,7 @@ type Options struct {
 	Metadata []string
 
 	Masks       Masks
+	MasksBefore Masks // of the steps that lead to the table
 	OnNewColumn Policy
 
 	// Retain, unless zero, is how long after its end Stage.Expire drops a version.

@@ -141,7 +141,7 @@ func (r *feedReconciler) news(entries []entry) []entry {
 		}
 		winner := stored
 		for ; len(entries) > 0 && bytes.Equal(entries[0].order, order); entries = entries[1:] {
-			if winner.order != nil && (r.ordering == byEnvelope || winner.repeats(&entries[0])) {
+			if r.feed.keepHidden(&entries[0], &stored); winner.order != nil && (r.ordering == byEnvelope || winner.repeats(&entries[0])) {
 				continue
 			}
 			if winner.order != nil && r.ordering == byColumns {

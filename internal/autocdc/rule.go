@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -15,6 +16,7 @@ type event struct {
 	row       record.Row   // nil for a delete
 	unchanged []int        // columns of row that keep the key's previous value
 	dropped   record.Value // marks the columns that the source's table no longer had
+	tracks    []int        // columns that are tracked for it, though the layout says otherwise; not stored
 	cause     cause
 	adds      bool // a key that no index of the source checks, and that must not be alive
 }
@@ -62,6 +64,7 @@ type rule struct {
 	latest    record.Row   // after the last event; nil if the key is deleted
 	at        record.Value // of the last event
 	dropped   record.Value // likewise
+	tracks    []int        // likewise
 	cause     cause        // of the last sequence
 	unsettled bool
 
@@ -94,7 +97,7 @@ func (r *rule) apply(e event) error {
 		r.noteCause(e)
 	}
 	r.at, r.dropped, r.unsettled = append(r.at[:0], e.at...), append(r.dropped[:0], e.dropped...), true
-	if e.row == nil {
+	if r.tracks = e.tracks; e.row == nil {
 		r.latest = nil
 		return nil
 	}
@@ -110,7 +113,7 @@ func (r *rule) settle() error {
 		r.rows[3] = appendWithDropped(r.rows[3][:0], r.latest, r.open.Row, r.dropped)
 		shown = r.rows[3]
 	}
-	if !alive || r.typeTwo() && !r.layout.sameVersion(r.open.Row, shown) {
+	if !alive || r.typeTwo() && r.differs(shown) {
 		shown = r.latest
 		if err := r.close(); err != nil {
 			return err
@@ -130,6 +133,11 @@ func (r *rule) settle() error {
 		r.open.Row = r.rows[0]
 	}
 	return nil
+}
+
+// differs reports whether a row is not of the open version.
+func (r *rule) differs(row record.Row) bool {
+	return !r.layout.sameVersion(r.open.Row, row) || slices.ContainsFunc(r.tracks, func(at int) bool { return !r.open.Row.At(at).Equal(row.At(at)) })
 }
 
 // close ends the open version, if there is one.

@@ -168,7 +168,7 @@ func (w *seamer) step(at record.Value, row record.Row) error {
 	if !w.weaves {
 		return w.rule.apply(e)
 	}
-	kept := entry{event: e, order: w.sequence.AppendOrdered(nil, at)}
+	kept := entry{event: e, era: w.weaver.era, order: w.sequence.AppendOrdered(nil, at)}
 	if kept.at, kept.row = bytes.Clone(at), bytes.Clone(row); w.weaver.ordering == byEnvelope {
 		kept.flags, kept.order = isImported, append(append(appendLogBase(nil, []byte{}), rankEvent), kept.order...) // below every log position
 	} else {

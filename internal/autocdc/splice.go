@@ -52,7 +52,7 @@ func (s *splice) presume(key []byte) {
 func (s *splice) resume(before *entry) error {
 	if at := s.rejoined; s.active && before.row != nil && s.covers(s.right, before.sequence()) {
 		s.rejoined = nil // the two stretches share a version, which can be edited only once
-		return s.rule.apply(event{at: at, row: s.rule.layout.withFrozen(before.shown(), s.joint.shown()), cause: s.joint.cause})
+		return s.rule.apply(event{at: at, row: s.rule.layout.withFrozen(before.shown(), s.joint.shown()), tracks: s.joint.tracks, cause: s.joint.cause})
 	}
 	if err := s.end(); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (s *splice) resume(before *entry) error {
 }
 
 func (s *splice) step(e *entry) error {
-	return s.rule.apply(event{at: e.sequence(), row: e.shown(), cause: e.cause})
+	return s.rule.apply(event{at: e.sequence(), row: e.shown(), tracks: e.tracks, cause: e.cause})
 }
 
 func (s *splice) rejoin(e *entry) {
@@ -93,7 +93,7 @@ func (s *splice) rejoin(e *entry) {
 		if next.order == nil || !next.sequence().Equal(s.rejoined) {
 			break
 		}
-		s.joint = next
+		s.joint, s.joint.tracks = next, e.tracks
 	}
 }
 
@@ -104,7 +104,7 @@ func (s *splice) end() error {
 	s.active = false
 	if s.rejoined != nil {
 		l := s.rule.layout
-		if err := s.rule.apply(event{at: s.rejoined, row: l.withFrozen(s.right.Row, s.joint.shown()), cause: s.joint.cause}); err != nil {
+		if err := s.rule.apply(event{at: s.rejoined, row: l.withFrozen(s.right.Row, s.joint.shown()), tracks: s.joint.tracks, cause: s.joint.cause}); err != nil {
 			return err
 		}
 		if s.right.End != nil {

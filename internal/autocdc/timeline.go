@@ -20,6 +20,7 @@ import (
 type feedReconciler struct {
 	*table
 	ordering ordering
+	era      int // the present one
 	events   series
 	history  history
 	splice   *splice      // the history of a Type 2 table, or nil
@@ -55,7 +56,7 @@ func (t *table) feedReconciler() (reconciler, error) {
 		return nil, errors.Join(err, events.Close())
 	}
 	r := &feedReconciler{table: t, ordering: t.edits.rule.layout.reader.ordering, events: series{cursor: events}, highest: slices.Clone(t.feed.highest)}
-	if t.edits.rule.typeTwo() {
+	if r.era = t.feed.enter(newEra(t.edits.rule.layout, t.options)); t.edits.rule.typeTwo() {
 		r.splice = newSplice(t.edits, &r.events, index)
 		r.history = r.splice
 	} else {
@@ -78,6 +79,7 @@ func (r *feedReconciler) take(key []byte, ordinal uint64, value []byte) error {
 		r.arrived = slices.Grow(r.arrived, 2*len(r.arrived))
 	}
 	r.arrived = append(r.arrived, mark{entry: parseWaiting(slices.Clone(value)), ordinal: ordinal})
+	r.arrived[len(r.arrived)-1].era = r.era
 	return nil
 }
 
@@ -197,7 +199,9 @@ func (r *feedReconciler) derive(e, previous *entry) {
 	if len(e.unchanged) > 0 && previous.row == nil {
 		r.orphans++
 	}
-	e.inherit(previous.shown())
+	if e.inherit(r.feed.heritage(e, previous)); e.row != nil {
+		e.tracks = r.feed.stillTracked(e.era, r.era)
+	}
 	if r.ordering == byEnvelope {
 		e.restamp(previous)
 	}

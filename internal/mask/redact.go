@@ -53,13 +53,20 @@ func (r Redactor) appendObject(to []byte, fields []format.Field) []byte {
 		to = append(format.AppendQuoted(to, field.Name), ':')
 		name := string(field.Name)
 		holdsRows := r.Enveloped && slices.Contains([]string{"payload", "before", "after", "data", "old"}, name)
-		if inner := (Redactor{Hides: r.Hides, Enveloped: holdsRows && name == "payload"}); holdsRows || !r.Hides(name) {
+		inner := Redactor{Hides: r.Hides, Enveloped: r.Enveloped && (name == "payload" || name == "source")}
+		if holdsRows || !r.Hides(name) && (!r.Enveloped || describesChange(name)) {
 			to = inner.appendValue(to, field.Datum, holdsRows)
 		} else {
 			to = append(to, blank...)
 		}
 	}
 	return append(to, '}')
+}
+
+// describesChange knows the fields of an envelope that have no value of a row. Others may, as a statement's text or a copy of the key.
+func describesChange(name string) bool {
+	return slices.Contains(strings.Fields(`op type source schema db database table connector version name snapshot isDdl pkNames primary_key_columns
+		ts es ts_ms ts_us ts_ns lsn sequence txId file pos row gtid server_id position xid xoffset commit`), name)
 }
 
 // appendValue blanks a scalar that stands where a row should, since it may be one in another form.

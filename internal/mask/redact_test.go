@@ -18,6 +18,9 @@ func TestABadRecordLosesItsHiddenFields(t *testing.T) {
 		`{"payload": {"op": "c", "before": null, "after": {"email": "a@b"}}}`:                `{"payload":{"op":"c","before":null,"after":{"email":"***"}}}`,
 		`{"data": [{"email": "a@b"}, {"id": 2}], "old": ["a@b"]}`:                            `{"data":[{"email":"***"},{"id":2}],"old":["***"]}`,
 		`{"after": "{\"email\": \"a@b\"}"}`:                                                  `{"after":"***"}`,
+		`{"type": "insert", "primary_key": ["a@b"], "query": "a@b", "data": {"query": 1}}`:   `{"type":"insert","primary_key":"***","query":"***","data":{"query":1}}`,
+		`{"payload": {"source": {"table": "t", "pos": 4, "redo_sql": "a@b"}}}`:               `{"payload":{"source":{"table":"t","pos":4,"redo_sql":"***"}}}`,
+		`{"table": "t", "pk.email": "a@b"}`:                                                  `{"table":"t","pk.email":"***"}`,
 		`{"email": "a@b"`:                                                                    "",
 		`1,a@b`:                                                                              "",
 	} {

@@ -38,12 +38,16 @@ type cluster struct {
 }
 
 func connect(o *Options) (*cluster, error) {
+	partitionBytes, wait := int32(1<<20), 500*time.Millisecond
+	if o.InTimeOrder {
+		partitionBytes, wait = mergedFetchBytes, mergedFetchWait
+	}
 	client, err := broker.NewClient(o.Brokers, o.TLS, o.SASL,
 		kgo.RetryTimeout(retryTimeout), kgo.MetadataMinAge(min(o.MetadataInterval, time.Second)),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.KeepControlRecords(), // they move the offset
-		kgo.FetchMaxBytes(fetchBytes), kgo.MaxConcurrentFetches(concurrentFetches), kgo.FetchMaxWait(500*time.Millisecond),
-		kgo.MaxDecompressBatchBytes(maxBatchBytes))
+		kgo.FetchMaxBytes(fetchBytes), kgo.MaxConcurrentFetches(concurrentFetches), kgo.FetchMaxWait(wait),
+		kgo.FetchMaxPartitionBytes(partitionBytes), kgo.MaxDecompressBatchBytes(maxBatchBytes))
 	return &cluster{Client: client, options: o}, err
 }
 

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -55,6 +54,7 @@ func (r *reader) release() (reading int) {
 			reading++
 		} else if p.assigned {
 			p.assigned, done[topic] = false, append(done[topic], number)
+			r.drop(p)
 		}
 	})
 	if len(done) > 0 {
@@ -71,7 +71,7 @@ func (r *reader) readTo(ctx context.Context, ends offsets) error {
 	r.assign(ends)
 	for surveyed := time.Now(); ends == nil || r.release() > 0; {
 		idle, err := r.poll(ctx)
-		if err == nil && idle && (ends != nil || r.backlog.left > 0) {
+		if err == nil && idle && (ends != nil || r.backlog.left > 0 || r.merger.bytes > 0) {
 			err = r.crossGaps(ctx)
 		}
 		if err := errors.Join(err, r.flush()); err != nil {
@@ -92,7 +92,13 @@ func (r *reader) upkeep(ctx context.Context) error {
 	if err := r.discover(ctx); err != nil {
 		return err
 	}
-	r.assign(nil)
+	if r.assign(nil); r.options.InTimeOrder { // the flow may have stood still, and what was fetched meanwhile does not show how long
+		ends, err := r.cluster.listOffsets(ctx, r.layout, logEnd)
+		if err != nil {
+			return err
+		}
+		r.each(func(topic string, number int32, p *partitionPosition) { p.stable = ends[topic][number] })
+	}
 	// Retention may delete what gave no change, and a restart would then take it for lost.
 	if idle := time.Since(r.committed); idle >= idleCommit || r.unsaved && idle >= r.options.MetadataInterval {
 		return r.writer.Barrier(r.at.String())
@@ -126,34 +132,12 @@ func (r *reader) flush() error {
 	return r.writer.Flush(r.at.String())
 }
 
-// poll takes what the consumer has, and reports whether that was nothing.
+// poll takes some messages, and reports whether the consumer had none.
 func (r *reader) poll(ctx context.Context) (idle bool, err error) {
-	wait, cancel := context.WithTimeout(ctx, min(pollWait, r.options.MetadataInterval))
-	defer cancel()
-	fetches := r.cluster.PollRecords(wait, pollRecords)
-	if ctx.Err() != nil {
-		return false, ctx.Err()
-	}
-	// After some errors the consumer goes on from another offset, so no record is trusted.
-	for _, failed := range fetches.Errors() {
-		if !errors.Is(failed.Err, context.DeadlineExceeded) {
-			return false, r.fetchFailure(ctx, failed.Topic, failed.Partition, failed.Err)
-		}
-	}
-	fetches.EachTopic(func(t kgo.FetchTopic) {
-		if now := r.layout.topics[t.Topic]; now != nil && now.id != t.TopicID && now.id != [16]byte{} && t.TopicID != [16]byte{} {
-			err = lost("", "the topic %s has been deleted and made again", t.Topic)
-		}
-	})
+	records, idle, err := r.next(ctx)
 	if err != nil {
 		return false, err
 	}
-	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-		if topic := r.at.Topics[p.Topic]; topic != nil && p.Partition >= 0 && int(p.Partition) < len(topic.Partitions) && topic.Partitions[p.Partition] != nil {
-			topic.Partitions[p.Partition].stable = p.LastStableOffset
-		}
-	})
-	records := fetches.Records()
 	for _, message := range records {
 		if err := r.sample(ctx, message); err != nil {
 			return false, err
@@ -164,7 +148,53 @@ func (r *reader) poll(ctx context.Context) (idle bool, err error) {
 			return false, err
 		}
 	}
-	return len(records) == 0, nil
+	return idle, nil
+}
+
+func (r *reader) next(ctx context.Context) (records []*kgo.Record, idle bool, err error) {
+	if !r.options.InTimeOrder {
+		records, err = r.fetch(ctx, pollRecords)
+		return records, len(records) == 0, err
+	}
+	if records = r.earliest(); records != nil {
+		return records, false, ctx.Err()
+	}
+	if records, err = r.fetch(ctx, 0); err != nil { // whole, so that it shows each partition's end
+		return nil, false, err
+	}
+	r.hold(records)
+	return r.earliest(), len(records) == 0, nil
+}
+
+// fetch returns at most so many of the messages that the consumer has, or all for zero.
+func (r *reader) fetch(ctx context.Context, most int) (_ []*kgo.Record, err error) {
+	wait, cancel := context.WithTimeout(ctx, min(pollWait, r.options.MetadataInterval))
+	defer cancel()
+	fetches := r.cluster.PollRecords(wait, most)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	// After some errors the consumer goes on from another offset, so no record is trusted.
+	for _, failed := range fetches.Errors() {
+		if !errors.Is(failed.Err, context.DeadlineExceeded) {
+			return nil, r.fetchFailure(ctx, failed.Topic, failed.Partition, failed.Err)
+		}
+	}
+	fetches.EachTopic(func(t kgo.FetchTopic) {
+		if now := r.layout.topics[t.Topic]; now != nil && now.id != t.TopicID && now.id != [16]byte{} && t.TopicID != [16]byte{} {
+			err = lost("", "the topic %s has been deleted and made again", t.Topic)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		if topic := r.at.Topics[p.Topic]; topic != nil && p.Partition >= 0 && int(p.Partition) < len(topic.Partitions) && topic.Partitions[p.Partition] != nil {
+			own := topic.Partitions[p.Partition]
+			own.stable = max(own.stable, p.LastStableOffset)
+		}
+	})
+	return fetches.Records(), nil
 }
 
 func (r *reader) fetchFailure(ctx context.Context, topic string, number int32, err error) error {
@@ -242,12 +272,19 @@ func (r *reader) decode(ctx context.Context, m *kgo.Record, message envelope.Mes
 	return changes, err
 }
 
+// knownEnd is the offset up to which a partition is known to reach, and is to be read.
+func (r *reader) knownEnd(topic string, number int32, p *partitionPosition) int64 {
+	if p.end != noEnd {
+		return p.end
+	}
+	return max(p.stable, r.backlog.end(topic, number))
+}
+
 // crossGaps moves partitions past the offsets before their ends that hold no message,
 // as after compaction. The consumer says nothing of those, nor of brokers that are down.
 func (r *reader) crossGaps(ctx context.Context) (err error) {
 	r.each(func(topic string, number int32, p *partitionPosition) {
-		end := min(p.end, cmp.Or(r.backlog.end(topic, number), p.end))
-		for err == nil && p.Next < end && end != noEnd {
+		for end := r.knownEnd(topic, number, p); err == nil && p.Next < end; {
 			records, next, failure := r.cluster.peek(ctx, topic, r.layout.topics[topic], number, p.Next)
 			if failure != nil {
 				err = r.fetchFailure(ctx, topic, number, failure)

@@ -48,6 +48,9 @@ type Options struct {
 	// MetadataInterval is how often to look for new partitions and topics. The default is 30s.
 	MetadataInterval time.Duration
 
+	// InTimeOrder has the partitions' backlogs read together, by the timestamps of their messages.
+	InTimeOrder bool
+
 	// Format is json, avro, debezium-json, debezium-avro, canal-json or maxwell-json.
 	Format      string
 	Table       record.Name // takes the messages that name no table

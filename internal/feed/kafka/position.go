@@ -36,7 +36,7 @@ type partitionPosition struct {
 	// These last for one run.
 	within   string
 	end      int64 // where to stop reading, for now
-	stable   int64 // the end, as the last fetch had it
+	stable   int64 // the end, as it was last seen
 	assigned bool
 	sampled  int
 }

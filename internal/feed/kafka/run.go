@@ -26,12 +26,14 @@ type reader struct {
 	committed time.Time       // when a chunk last gave cause for a commit
 	unsaved   bool            // the offsets have moved since
 	backlog   backlog
+	merger    merger // stays empty without InTimeOrder
 
 	changes []record.Change
 }
 
 func (s *session) Run(ctx context.Context, start capture.Start, emit func(record.Chunk) error) (err error) {
 	r := &reader{session: s, start: start, at: &position{Version: positionVersion, Topics: map[string]*topicPosition{}}, committed: time.Now()}
+	r.merger.queues = map[*partitionPosition]*queue{}
 	r.writer = feed.New(start, func(chunk record.Chunk) error {
 		if len(chunk.Changes) > 0 || chunk.Barrier {
 			r.committed, r.unsaved = time.Now(), false

@@ -1,0 +1,78 @@
+package autocdc
+
+import (
+	"slices"
+
+	"github.com/varve-cdc/varve/record"
+)
+
+// era is how the options treated each of a feed's columns for a while. They apply from their change on, and
+// yet a later event has the entries around it worked out again. So each entry has the number of its era, and:
+//
+//  1. It inherits nothing in a column that the entry before it hid in another way.
+//  2. An event that comes again cannot take away a value which is now masked or left out.
+//  3. A column that was tracked in its era can still make it start a version.
+type era []treatment
+
+type treatment struct {
+	Hidden    string `json:"hidden,omitempty"` // a mask's fingerprint, or leftOut
+	Untracked bool   `json:"untracked,omitempty"`
+}
+
+const leftOut = "left out"
+
+func newEra(l *layout, options Options) era {
+	e := make(era, len(l.table.Columns))
+	for i, column := range l.table.Columns {
+		e[i] = treatment{Hidden: options.MasksBefore.of(column.Name) + options.Masks.of(column.Name), Untracked: l.untracked != nil && l.untracked[i]}
+		if l.from[i] < 0 && l.table.fields[i].Generation != metaGeneration {
+			e[i].Hidden = leftOut
+		}
+	}
+	return e
+}
+
+// enter returns the number of an era. New columns alone do not make it another.
+func (f *feed) enter(now era) int {
+	for at, e := range f.eras {
+		if len(e) <= len(now) && slices.Equal(e, now[:len(e)]) {
+			f.eras[at] = now
+			return at
+		}
+	}
+	f.eras = append(f.eras, now)
+	return len(f.eras) - 1
+}
+
+// differing returns the columns that two eras have, and for which their treatments meet a condition.
+func (f *feed) differing(a, b int, differ func(a, b treatment) bool) (columns []int) {
+	for i := 0; a != b && i < min(len(f.eras[a]), len(f.eras[b])); i++ {
+		if differ(f.eras[a][i], f.eras[b][i]) {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
+// heritage is point 1. It returns the row from which an entry inherits. A kept one holds on to what it has inherited so far.
+func (f *feed) heritage(e, previous *entry) record.Row {
+	if e.era == previous.era || e.row == nil || previous.row == nil || e.standsAlone() {
+		return previous.shown()
+	}
+	return appendFilled(nil, previous.shown(), e.shown(), f.differing(e.era, previous.era, func(a, b treatment) bool { return a.Hidden != b.Hidden }))
+}
+
+// keepHidden is point 2, for an entry that has the order of a stored one.
+func (f *feed) keepHidden(e, stored *entry) {
+	if e.row == nil || stored.row == nil {
+		return
+	}
+	if hidden := f.differing(stored.era, e.era, func(was, now treatment) bool { return now.Hidden != "" && now.Hidden != was.Hidden }); hidden != nil {
+		e.row, e.era = appendFilled(nil, e.row, stored.row, hidden), stored.era
+	}
+}
+
+// stillTracked is point 3. It returns the columns that one era tracked, and the present one does not.
+func (f *feed) stillTracked(was, now int) []int {
+	return f.differing(was, now, func(was, now treatment) bool { return !was.Untracked && now.Untracked })
+}
