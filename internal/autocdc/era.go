@@ -10,13 +10,15 @@ import (
 // yet a later event has the entries around it worked out again. So each entry has the number of its era, and:
 //
 //  1. It inherits nothing in a column that the entry before it hid in another way.
-//  2. An event that comes again cannot take away a value which is now masked or left out.
+//  2. An event that comes again is known by the columns that both eras store alike, and changes nothing.
 //  3. A column that was tracked in its era can still make it start a version.
+//  4. A version that may show its first values is not taken for its last event.
 type era []treatment
 
 type treatment struct {
 	Hidden    string `json:"hidden,omitempty"` // a mask's fingerprint, or leftOut
 	Untracked bool   `json:"untracked,omitempty"`
+	First     bool   `json:"first,omitempty"` // a version keeps its first value
 }
 
 const leftOut = "left out"
@@ -25,7 +27,10 @@ func newEra(l *layout, options Options) era {
 	e := make(era, len(l.table.Columns))
 	for i, column := range l.table.Columns {
 		e[i] = treatment{Hidden: options.MasksBefore.of(column.Name) + options.Masks.of(column.Name), Untracked: l.untracked != nil && l.untracked[i]}
-		if l.from[i] < 0 && l.table.fields[i].Generation != metaGeneration {
+		if l.table.fields[i].Generation == metaGeneration {
+			continue
+		}
+		if e[i].First = e[i].Untracked && options.KeepsFirst; l.from[i] < 0 {
 			e[i].Hidden = leftOut
 		}
 	}
@@ -59,20 +64,40 @@ func (f *feed) heritage(e, previous *entry) record.Row {
 	if e.era == previous.era || e.row == nil || previous.row == nil || e.standsAlone() {
 		return previous.shown()
 	}
-	return appendFilled(nil, previous.shown(), e.shown(), f.differing(e.era, previous.era, func(a, b treatment) bool { return a.Hidden != b.Hidden }))
+	return appendFilled(nil, previous.shown(), e.shown(), f.hiddenOtherwise(e.era, previous.era))
 }
 
-// keepHidden is point 2, for an entry that has the order of a stored one.
-func (f *feed) keepHidden(e, stored *entry) {
-	if e.row == nil || stored.row == nil {
-		return
+func (f *feed) hiddenOtherwise(a, b int) []int {
+	return f.differing(a, b, func(a, b treatment) bool { return a.Hidden != b.Hidden })
+}
+
+// isRepeat is point 2, for an entry that has the order of an earlier one.
+func (f *feed) isRepeat(e, earlier *entry) bool {
+	if e.row == nil || earlier.row == nil {
+		return e.repeats(earlier)
 	}
-	if hidden := f.differing(stored.era, e.era, func(was, now treatment) bool { return now.Hidden != "" && now.Hidden != was.Hidden }); hidden != nil {
-		e.row, e.era = appendFilled(nil, e.row, stored.row, hidden), stored.era
+	again := *e
+	if again.flags = e.flags&^inheritsNulls | earlier.flags&inheritsNulls; e.era != earlier.era {
+		apart := f.hiddenOtherwise(e.era, earlier.era)
+		for added := len(f.eras[earlier.era]); added < len(f.eras[e.era]); added++ {
+			apart = append(apart, added)
+		}
+		again.row = appendFilled(nil, e.row, earlier.row, apart)
 	}
+	return again.repeats(earlier)
 }
 
 // stillTracked is point 3. It returns the columns that one era tracked, and the present one does not.
 func (f *feed) stillTracked(was, now int) []int {
 	return f.differing(was, now, func(was, now treatment) bool { return !was.Untracked && now.Untracked })
+}
+
+// hasThawed is point 4. It reports whether any era kept the first value of a column, and the present one does not.
+func (f *feed) hasThawed(now int) bool {
+	for was := range f.eras {
+		if f.differing(was, now, func(was, now treatment) bool { return was.First && !now.First }) != nil {
+			return true
+		}
+	}
+	return false
 }

@@ -118,7 +118,10 @@ func (r *feedReconciler) placeExported() {
 		e = a.entry
 	}
 	was := parseKept(r.events.atOrBefore(e.order))
-	if was.repeats(&e) {
+	if at, _ := r.feed.findMark(e.order); r.feed.marks[at].ordinal == 0 && r.feed.isRepeat(&e, &was) { // the export has come before
+		return
+	}
+	if was.repeats(&e) && (e.row == nil || r.feed.hiddenOtherwise(was.era, e.era) == nil) {
 		return
 	}
 	r.fresh = append(r.fresh, e)
@@ -141,7 +144,7 @@ func (r *feedReconciler) news(entries []entry) []entry {
 		}
 		winner := stored
 		for ; len(entries) > 0 && bytes.Equal(entries[0].order, order); entries = entries[1:] {
-			if r.feed.keepHidden(&entries[0], &stored); winner.order != nil && (r.ordering == byEnvelope || winner.repeats(&entries[0])) {
+			if winner.order != nil && (r.ordering == byEnvelope || r.feed.isRepeat(&entries[0], &winner)) {
 				continue
 			}
 			if winner.order != nil && r.ordering == byColumns {

@@ -20,7 +20,8 @@ import (
 type feedReconciler struct {
 	*table
 	ordering ordering
-	era      int // the present one
+	era      int  // the present one
+	thawed   bool // see feed.hasThawed
 	events   series
 	history  history
 	splice   *splice      // the history of a Type 2 table, or nil
@@ -57,6 +58,7 @@ func (t *table) feedReconciler() (reconciler, error) {
 	}
 	r := &feedReconciler{table: t, ordering: t.edits.rule.layout.reader.ordering, events: series{cursor: events}, highest: slices.Clone(t.feed.highest)}
 	if r.era = t.feed.enter(newEra(t.edits.rule.layout, t.options)); t.edits.rule.typeTwo() {
+		r.thawed = t.feed.hasThawed(r.era)
 		r.splice = newSplice(t.edits, &r.events, index)
 		r.history = r.splice
 	} else {
@@ -170,7 +172,7 @@ func (r *feedReconciler) weave(fresh []entry) ([]entry, error) {
 			return nil, nil
 		}
 		r.derive(&e, &previous)
-		if !isFresh && bytes.Equal(e.sequence(), kept.sequence()) && sameRow(e.shown(), kept.shown()) {
+		if !isFresh && bytes.Equal(e.sequence(), kept.sequence()) && sameRow(e.shown(), kept.shown()) && r.mayRejoin(&e) {
 			if len(fresh) == 0 || r.ordering == byEnvelope || !bytes.Equal(fresh[0].at, e.at) {
 				previous = e // or every entry would be put on the heap
 				r.history.rejoin(&previous)
@@ -193,6 +195,11 @@ func (r *feedReconciler) weave(fresh []entry) ([]entry, error) {
 			return nil, err
 		}
 	}
+}
+
+// mayRejoin reports whether the stored version can stand for an entry and the rest of those that it has absorbed.
+func (r *feedReconciler) mayRejoin(e *entry) bool {
+	return !r.thawed || e.row == nil || r.splice.validAt(e.sequence()).Start.Equal(e.sequence())
 }
 
 func (r *feedReconciler) derive(e, previous *entry) {
