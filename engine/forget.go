@@ -21,7 +21,7 @@ const forgetJob = "forget"
 // ForgetOptions say what to erase: a key or a column.
 type ForgetOptions struct {
 	Table  string            // as on the command line
-	Key    map[string]string // the text of each key column's value, as the source has it
+	Key    map[string]string // the text of each key column's value, as Query gives it before any mask
 	Column string
 
 	// AllowAgain erases nothing, and lets what was forgotten be stored from now on.

@@ -38,7 +38,7 @@ func (f *forgetting) readKey(j *job, flow spec.Flow, stored merge.Stored, given 
 				return fault.Usage("the key of %s is masked, and the masks' key is missing\n  fix: bring it back; or give the value as the table has it", stored.Name)
 			}
 			f.hashed = append(f.hashed, hashedPart{at: at, text: text, secret: p.MaskKey.Secret})
-			value = hash(p.MaskKey.Secret, column.Type, value)
+			value = mask.Hash(p.MaskKey.Secret, column.Type, value)
 		}
 		f.Key = append(f.Key, keyPart{column.Name, column.Type.Format(value)})
 	}
@@ -72,13 +72,6 @@ func parseValue(column record.Column, text string) (record.Value, error) {
 	return slices.Clone(value), nil
 }
 
-func hash(secret string, t record.Type, value record.Value) record.Value {
-	rules := mask.Rules{Columns: map[string]string{"v": mask.HMAC}, Key: secret}
-	masks, _ := rules.Bind(&record.Schema{Columns: []record.Column{{Name: "v", Type: t}}}) // hmac fits any column
-	row, _ := masks.Row(record.NewRow(value))
-	return row.At(0)
-}
-
 // hashedPart is a value that was given for a masked column of the key.
 type hashedPart struct {
 	at           int
@@ -97,7 +90,7 @@ func (h hashedPart) readings() map[string]string {
 	readings := map[string]string{}
 	for _, t := range slices.Backward(types) { // of types that give the same text, the first is named
 		if value, err := format.Convert(format.Datum{Kind: format.Cell, Raw: []byte(h.text)}, t); err == nil && value != nil {
-			readings[string(hash(h.secret, t, value))] = t.Kind.String()
+			readings[string(mask.Hash(h.secret, t, value))] = t.Kind.String()
 		}
 	}
 	return readings

@@ -145,6 +145,9 @@ func (s *sweeper) sweepKey(key []byte) {
 // isSeam reports whether a key's first entry is a delete of a row from before the feed. No
 // version shows it, and an import has to know where that row ended, so it is kept for good.
 func (s *sweeper) isSeam(first *entry) bool {
+	if s.stored.Sequence == nil || first.order == nil || first.row != nil || first.flags&isFloor != 0 {
+		return false
+	}
 	_, isMark := s.feed.findMark(first.order)
-	return s.stored.Sequence != nil && first.order != nil && first.row == nil && first.flags&isFloor == 0 && !isMark
+	return !isMark
 }

@@ -117,6 +117,12 @@ func keyedHash(key string, typ record.Type) func(record.Value) (record.Value, er
 	}
 }
 
+// Hash returns what the mask HMAC makes of a value that is not NULL.
+func Hash(key string, typ record.Type, v record.Value) record.Value {
+	sum, _ := keyedHash(key, typ)(v) // it cannot fail
+	return sum
+}
+
 // Masks reports whether column i has a mask.
 func (t *Table) Masks(i int) bool { return t != nil && i < len(t.masks) && t.masks[i] != nil }
 
@@ -142,8 +148,7 @@ func (t *Table) Row(row record.Row) (record.Row, error) {
 // gives away no secret in it. The second result is the same for the key, where that is used.
 func (r Rules) Prints() (columns map[string]string, key string) {
 	digest := func(secret string) string {
-		sum, _ := keyedHash(secret, record.Type{Kind: record.String})(record.Value("fingerprint")) // it cannot fail
-		return string(sum[:12])
+		return string(Hash(secret, record.Type{Kind: record.String}, record.Value("fingerprint"))[:12])
 	}
 	for column, mask := range r.Columns {
 		if columns == nil {

@@ -65,8 +65,13 @@ func (r Redactor) appendObject(to []byte, fields []format.Field) []byte {
 
 // describesChange knows the fields of an envelope that have no value of a row. Others may, as a statement's text or a copy of the key.
 func describesChange(name string) bool {
-	return slices.Contains(strings.Fields(`op type source schema db database table connector version name snapshot isDdl pkNames primary_key_columns
-		ts es ts_ms ts_us ts_ns lsn sequence txId file pos row gtid server_id position xid xoffset commit`), name)
+	switch name {
+	case "op", "type", "source", "schema", "db", "database", "table", "connector", "version", "name", "snapshot", "isDdl", "pkNames", "primary_key_columns",
+		"ts", "es", "ts_ms", "ts_us", "ts_ns", "lsn", "sequence", "txId", "file", "pos", "row", "gtid", "server_id", "position", "xid", "xoffset", "commit":
+		return true
+	default:
+		return false
+	}
 }
 
 // appendValue blanks a scalar that stands where a row should, since it may be one in another form.

@@ -37,7 +37,7 @@ func (b *backlog) remaining(r *reader) (left int64) {
 func (r *reader) partitions() (all []record.Partition) {
 	r.each(func(topic string, number int32, p *partitionPosition) {
 		if r.backlog.ends != nil || r.replaying != 0 {
-			behind := p.Next < min(p.end, max(p.stable, r.backlog.end(topic, number))) || r.replaying != 0
+			behind := p.Next < r.knownEnd(topic, number, p) || r.replaying != 0
 			if p.within == "" {
 				p.within = within(topic, number)
 			}
