@@ -14,7 +14,8 @@ type Eraser interface {
 	//
 	// After Keys or Columns the table has a revision that no batch has, the target has
 	// destroyed the copies of the values that it can reach, and the Writer can only erase.
-	// After EndedBy the revision and all other RowIDs hold.
+	// After EndedBy the revision and all other RowIDs hold. A share's writer drops at least
+	// the versions that it has written, and may drop those of other shares.
 	Erase(ctx context.Context, table record.Name, what Erasure) (int64, error)
 }
 

@@ -47,46 +47,84 @@ func (d *definition) checkRetain() error {
 
 // Expire drops the versions that ended longer ago than their tables' Retain. It may be called
 // between any two other calls, and does nothing while a first copy is under way. Open gives a table as it is now.
+//
+// With Config.Shared it must also be called before the first change. retain_share.go says why.
 func (s *Stage) Expire(ctx context.Context, open func(context.Context, record.Name) (merge.Snapshot, error)) error {
-	eraser, erases := s.config.Writer.(merge.Eraser)
-	if !erases {
-		return fault.Usage("the target cannot drop versions").Fix("remove retain")
+	if s.batch.target != nil || s.progress == nil {
+		return nil
+	}
+	recorded, err := s.recordedHorizons(ctx)
+	if err != nil {
+		return err
 	}
 	for _, t := range s.tables {
-		if s.batch.target != nil || s.progress == nil || t.options.Retain <= 0 || t.stored == nil ||
-			t.stored.Sequence == nil {
+		if t.stored == nil || t.stored.Sequence == nil {
 			continue
 		}
-		horizon := time.Now().Add(-t.options.Retain)
-		cutoff := sequenceAt(*t.stored.Sequence, horizon)
-		if cutoff == nil {
-			// The sequence is no time, for which the table's next event is refused.
-			continue
-		}
-		snapshot, err := open(ctx, t.options.Into)
-		if err != nil {
-			return err
-		}
-		if found, err := hasEnded(ctx, snapshot, cutoff); err != nil {
-			return err
-		} else if !found {
-			continue
-		}
-		err = s.recordExpiry(ctx, t, record.StampOf(horizon))
-		if err == nil && t.feed != nil {
-			err = t.expireState(cutoff)
-		}
-		var dropped int64
-		if err == nil {
-			// Around copies the state, since an older copy would still have the dropped versions.
-			err = s.config.Around(ctx, func() (err error) {
-				dropped, err = eraser.Erase(ctx, t.options.Into, merge.Erasure{EndedBy: cutoff})
-				return err
-			})
+		horizon, err := s.moveHorizon(ctx, t, recorded[t.options.Into], open)
+		if err == nil && horizon != 0 {
+			err = s.dropVersions(ctx, t, horizon)
 		}
 		if err != nil {
 			return fmt.Errorf("dropping the old versions of %s: %w", t.options.Into, err)
 		}
+	}
+	return nil
+}
+
+// moveHorizon returns the instant through which a table's versions are to be dropped now, once the target has a record
+// of it. It returns zero where there is nothing to drop.
+func (s *Stage) moveHorizon(
+	ctx context.Context, t *table, recorded record.Stamp, open func(context.Context, record.Name) (merge.Snapshot, error),
+) (record.Stamp, error) {
+	horizon := max(record.StampOf(time.Now().Add(-t.options.Retain)), recorded)
+	cutoff := sequenceAt(*t.stored.Sequence, horizon.Time())
+	if cutoff == nil {
+		// The sequence is no time, for which the table's next event is refused.
+		return 0, nil
+	}
+	if t.options.Retain > 0 {
+		snapshot, err := open(ctx, t.options.Into)
+		if err != nil {
+			return 0, err
+		}
+		found, err := hasEnded(ctx, snapshot, cutoff)
+		if err != nil {
+			return 0, err
+		}
+		if found {
+			return horizon, s.recordExpiry(ctx, t, horizon)
+		}
+	}
+	if recorded > t.expiredThrough {
+		return recorded, nil
+	}
+	return 0, nil
+}
+
+// dropVersions takes those that have ended by a horizon out of the state, and then out of the table.
+func (s *Stage) dropVersions(ctx context.Context, t *table, horizon record.Stamp) error {
+	eraser, erases := s.config.Writer.(merge.Eraser)
+	if !erases {
+		return fault.Usage("the target cannot drop versions").Fix("remove retain")
+	}
+	cutoff := sequenceAt(*t.stored.Sequence, horizon.Time())
+	if t.feed != nil {
+		if err := t.expireState(cutoff); err != nil {
+			return err
+		}
+	}
+	var dropped int64
+	// Around copies the state, since an older copy would still have the dropped versions.
+	err := s.config.Around(ctx, func() (err error) {
+		dropped, err = eraser.Erase(ctx, t.options.Into, merge.Erasure{EndedBy: cutoff})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	t.expiredThrough = horizon
+	if dropped > 0 {
 		s.config.Logger.Info("dropped the versions that retain no longer keeps",
 			"table", t.options.Into.String(), "versions", dropped)
 	}

@@ -31,6 +31,9 @@ type Config struct {
 	// Shared says that other writers have other keys in the same tables. Committed is then from SurveyShare.
 	Shared bool
 
+	// ReadGaps returns the target's gaps as they are now. Only a stage that is Shared needs it.
+	ReadGaps func(context.Context) ([]record.Gap, error)
+
 	// Quarantine, unless nil, is the table to which a feed's bad records go.
 	// Otherwise the first of them is an error.
 	Quarantine *record.Name

@@ -55,6 +55,9 @@ type table struct {
 	// resyncedAt is the stamp of the last resync. Changes that have it are its repairs, and have no place in the log.
 	resyncedAt record.Stamp
 
+	// expiredThrough is the horizon through which this stage has dropped versions, or zero.
+	expiredThrough record.Stamp
+
 	// latest is the layout of the newest change, and settled that of the newest
 	// whole transaction. Only the latter may be committed.
 	latest, settled *layout

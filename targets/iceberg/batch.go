@@ -325,9 +325,12 @@ func (b *batch) stageGaps(ctx context.Context, files *fileSet, gaps []record.Gap
 	if err != nil {
 		return nil, err
 	}
-	rows := make([]record.Row, len(gaps))
-	for i, gap := range gaps {
-		rows[i] = tabledef.GapRow(gap)
+	var rows []record.Row
+	for _, gap := range gaps {
+		shortens := func(stored record.Row) bool { return tabledef.Shortens(gap, tabledef.GapOf(stored)) }
+		if b.writer.share.Whole() || !slices.ContainsFunc(l.rows, shortens) {
+			rows = append(rows, tabledef.GapRow(gap))
+		}
 	}
 	next, err := b.writer.target.stageLedger(ctx, files, l, l.upsert(rows...))
 	return []*change{next}, err

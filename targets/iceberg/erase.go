@@ -56,6 +56,9 @@ func (w *writer) erase(ctx context.Context, name record.Name, what merge.Erasure
 		e.files.discard()
 		return 0, err
 	}
+	if what.EndedBy != nil && !w.share.Whole() {
+		return e.versions, w.commitSharedExpiry(ctx, e.editor, live)
+	}
 	if len(e.removed) > 0 {
 		next, after, err := e.commitOn(live)
 		if err != nil {
@@ -94,8 +97,14 @@ func (w *writer) purgeProperties() ice.Properties {
 }
 
 func (w *writer) erasable(ctx context.Context, name record.Name) (*tableState, error) {
-	if state := w.tables[name]; state != nil {
+	if state := w.tables[name]; state != nil && w.share.Whole() {
 		return state, nil
+	} else if state != nil { // The commits of other shares may have outlived the snapshot that this one knows.
+		now, _, err := w.latest(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return w.own(now), nil
 	}
 	switch state, err := w.target.find(ctx, name); {
 	case err != nil:
@@ -205,7 +214,7 @@ func (e *eraser) clean(ctx context.Context, f *liveFile) error {
 	if err != nil || found.IsEmpty() {
 		return err
 	}
-	if f.common { // It has the rows of other shares, and their deletes.
+	if f.common && e.what.EndedBy == nil { // It has the rows of other shares, and their deletes.
 		return fault.Errorf("another engine wrote the file %s, which holds it and which no one partition may write again",
 			f.location).
 			Fix("erase it with that engine, have that compact the table, and run the command again")
@@ -219,12 +228,24 @@ func (e *eraser) clean(ctx context.Context, f *liveFile) error {
 		return err
 	}
 	positions := positionsOf(f, numbers, found)
-	e.versions += int64(roaring64.AndNot(positions, deleted.of(f)).GetCardinality())
+	visible := roaring64.AndNot(positions, deleted.of(f))
+	e.versions += int64(visible.GetCardinality())
+	if f.common {
+		return e.deleteFrom(f, visible)
+	}
 	if e.what.Columns == nil {
 		deleted[f].Or(positions)
 	}
 	_, err = e.rewrite(ctx, []*liveFile{f}, deleted)
 	return err
+}
+
+// deleteFrom deletes some rows of a file that no share may write again.
+func (e *eraser) deleteFrom(f *liveFile, positions *roaring64.Bitmap) error {
+	if positions.IsEmpty() {
+		return nil
+	}
+	return e.writePositionDeletes(deletions{f: positions})
 }
 
 func (e *eraser) concerns(v merge.Version) bool {

@@ -117,15 +117,28 @@ func (b *batch) commitShare(ctx context.Context, progress merge.Progress, gaps [
 // commitSharedCompaction is called with the writer's mutex held.
 func (w *writer) commitSharedCompaction(ctx context.Context, c *compaction) error {
 	name := c.table.stored.Name
-	err := c.catchUp(ctx, tableFiles{w.tables[name], w.live[name]})
-	if err == nil {
-		err = c.files.sync()
-	}
-	if err != nil {
+	if err := c.catchUp(ctx, tableFiles{w.tables[name], w.live[name]}); err != nil {
 		c.files.discard()
 		return err
 	}
-	return w.commitShared(ctx, c.editor, w.live[name], func(*tableState, *shareRecord) ice.Properties {
-		return ice.Properties{}
-	})
+	return w.commitUpkeep(ctx, c.editor, w.live[name])
+}
+
+// commitSharedExpiry commits what a share has dropped of its old versions. It fails for a writer that has been fenced,
+// even where there were none.
+func (w *writer) commitSharedExpiry(ctx context.Context, e *editor, live *inventory) error {
+	if len(e.removed)+len(e.deletes) == 0 {
+		_, _, err := w.latest(ctx, e.table.stored.Name)
+		return err
+	}
+	return w.commitUpkeep(ctx, e, live)
+}
+
+// commitUpkeep commits an edit that belongs to no batch.
+func (w *writer) commitUpkeep(ctx context.Context, e *editor, live *inventory) error {
+	if err := e.files.sync(); err != nil {
+		e.files.discard()
+		return err
+	}
+	return w.commitShared(ctx, e, live, func(*tableState, *shareRecord) ice.Properties { return ice.Properties{} })
 }

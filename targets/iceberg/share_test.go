@@ -137,3 +137,10 @@ func batchesIn(w merge.Writer) (batches []string) {
 	}
 	return batches
 }
+
+func TestSharesDropOldVersionsSideBySide(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, store newStore) {
+		s := &story{options: store(t)}
+		tt.SharedExpiry(t, func() merge.Target { return s.connect(t) })
+	})
+}

@@ -26,11 +26,16 @@ func expiryInterval(w plan.Writer) (interval time.Duration) {
 // runRetaining runs a flow, and drops old versions meanwhile: at the start and now and then,
 // whether changes come or not, or else when a run that ends has committed.
 func (w *writer) runRetaining(ctx context.Context, autoCDC *stage.Stage, flow dataflow.Flow, p pass) error {
+	expire := func() error { return autoCDC.Expire(context.WithoutCancel(ctx), w.target.Open) }
+	if !w.share.Whole() { // The state may still have versions that another writer has dropped from the table.
+		if err := expire(); err != nil {
+			return err
+		}
+	}
 	interval := expiryInterval(w.Writer)
 	if interval == 0 {
 		return flow.Run(ctx)
 	}
-	expire := func() error { return autoCDC.Expire(context.WithoutCancel(ctx), w.target.Open) }
 	if p.once {
 		if err := flow.Run(ctx); err != nil || ctx.Err() != nil {
 			return err

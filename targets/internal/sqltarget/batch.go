@@ -179,7 +179,7 @@ func (b *batch) commit(ctx context.Context, conn *sql.Conn, next flowRecord, gap
 	define := func() error { return each(func(p *plan) error { return p.define(ctx, conn) }) }
 	return b.writer.commit(ctx, conn, next, intents, define, func() error {
 		for _, gap := range gaps {
-			if err := t.books.gaps.upsert(ctx, conn, gapRow(gap)); err != nil {
+			if err := b.writer.recordGap(ctx, conn, gap); err != nil {
 				return err
 			}
 		}

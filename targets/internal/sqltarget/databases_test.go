@@ -124,7 +124,12 @@ func TestSQLite(t *testing.T) {
 	holdToContract(t, func(t *testing.T) *store {
 		path := filepath.Join(t.TempDir(), "a 100%25 #1?.db")
 		return newStore(t, "sqlite", path, "sqlite", (&url.URL{Scheme: "file", Path: path}).String())
-	}, []tt.Limit{tt.FarYears, tt.ColumnCase, tt.TableCase}, storeTest{"AnUnusableFileIsRefused", unusableFile})
+	}, []tt.Limit{tt.FarYears, tt.ColumnCase, tt.TableCase}, storeTest{"AnUnusableFileIsRefused", unusableFile},
+		storeTest{"SharesDropOldVersionsSideBySide", sharedExpiry})
+}
+
+func sharedExpiry(t *testing.T, s *store) {
+	tt.SharedExpiry(t, func() merge.Target { return s.connect(t) })
 }
 
 func TestPostgres(t *testing.T) {
@@ -139,7 +144,8 @@ func TestPostgres(t *testing.T) {
 				return newStore(t, "postgres", address, "pgx", address)
 			}, []tt.Limit{tt.NUL, tt.LongKeys, tt.LongNames},
 				append(serverTests(), storeTest{"AWidenedViewKeepsItsGrants", viewGrants},
-					storeTest{"ARewrittenTableDoesNotReadAsEmpty", rewrittenTable})...)
+					storeTest{"ARewrittenTableDoesNotReadAsEmpty", rewrittenTable},
+					storeTest{"SharesDropOldVersionsSideBySide", sharedExpiry})...)
 		})
 	}
 }

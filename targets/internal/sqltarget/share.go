@@ -87,6 +87,27 @@ func (w *writer) enterShare(ctx context.Context, conn *sql.Conn, p *plan) error 
 	return book.upsert(ctx, conn, next.row())
 }
 
+// recordGap writes a gap. Shares take turns at that, by locking the entry of its table.
+func (w *writer) recordGap(ctx context.Context, conn *sql.Conn, gap record.Gap) error {
+	books := w.target.books
+	if w.share.Whole() {
+		return books.gaps.upsert(ctx, conn, gapRow(gap))
+	}
+	owned := nameRow(gap.Table).Append(record.StringValue(w.owner))
+	flow := []Column{books.tables.column("flow")}
+	if _, err := books.tables.update(ctx, conn, owned, flow, slices.Concat(books.tables.Identity, flow)); err != nil {
+		return err
+	}
+	stored, err := books.gaps.find(ctx, conn, gapRow(gap), books.gaps.Identity...)
+	if err != nil {
+		return err
+	}
+	if len(stored) > 0 && tabledef.Shortens(gap, tabledef.GapOf(record.NewRow(stored[0]...))) {
+		return nil
+	}
+	return books.gaps.upsert(ctx, conn, gapRow(gap))
+}
+
 // inRace marks the failure of a share's batch as one that may pass, if another share may have changed its tables'
 // columns.
 func (b *batch) inRace(ctx context.Context, err error) error {

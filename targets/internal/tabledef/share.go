@@ -77,3 +77,9 @@ func Fit(table, def merge.Table) (merge.Table, error) {
 	}
 	return def, nil
 }
+
+// Shortens reports whether a share's gap would take the place of one that ends later. Shares record the horizon of
+// retain side by side, and a target keeps the latest.
+func Shortens(gap, stored record.Gap) bool {
+	return gap.Table == stored.Table && gap.From == stored.From && gap.To != 0 && gap.To < stored.To
+}

@@ -1,6 +1,7 @@
 package targettest
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/varve-cdc/varve/merge"
@@ -58,4 +59,36 @@ func erasureOfRetired(t *testing.T, connect Connect) {
 	Acquire(t, target, "f").erase(t, people.Name, merge.Erasure{Columns: []int{1}}, 1)
 	Expect(t, Open(t, target, people), merge.Filter{},
 		merge.Version{Row: record.NewRow(record.IntValue(1)), Start: record.IntValue(20)})
+}
+
+// SharedExpiry is for a kind of target whose tables several shares may write.
+func SharedExpiry(t *testing.T, connect Connect) {
+	target, people := connect(), People("people")
+	first := Acquire(t, target, "f+0of2")
+	ids := first.Insert(t, people, Person(1, "a", 10, 20), Person(1, "b", 20, 40), Person(1, "c", 40, 0))
+	second := Acquire(t, target, "f+1of2")
+	second.Insert(t, people, Person(2, "a", 10, 25), Person(2, "b", 25, 0))
+
+	expire := func(f *Flow, horizon record.Stamp) error {
+		gap := record.Gap{Table: people.Name, To: horizon, Reason: "retain"}
+		if err := f.Batch(t).Commit(t.Context(), At(f.Name, 1, people.Name), []record.Gap{gap}); err != nil {
+			return err
+		}
+		_, err := f.Writer.(merge.Eraser).Erase(t.Context(), people.Name,
+			merge.Erasure{EndedBy: record.IntValue(int64(horizon))})
+		return err
+	}
+	Check(t, expire(first, 30))
+	Check(t, expire(second, 27))
+	if gaps := Must(target.Gaps(t.Context()))(t); len(gaps) != 1 || gaps[0].To != 30 {
+		t.Errorf("the gaps are %v, want one that ends at the later horizon", gaps)
+	}
+	first.Edit(t, people, func(plan merge.Plan) error { return plan.Remove(ids[1], Person(1, "b", 20, 40)) })
+	Expect(t, Open(t, target, people), merge.Filter{}, Person(1, "c", 40, 0), Person(2, "b", 25, 0))
+
+	Acquire(t, target, second.Name)
+	_, err := second.Writer.(merge.Eraser).Erase(t.Context(), people.Name, merge.Erasure{EndedBy: record.IntValue(30)})
+	if !errors.Is(err, merge.ErrFenced) {
+		t.Errorf("a share that has been fenced gets %v", err)
+	}
 }
