@@ -23,6 +23,7 @@ type fleet struct {
 	topic      string
 	partitions int
 	file       string
+	singleFile string
 	daemons    []*testenv.Process
 }
 
@@ -35,24 +36,64 @@ func newFleet(t *testing.T, partitions int, source, scaleOut, target, flow strin
 }
 
 func newFleetOn(t *testing.T, k *testenv.KafkaCluster, partitions int, source, scaleOut, target, flow string) *fleet {
+	return newFleetOfFlows(t, k, partitions, source, scaleOut, target, fleetFlow("f", "from: feed, "+flow))
+}
+
+// fleetFlow returns a line under flows.
+func fleetFlow(name, keys string) string {
+	return fmt.Sprintf("  %s: {into: lake, trigger: 200ms, %s}\n", name, keys)
+}
+
+func newFleetOfFlows(t *testing.T, k *testenv.KafkaCluster, partitions int, source, scaleOut, target, flows string) *fleet {
 	f := &fleet{KafkaCluster: k, partitions: partitions}
 	f.topic = f.Topic(t, int32(partitions))
 	file := func(source, target string) string {
-		return fmt.Sprintf("name: %s\nsources:\n  feed: {%s}\ntargets:\n  lake: {%s}\nflows:\n  f: {from: feed, into: "+
-			"lake, trigger: 200ms, %s}\n",
-			testenv.UniqueName(), kafkaSource(f.Brokers, f.topic, source), target, flow)
+		return fmt.Sprintf("name: %s\nsources:\n  feed: {%s}\ntargets:\n  lake: {%s}\nflows:\n%s",
+			testenv.UniqueName(), kafkaSource(f.Brokers, f.topic, source), target, flows)
 	}
 	f.file = file(source+", group: "+f.topic+", scale_out: {session_timeout: 6s, "+scaleOut+"}", target) +
 		"checkpoints: ./checkpoints\n"
-	f.Pipeline, f.single = testenv.NewPipeline(t, f.file), testenv.NewPipeline(t, file(source, localLake))
+	f.singleFile = file(source, localLake)
+	f.Pipeline = testenv.NewPipeline(t, f.file)
+	f.single = testenv.NewPipeline(t, f.singleFile)
 	return f
+}
+
+// edit replaces a text in both pipeline files.
+func (f *fleet) edit(t *testing.T, was, is string) {
+	f.file = strings.ReplaceAll(f.file, was, is)
+	f.singleFile = strings.ReplaceAll(f.singleFile, was, is)
+	f.Write(t, "varve.yaml", f.file)
+	f.single.Write(t, "varve.yaml", f.singleFile)
+}
+
+// addSource gives both pipelines a source on a new topic, and returns that.
+func (f *fleet) addSource(t *testing.T, name string, partitions int, keys string) (topic string) {
+	topic = f.Topic(t, int32(partitions))
+	line := fmt.Sprintf("sources:\n  %s: {%s", name, kafkaSource(f.Brokers, topic, keys))
+	f.edit(t, "sources:\n", line+"}\n")
+	f.file = strings.Replace(f.file, line, line+", group: "+topic+", scale_out: {session_timeout: 6s}", 1)
+	f.Write(t, "varve.yaml", f.file)
+	return topic
+}
+
+// repartitionTopics returns how many of those a flow has.
+func (f *fleet) repartitionTopics(t *testing.T, flow string) (count int) {
+	topics, err := f.Admin.ListTopics(t.Context())
+	guaranteeCheck(t, err)
+	for name := range topics {
+		if strings.HasPrefix(name, f.topic+"_"+flow+"_") {
+			count++
+		}
+	}
+	return count
 }
 
 // join starts a daemon with an empty state folder, and waits until it has partitions.
 func (f *fleet) join(t *testing.T) *testenv.Process {
 	name := fmt.Sprint("daemon", len(f.daemons))
 	f.Write(t, name+".yaml", f.file+"state: "+name+"\n")
-	daemon := f.Start(t, "run", "-c", name+".yaml")
+	daemon := runnerOf(t, f.Pipeline, f.file).Start(t, "run", "-c", name+".yaml")
 	f.daemons = append(f.daemons, daemon)
 	daemon.Await(t, "its partitions", func() bool { return strings.Contains(daemon.Log(), "took partitions") })
 	return daemon
@@ -74,7 +115,32 @@ func sortedLines(text string) []string { return slices.Sorted(strings.Lines(text
 // awaitSame waits until a command prints for the fleet what it does for the single daemon, and returns those lines.
 func (f *fleet) awaitSame(t *testing.T, args ...string) []string {
 	t.Helper()
-	f.single.Run(t, "run", "--once")
+	runnerOf(t, f.single, f.singleFile).Run(t, "run", "--once")
+	return f.awaitPrinted(t, args...)
+}
+
+// runBoth runs the fleet and the single daemon to their ends.
+func (f *fleet) runBoth(t *testing.T) {
+	t.Helper()
+	runnerOf(t, f.Pipeline, f.file).Run(t, "run", "--once")
+	runnerOf(t, f.single, f.singleFile).Run(t, "run", "--once")
+}
+
+// wantSame is awaitSame after runBoth, when there is nothing to wait for.
+func (f *fleet) wantSame(t *testing.T, args ...string) []string {
+	t.Helper()
+	args = append(args, "--format", "json")
+	want := sortedLines(f.single.Run(t, args...).Stdout)
+	if len(want) == 0 {
+		t.Fatalf("varve %q prints nothing", args)
+	}
+	pgSame(t, fmt.Sprint("what the fleet prints for ", args), sortedLines(f.Run(t, args...).Stdout), want)
+	return want
+}
+
+// awaitPrinted is awaitSame where the single daemon has been run.
+func (f *fleet) awaitPrinted(t *testing.T, args ...string) []string {
+	t.Helper()
 	args = append(args, "--format", "json")
 	want := sortedLines(f.single.Run(t, args...).Stdout)
 	if len(want) == 0 {
@@ -322,6 +388,11 @@ func TestWhatCrossesPartitionsIsRefused(t *testing.T) {
 		{columns, "steps: [{dedupe: {keys: [lower(v)]}}]", "only expressions"},
 		{"format: json", "steps: [{dedupe: {keys: [id]}}]", "`columns`"},
 		{"format: debezium-json", "steps: [{dedupe: {keys: [v]}}]", "from one partition to another"},
+		{"format: debezium-json", "steps: [{join: {with: feed.shop.u, keys: [v]}}], auto_cdc: {}", "never existed"},
+		{
+			"columns: {at: timestamptz, v: string}",
+			"watermark: {column: at}, steps: [{select: [v]}, {transform: count}]", "needs event time",
+		},
 	} {
 		newFleet(t, 2, c[0], "", localLake, c[1]).Fails(t, 2, []string{c[2]}, "check")
 	}

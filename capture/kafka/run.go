@@ -50,8 +50,7 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 	r.writer.SkipTo(s.options.share.FirstPosition())
 	if s.options.shuffled {
 		r.moved = shuffle.NewDecoder(s.options.Topics[0], s.options.share, s.options.setsAside)
-	}
-	if r.decoder, err = s.decoder(feed.Origins(start)); err != nil {
+	} else if r.decoder, err = s.decoder(feed.Origins(start)); err != nil {
 		return err
 	}
 	if start.Checkpoint != nil {

@@ -50,3 +50,6 @@ func Same(a, b record.Position) bool { return a>>positionBits == b>>positionBits
 
 // Most is how many shares have room for their positions.
 const Most = 1 << 15
+
+// RouteColumn is added in front of a repartition topic, where no columns of the rows choose their partitions.
+const RouteColumn = "__ROUTE"

@@ -4,7 +4,7 @@
 // A message's value is a row of: the format's version, the share that wrote it, the operation,
 // the schema in JSON, the row, and the old row. That of a bad record has its place, its
 // problem and its bytes in place of the last three. A Describe goes to every partition, and has
-// only the watermark of the share that wrote it.
+// only the watermark of the share that wrote it, or else the least of all watermarks and then a schema.
 package shuffle
 
 import (
@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -20,10 +21,16 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
 	"github.com/varve-cdc/varve/internal/share"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 )
 
-const version = 1
+const (
+	version = 1
+
+	// noWatermark is before any event.
+	noWatermark = math.MinInt64 / 2
+)
 
 // Encoder sends each row to the partition for its values in some columns. Which that is must never change.
 type Encoder struct {
@@ -34,6 +41,9 @@ type Encoder struct {
 	text   []byte
 	places []int
 	key    record.Row
+
+	// unroutable is the error for a row of the schema. A feed may yet bring the column that it lacks.
+	unroutable error
 }
 
 // Encode calls send with the messages for a change.
@@ -42,10 +52,13 @@ func (e *Encoder) Encode(c *record.Change, send func(partition int32, value []by
 		return append(record.Row{}.AppendInt(version).AppendInt(int64(e.From.Number)).AppendInt(int64(op)),
 			record.NewRow(fields...)...)
 	}
-	if c.Op == record.Describe {
+	broadcast := func(fields ...record.Value) {
 		for to := range e.From.Of {
-			send(int32(to), message(c.Op, record.IntValue(int64(c.Message.Time))))
+			send(int32(to), message(record.Describe, fields...))
 		}
+	}
+	if c.Op == record.Describe && c.Schema == nil {
+		broadcast(record.IntValue(int64(c.Message.Time)))
 		return nil
 	}
 	if c.Op == record.Reject {
@@ -53,8 +66,13 @@ func (e *Encoder) Encode(c *record.Change, send func(partition int32, value []by
 		send(int32(e.From.Number), message(c.Op, place, record.StringValue(c.Message.Problem.Error()), c.Message.Bytes))
 		return nil
 	}
-	if err := e.adopt(c.Schema); err != nil {
-		return err
+	e.adopt(c.Schema)
+	if c.Op == record.Describe {
+		broadcast(record.IntValue(noWatermark), e.text)
+		return nil
+	}
+	if e.unroutable != nil {
+		return e.unroutable
 	}
 	op := c.Op
 	old := c.Old
@@ -68,26 +86,26 @@ func (e *Encoder) Encode(c *record.Change, send func(partition int32, value []by
 	return nil
 }
 
-func (e *Encoder) adopt(schema *record.Schema) error {
+func (e *Encoder) adopt(schema *record.Schema) {
 	if schema == e.schema {
-		return nil
+		return
 	}
 	e.places = e.places[:0]
+	e.unroutable = nil
 	for _, name := range e.By {
 		at := record.ColumnIndex(schema.Columns, name)
 		if at < 0 {
 			at = slices.IndexFunc(schema.Columns, func(c record.Column) bool { return strings.EqualFold(c.Name, name) })
 		}
 		if at < 0 {
-			return fault.Errorf("the rows have no column %q, by which they are divided", name).
+			e.unroutable = fault.Errorf("the rows have no column %q, by which they are divided", name).
 				Fix("correct the name, or declare the column")
 		}
 		e.places = append(e.places, at)
 	}
 	e.schema = schema
-	// Numbers and strings cannot fail.
-	e.text, _ = json.Marshal(record.Schema{Name: schema.Name, Columns: schema.Columns, Keys: schema.Keys})
-	return nil
+	sent := record.Schema{Name: schema.Name, Columns: schema.Columns, Keys: schema.Keys, Origin: schema.Origin}
+	e.text, _ = json.Marshal(sent) // Numbers and strings cannot fail.
 }
 
 // partition passes over NULLs, so that a new column moves no row.
@@ -99,7 +117,12 @@ func (e *Encoder) partition(row record.Row) int32 {
 	for v := record.Value(nil); e.By == nil && len(row) > 0; e.key = append(e.key, v...) {
 		v, row = row.Next()
 	}
-	return int32(xxh3.Hash(e.key) % uint64(e.From.Of))
+	return int32(PartitionOf(e.key, e.From.Of))
+}
+
+// PartitionOf returns the partition of the rows whose values, one after another, are some bytes.
+func PartitionOf(values []byte, partitions int) int {
+	return int(xxh3.Hash(values) % uint64(partitions))
 }
 
 // Decoder reads one partition of a topic.
@@ -140,25 +163,57 @@ func (d *Decoder) Decode(value []byte, place record.Place) (_ record.Change, err
 	switch c.Op {
 	case record.Describe:
 		c.Message.Time = record.Stamp(v[3].Int())
-		return c, nil
+		if v[4] != nil {
+			c.Schema, err = d.parseSchema(v[4])
+		}
+		return c, err
 	case record.Reject:
 		c.Message.Problem = errors.New(string(v[4]))
 		c.Message.Bytes = v[5]
 		return c, json.Unmarshal(v[3], &c.Message.Place)
 	}
-	if !bytes.Equal(v[3], d.text) {
-		d.text = bytes.Clone(v[3])
-		d.schema = d.schemas[string(v[3])]
-		if d.schema == nil {
-			err = json.Unmarshal(d.text, &d.schema)
-			d.schemas[string(d.text)] = d.schema
+	if c.Schema, err = d.parseSchema(v[3]); err != nil {
+		return c, err
+	}
+	c.Row = record.Row(v[4])
+	c.Old = record.Row(v[5])
+	if d.readable {
+		c.Message.Bytes = asJSON(c.Schema, c.Row)
+	}
+	return c, nil
+}
+
+// parseSchema returns the same schema for the same text.
+func (d *Decoder) parseSchema(text []byte) (*record.Schema, error) {
+	if bytes.Equal(text, d.text) {
+		return d.schema, nil
+	}
+	schema := d.schemas[string(text)]
+	if schema == nil {
+		if err := json.Unmarshal(text, &schema); err != nil {
+			return nil, err
+		}
+		d.schemas[string(text)] = schema
+	}
+	d.text = bytes.Clone(text)
+	d.schema = schema
+	return schema, nil
+}
+
+// IsAdded reports whether a column is there only to take the rows through a topic.
+func IsAdded(column string) bool { return column == spec.RowID || column == share.RouteColumn }
+
+// asJSON leaves out the added columns, which have values of the row in a form that no mask would find.
+func asJSON(schema *record.Schema, row record.Row) []byte {
+	var columns []record.Column
+	var values []record.Value
+	for _, column := range schema.Columns {
+		var v record.Value
+		v, row = row.Next()
+		if !IsAdded(column.Name) {
+			columns = append(columns, column)
+			values = append(values, v)
 		}
 	}
-	c.Schema, c.Row, c.Old = d.schema, record.Row(v[4]), record.Row(v[5])
-	if d.readable {
-		values := make([]record.Value, len(c.Schema.Columns))
-		c.Row.Split(values)
-		c.Message.Bytes = output.AppendObject(nil, c.Schema.Columns, values)
-	}
-	return c, err
+	return output.AppendObject(nil, columns, values)
 }

@@ -84,7 +84,7 @@ func (d *delivery) checkTarget() error {
 	if d.output.CanResync {
 		remedy = "if it was restored from a backup, run `varve resync`, which keeps its history and records a gap"
 	}
-	return fault.Errorf("the target of %s %w", d.output.Name, ErrTargetBehind).
+	return fault.Errorf("the target of %s %w", d.output.title(), ErrTargetBehind).
 		Fix("point it at the right place; or %s", remedy)
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/state"
@@ -45,8 +46,11 @@ type Graph struct {
 	// an epoch that no output has been given yet. That is the moment for a copy of it.
 	Durable func(context.Context) error
 
-	// FirstPosition is where the outputs begin to count. Rows that have no key are known by that count.
-	FirstPosition record.Position
+	// Share is the partition that it runs for, under scale_out.
+	Share share.Share
+
+	// Undivided, unless nil, is the graph whose streams were cut into this one's. It does not run.
+	Undivided *Graph
 
 	// Noted, unless nil, is given what [Graph.Admits] needs of a checkpoint, whenever that has changed.
 	Noted func(Outline)
@@ -109,6 +113,9 @@ type Input struct {
 	// Lead, unless nil, is told each checkpoint that some output has committed.
 	Lead func(record.Checkpoint)
 
+	// Exchanged says that it is what the graphs of all partitions have sent into an exchange.
+	Exchanged bool
+
 	// Rereads says that a feed can be read again from its start, up to a checkpoint.
 	Rereads bool
 
@@ -143,6 +150,11 @@ type Known struct {
 type Stream struct {
 	Name string // Its state is stored under this.
 	Flow string // Messages call it this.
+
+	// PartOf names its stream in the Undivided graph, and FirstStep is the place that its first step has there.
+	// What a stream joins counts as a part of it, in front of the join.
+	PartOf    string
+	FirstStep int
 
 	// Refreshes says that it begins anew.
 	Refreshes bool
@@ -257,9 +269,8 @@ type Output struct {
 	// Masker, unless nil, is for an output that relays an input.
 	Masker Masker
 
-	// Marks ends an epoch in which the stream's watermark has moved with a Describe that has no
-	// schema, and that watermark as its message's time. It is for a stream whose watermark is Carried.
-	Marks bool
+	// Exchange is nil unless the output is one.
+	Exchange *Exchange
 
 	// Erased is nil unless its table has forgotten something.
 	Erased *Erased

@@ -41,6 +41,9 @@ type intake struct {
 	// stamps says that an output needs each transaction by itself, and instants each time of some envelopes.
 	stamps, instants bool
 
+	// columns are those of the inputs that are exchanges, by their numbers.
+	columns map[int]*inputColumns
+
 	first  uint64 // the epoch that the run began after
 	last   *saved
 	inputs []savedInput
@@ -78,6 +81,9 @@ type arrival struct {
 	chunk *record.Chunk
 	hold  hold
 	err   error
+
+	// awaited are the inputs whose columns the chunk has waited for.
+	awaited []*inputColumns
 }
 
 func newIntake(ctx context.Context, r *run, last *saved, next func(*batch) error) *intake {
@@ -103,6 +109,7 @@ func newIntake(ctx context.Context, r *run, last *saved, next func(*batch) error
 			in.readers = append(in.readers, n)
 		}
 	}
+	in.columns = trackColumns(r.nodes, in.readers)
 	in.stamps = slices.ContainsFunc(r.outlets, (*outlet).takesTransactions)
 	in.instants = slices.ContainsFunc(r.Outputs, func(o Output) bool { return o.Dated })
 	in.begin(-1, nil)
@@ -243,13 +250,17 @@ func (in *intake) isBlocked() bool {
 func (in *intake) read(ctx context.Context, input int, turn chan struct{}, arrivals chan<- arrival) {
 	hasTurn := false
 	err := in.sources[input].Run(ctx, func(chunk record.Chunk) error {
+		awaited, err := in.awaitOtherSides(ctx, in.columns[input], &chunk)
+		if err != nil {
+			return err
+		}
 		if !hasTurn {
 			if err := send(ctx, turn, struct{}{}); err != nil {
 				return err
 			}
 		}
 		held := holdFor(chunk.Size(), int(in.Memory/outboxShare))
-		err := send(ctx, arrivals, arrival{input: input, chunk: &chunk, hold: held})
+		err = send(ctx, arrivals, arrival{input: input, chunk: &chunk, hold: held, awaited: awaited})
 		if hasTurn = chunk.End == nil || err != nil; !hasTurn {
 			<-turn
 		}
@@ -258,6 +269,10 @@ func (in *intake) read(ctx context.Context, input int, turn chan struct{}, arriv
 		}
 		return held.await(ctx)
 	})
+	in.columns[input].end()
+	if errors.Is(err, errOtherSideUnknown) {
+		err = nil
+	}
 	_ = send(ctx, arrivals, arrival{input: input, err: err}) // nobody listens once ctx has ended
 }
 
@@ -392,6 +407,9 @@ func (in *intake) sendHeld(n *node) error {
 }
 
 func (in *intake) take(a arrival) error {
+	if err := in.describe(a.awaited); err != nil {
+		return err
+	}
 	chunk := a.chunk
 	if len(chunk.Changes) > 0 || len(chunk.Gaps) > 0 || chunk.Barrier {
 		in.touch()

@@ -20,6 +20,7 @@ const noMasks = "none"
 
 // masksOfState names the masks on the columns of events that a stream's steps keep, without showing any secret.
 func (p *plan) masksOfState(s *planned) string {
+	p, s = p.whole(s)
 	trace := sync.OnceValue(p.trace)
 	var found []string
 	for _, n := range p.nodes {

@@ -18,6 +18,7 @@ type node struct {
 	stream      *planned
 	label       string
 	step        steps.Step // It is nil where the node is none of its stream's steps.
+	place       int        // This is that of its step in the undivided stream, or of the step before it.
 	inputs      []*node
 	traits      op.Traits // of its output
 	timeColumn  string

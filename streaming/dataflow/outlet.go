@@ -91,6 +91,7 @@ func (o *outlet) take(ctx context.Context, b *batch) error {
 		return err
 	}
 	o.saved.Role = o.role()
+	o.saved.Exchange = o.Exchange.String()
 	o.saved.Masked = true
 	b.epoch.saved.Outputs[o.Name] = o.saved
 	o.endEpoch(b)
@@ -133,20 +134,6 @@ func (o *outlet) readThrough(inputs map[string]savedInput) (through record.Stamp
 		}
 	}
 	return through
-}
-
-func (o *outlet) tellMark(ctx context.Context, b *batch) error {
-	if !o.Marks {
-		return nil
-	}
-	mark := b.slots[o.node.number].mark
-	if mark == o.mark || mark == op.MinWatermark {
-		return nil
-	}
-	o.mark = mark
-	return o.write(ctx, &record.Chunk{Changes: []record.Change{{
-		Op: record.Describe, Message: &record.Message{Time: record.Stamp(mark)},
-	}}})
 }
 
 // close has the target commit an epoch. A table commits one that is empty too, so that its complete_through moves on.

@@ -111,7 +111,7 @@ func (o *outlet) adopt(ctx context.Context, b *batch, shape *op.Shape, chunk *re
 	for i, column := range shape.Columns {
 		if column.Name != "" {
 			column.Collation = nil
-			column.Valueless = false
+			column.Valueless = column.Valueless && o.Exchange != nil // Another partition may know its type.
 			schema.Columns = append(schema.Columns, column)
 			o.columns = append(o.columns, i)
 		}
@@ -123,7 +123,7 @@ func (o *outlet) adopt(ctx context.Context, b *batch, shape *op.Shape, chunk *re
 	for _, key := range keys {
 		at := record.ColumnIndex(schema.Columns, key)
 		if at < 0 {
-			return fault.Usage("flow %s has no column %q, which is the key of %s", o.Stream, key, o.Name).
+			return fault.Usage("flow %s has no column %q, which is the key of %s", o.stream.Flow, key, o.title()).
 				Fix("select it, or correct `keys`")
 		}
 		schema.Keys = append(schema.Keys, at)
@@ -141,6 +141,9 @@ func (o *outlet) adopt(ctx context.Context, b *batch, shape *op.Shape, chunk *re
 	o.saved.KeyFields = nil
 	for _, key := range keys {
 		o.saved.KeyFields = append(o.saved.KeyFields, fields.Of(key))
+	}
+	if o.Exchange != nil {
+		o.announce(b, chunk)
 	}
 	if o.Form != Rows && o.Form != Versioned {
 		return nil
@@ -191,6 +194,8 @@ func identifies(columns []string, shape *op.Shape) bool {
 
 func (o *outlet) chooseKeys(shape *op.Shape, fields Fields) []string {
 	switch lacks := func(name string) bool { return record.ColumnIndex(shape.Columns, name) < 0 }; {
+	case o.Exchange != nil && o.node.joinsEvents():
+		return []string{RowID}
 	case o.Form == Messages && !o.updating() && o.Keys != nil && !slices.ContainsFunc(o.Keys, lacks):
 		return o.Keys
 	case o.Form == Feed || o.Form == Sequenced || o.Form == Messages && !o.updating():

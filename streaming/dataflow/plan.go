@@ -30,6 +30,9 @@ type plan struct {
 	nodes   []*node
 	streams map[string]*planned
 
+	// undivided is that of the Undivided graph, or nil.
+	undivided *plan
+
 	// found has the streams that the last checkpoint had.
 	found *saved
 
@@ -155,6 +158,12 @@ func (g *Graph) plan() (*plan, error) {
 		return g.planned, nil
 	}
 	p := &plan{Graph: g, streams: map[string]*planned{}}
+	if g.Undivided != nil {
+		var err error
+		if p.undivided, err = g.Undivided.plan(); err != nil {
+			return nil, err
+		}
+	}
 	for i := range g.Streams {
 		s := &planned{Stream: &g.Streams[i]}
 		s.Flow = cmp.Or(s.Flow, s.Name)
@@ -175,6 +184,7 @@ func (p *plan) inputNamed(name string) int {
 // add appends a node to a stream. It starts with the traits of the one before.
 func (p *plan) add(s *planned, label string, work worker) *node {
 	n := &node{number: len(p.nodes), stream: s, label: label, work: work, mark: op.MinWatermark}
+	n.place = s.FirstStep - 1
 	if s.last != nil {
 		n.inputs = []*node{s.last}
 		n.traits = s.last.traits
@@ -197,7 +207,7 @@ func (p *plan) addStream(s *planned) error {
 		kind := p.Inputs[s.input].Kind
 		s.Traits = Traits{Stateless: true, Logged: kind == Log, Kind: kind}
 		p.add(s, "from", &reader{
-			input: s.input, kind: kind, selects: s.Selects, masker: s.Masker,
+			input: s.input, kind: kind, selects: s.Selects, masker: s.Masker, exchanged: p.Inputs[s.input].Exchanged,
 		}).traits.Updating = kind == Log || kind == Envelopes
 	}
 	if w := s.Watermark; w != nil {
@@ -209,12 +219,14 @@ func (p *plan) addStream(s *planned) error {
 	}
 	for i, step := range s.Steps {
 		if err := p.addStep(s, i, step); err != nil {
-			return fmt.Errorf("step %d (%s) %w", i+1, step.Kind(), err)
+			return fmt.Errorf("step %d (%s) %w", s.FirstStep+i+1, step.Kind(), err)
 		}
 		s.last.step = step
+		s.last.place = s.FirstStep + i
 	}
 	s.Updating = s.last.traits.Updating
 	switch aggregates := steps.Has[steps.Aggregate](s.Steps); {
+	case p.undivided != nil: // The mode has to fit the whole stream, and not each of its parts.
 	case s.Mode == steps.Append && s.Updating:
 		return fault.Errorf("output_mode is append, and its rows can change or leave, as its input's do").
 			Fix("set output_mode to update")
@@ -233,7 +245,7 @@ func (p *plan) addStream(s *planned) error {
 
 func (p *plan) addStep(s *planned, i int, step steps.Step) error {
 	in := s.last.traits
-	label := fmt.Sprintf("step %d (%s)", i+1, step.Kind())
+	label := fmt.Sprintf("step %d (%s)", s.FirstStep+i+1, step.Kind())
 	text, err := signatureOf(step)
 	if err != nil {
 		return err
@@ -244,10 +256,10 @@ func (p *plan) addStep(s *planned, i int, step steps.Step) error {
 	}
 	switch step := step.(type) {
 	case steps.Stateless:
-		p.add(s, label, &stateless{}).operator = step.Operator
-		if in.Updating {
-			s.signature = append(s.signature, text)
-		}
+		p.addStateless(s, label, text).operator = step.Operator
+		return nil
+	case steps.Route:
+		p.addStateless(s, label, text).operator = routeOperator(step, s.Transforms[i])
 		return nil
 	case steps.Exec:
 		return p.planExec(s, i, label, step)
@@ -269,6 +281,15 @@ func (p *plan) addStep(s *planned, i int, step steps.Step) error {
 	work.repeatable = how.Repeatable
 	work.expires = how.Expires
 	return nil
+}
+
+// addStateless adds a node that keeps nothing. Over rows that can change, the state behind it still depends on it.
+func (p *plan) addStateless(s *planned, label, signature string) *node {
+	n := p.add(s, label, &stateless{})
+	if n.traits.Updating {
+		s.signature = append(s.signature, signature)
+	}
+	return n
 }
 
 // planStateful asks the step at some place of a node's stream how it runs, and gives it what it names.

@@ -29,6 +29,10 @@ type reader struct {
 
 	masker Masker // may be nil
 
+	// exchanged says that its input is an exchange. Sender is then that of the last change.
+	exchanged bool
+	sender    sender
+
 	// events is for an envelope feed, whose messages may come out of order.
 	events eventLog
 
@@ -105,6 +109,9 @@ func severalTables(a, b record.Name) error {
 
 func (r *reader) shapeOf(schema *record.Schema, columns []record.Column) *op.Shape {
 	shape := &op.Shape{Columns: r.withCollations(columns), NotNull: r.kind == Log || r.kind == Envelopes}
+	if r.sender.nullable {
+		shape.NotNull = false
+	}
 	if schema.Valueless != nil {
 		shape.Columns = slices.Clone(shape.Columns)
 		for i, column := range shape.Columns {
@@ -210,23 +217,19 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 		if change.Schema == nil { // a mark
 			continue
 		}
+		if r.exchanged {
+			if err := r.takeSent(n, in, change); err != nil {
+				return err
+			}
+			continue
+		}
 		if change.Schema != r.schema {
 			// Until its first copy a table is another flow's, and its earlier schemas must not settle the steps' types.
 			if !r.selects(change.Schema.Name) || r.kind == Log && !r.saved.Copied && change.Op != record.BeginCopy {
 				continue
 			}
-			if err := in.sendHeld(n); err != nil { // a slot has one shape
+			if err := r.changeSchema(n, in, change.Schema); err != nil {
 				return err
-			}
-			renames := r.renamesIn(change.Schema)
-			adopt := func() error { return r.follow(n, in, change.Schema) }
-			if err := in.reshape(n, r.shapeOf(change.Schema, change.Schema.Columns), renames, adopt); err != nil {
-				return err
-			}
-			if renames != nil { // The steps are to see this shape, though the next may follow at once.
-				if err := in.send(); err != nil {
-					return err
-				}
 			}
 		}
 		s := &in.batch.slots[n.number]
@@ -242,6 +245,22 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 	}
 	r.events.expire()
 	return r.spills.fit(ctx, r.rows)
+}
+
+// changeSchema takes the steps to the shape of another schema.
+func (r *reader) changeSchema(n *node, in *intake, schema *record.Schema) error {
+	if err := in.sendHeld(n); err != nil { // A slot has one shape.
+		return err
+	}
+	renames := r.renamesIn(schema)
+	adopt := func() error { return r.follow(n, in, schema) }
+	if err := in.reshape(n, r.shapeOf(schema, schema.Columns), renames, adopt); err != nil {
+		return err
+	}
+	if renames != nil { // The steps are to see this shape, though the next may follow at once.
+		return in.send()
+	}
+	return nil
 }
 
 // follow adopts a schema of a running graph, and keeps out of the new shape what has been forgotten.

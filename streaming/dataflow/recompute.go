@@ -69,6 +69,9 @@ func (s *saved) admit(p *plan) error {
 		if had.Role != "" && o.role() != "" && had.Role != o.role() {
 			return fault.Usage("flow %s has written %s, and would now write %s", o.Name, had.Role, o.role()).Fix(startAfresh)
 		}
+		if err := p.checkExchange(&o, had); err != nil {
+			return err
+		}
 		stream := p.streams[o.Stream]
 		_, copied := s.Outputs[o.SeededFrom]
 		lacksRows := o.Refills || !known && !copied
@@ -99,7 +102,7 @@ func (s *saved) newID(name string) uint64 {
 // noteChanges finds out why a stream's state would no longer do, if there is a reason.
 func (s *planned) noteChanges(p *plan, own *savedStream) {
 	if change := difference(own.Signature, s.signature); change != "" {
-		s.change = "has state that would mean something else now: " + change
+		s.change = "has state that would mean something else now: " + withoutStoredNames(change)
 		s.recopies = len(own.Signature) > 0 && len(s.signature) > 0 && own.Signature[0] != s.signature[0]
 	}
 	if s.change == "" && (p.canDrop(s) || !p.canRebuild()) { // Any other is rebuilt with the whole state.
@@ -180,6 +183,7 @@ func (p *plan) feedsNewSteps(s *planned) bool {
 
 // feedsState reports whether a stream, or one that reads it, keeps anything that is made of its rows.
 func (p *plan) feedsState(s *planned) bool {
+	p, s = p.whole(s)
 	set := streamSet{s: true}
 	p.addDescendants(set)
 	return slices.ContainsFunc(p.inOrder(set), func(other *planned) bool { return !other.Stateless })
@@ -265,7 +269,7 @@ func (p *plan) checkRecomputable(last *saved, cause *planned, streams, differing
 			return refusal("the earlier messages of a feed cannot be given to " + o.Name)
 		case !known || !differing[s]:
 		case !p.isReplaceable(o):
-			return refusal("what " + o.Name + " has been given cannot be taken back")
+			return refusal("what " + o.title() + " has been given cannot be taken back")
 		case s.last.expected != nil && !o.keeps(keys, s.last.expected):
 			return refusal(fmt.Sprintf("its table has the key (%s), which no longer identifies a row",
 				strings.Join(keys, ", ")))

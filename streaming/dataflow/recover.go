@@ -236,7 +236,7 @@ func (o *outlet) consume(ctx context.Context) error {
 		return nil
 	}
 	if err == nil && box.holds(func() bool { return !box.closed && box.stalled == nil }) {
-		return errors.Join(ctx.Err(), fmt.Errorf("%s stopped taking its changes", o.Name))
+		return errors.Join(ctx.Err(), fmt.Errorf("%s stopped taking its changes", o.title()))
 	}
 	return err
 }
@@ -274,7 +274,7 @@ func (o *outlet) hear(ctx context.Context, last *saved) (heard bool, _ error) {
 func (o *outlet) recover(ctx context.Context, last *saved) error {
 	_, known := last.Outputs[o.Name]
 	if !known {
-		o.saved.End.Position = o.run.FirstPosition
+		o.saved.End.Position = o.run.Share.FirstPosition() // Rows that have no key are known by this count.
 		if o.Form == Messages {
 			o.saved.End.Stamp = record.Stamp(o.run.began)
 		}
@@ -301,7 +301,7 @@ func (o *outlet) recover(ctx context.Context, last *saved) error {
 	case behind || has == nil || known && !before(o.saved.End, *has):
 		return nil // A consumer that is behind fails by itself.
 	case known:
-		return StateLostError(o.Name)
+		return StateLostError(o.title())
 	}
 	return o.adoptTarget(ctx, last)
 }
@@ -348,9 +348,9 @@ func (o *outlet) adoptTarget(ctx context.Context, last *saved) (err error) {
 		}
 		return err
 	case o.stream != nil && last.Inputs[o.run.Inputs[o.input].Name].Checkpoint != nil && !o.run.AwaitsAll:
-		return LeftOutError(o.Name, o.run.Inputs[o.input].Name)
+		return LeftOutError(o.title(), o.run.Inputs[o.input].title())
 	}
-	return StateLostError(o.Name)
+	return StateLostError(o.title())
 }
 
 // StateLostError is that of an output whose target has more than the state accounts for.

@@ -48,7 +48,7 @@ func (g *Graph) Remnants(output string, key []string, column string) (remnants [
 		}
 		r := Remnant{n.String(), why.cause, cmp.Or(why.fix, n.remedy(column))}
 		if n.inputs == nil {
-			r.Step = "flow " + n.stream.Name + ", its copy of the source's table"
+			r.Step = "flow " + n.stream.Flow + ", its copy of the source's table"
 		}
 		if !slices.Contains(remnants, r) {
 			remnants = append(remnants, r)

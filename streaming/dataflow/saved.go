@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/fault"
@@ -20,6 +21,7 @@ const (
 	outboxKey    = 'o' // + an output + an epoch + a chunk's number
 	heldKey      = 'h' // + a number: a batch for streams that have stopped
 	deliveredKey = 'd' // + an output: the last checkpoint that it committed
+	unusedKey    = 'u' // + an operator's key: never written
 )
 
 // savedVersion is raised whenever what a graph stores changes its meaning.
@@ -128,6 +130,9 @@ type savedOutput struct {
 	Keys   []string          `json:"keys,omitempty"`   // once they are chosen
 	Copied []record.Name     `json:"copied,omitempty"` // the tables that it has been given
 
+	// Exchange says how the output has divided its rows, if it is one.
+	Exchange string `json:"exchange,omitempty"`
+
 	// KeyFields are the identities of Keys, which outlast a rename.
 	KeyFields []record.Field `json:"key_fields,omitempty"`
 	// Replaces says that the target has rows from a state that was lost, which the next copy replaces.
@@ -225,6 +230,12 @@ func difference(was, is []string) string {
 		}
 	}
 	return ""
+}
+
+// withoutStoredNames takes out of a signature the names of streams that no pipeline file has. Those have a plus sign.
+func withoutStoredNames(signature string) string {
+	signature = regexp.MustCompile(`"with":"[^"]*\+[^"]*",`).ReplaceAllString(signature, "")
+	return regexp.MustCompile(`\bfrom [^\s"+]+\+\d+`).ReplaceAllString(signature, "from a repartition topic")
 }
 
 func (s savedInput) table(name record.Name) int {

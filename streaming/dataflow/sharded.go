@@ -201,9 +201,18 @@ func (s *sharded) seed(ctx context.Context, n *node) (err error) {
 		return nil
 	}
 	s.saved.Seeded = true
+	var discarded *shard // It takes the keys of other partitions, and is never written to the journal.
 	failure := seeding.Seed(func(key []byte) *op.Context {
 		err = cmp.Or(err, s.spills.fit(ctx, s.tables()...))
 		c := &s.shardOf(key).context
+		if !s.run.owns(key) {
+			if discarded == nil || discarded.context.State.Size() > s.spills.limit {
+				discarded = newShard(s.router, keyed.Open(s.run.journal, []byte{unusedKey}, s.spills.limit))
+			}
+			discarded.context.Now = c.Now
+			discarded.context.Mark = c.Mark
+			c = &discarded.context
+		}
 		c.Key = key
 		return c
 	})

@@ -35,7 +35,7 @@ func (n *node) setAside(b *batch, shape *op.Shape, it *op.Item, err error) error
 	if it.Retract || it.Tense == op.Restated { // the row was set aside when it came
 		return nil
 	}
-	bad := record.Message{Place: record.Place{Within: "flow " + n.stream.Name, Unit: "row"}, Bytes: asJSON(shape, it.Row)}
+	bad := record.Message{Place: record.Place{Within: "flow " + n.stream.Flow, Unit: "row"}, Bytes: asJSON(shape, it.Row)}
 	if it.Message != nil {
 		bad.Place = it.Message.Place
 		bad.Bytes = it.Message.Bytes
@@ -148,6 +148,10 @@ func (n *node) readsHidden() bool {
 
 // planRedaction marks the nodes of a stream that are in front of a mask step, and finds what their records lose.
 func (p *plan) planRedaction(s *planned) {
+	if p.undivided != nil {
+		p.planRedactionOfPart(s)
+		return
+	}
 	var last *node
 	var hidden []string
 	for _, n := range p.nodes {
@@ -171,6 +175,18 @@ func (p *plan) planRedaction(s *planned) {
 	}
 	s.hides = func(column string) bool {
 		return opaque || slices.ContainsFunc(hidden, func(name string) bool { return format.SameName(name, column) })
+	}
+}
+
+// planRedactionOfPart is planRedaction for a part of a stream, whose mask steps may be in a later part.
+// What comes through an exchange has been redacted in front of it.
+func (p *plan) planRedactionOfPart(s *planned) {
+	_, whole := p.whole(s)
+	s.hides = whole.hides
+	for _, n := range p.nodes {
+		if r, reads := n.work.(*reader); n.stream == s && (!reads || !r.exchanged) {
+			n.unmasked = steps.Has[steps.Mask](whole.Steps[min(n.place+1, len(whole.Steps)):])
+		}
 	}
 }
 

@@ -67,7 +67,10 @@ func (r *reader) applyScrub(n *node, in *intake) error {
 		}
 		order, row := record.Row(value).Next()
 		dropped := len(row) > 0 && r.filter.Drops(row, key[1:])
-		whole := r.dropsKey(n.shape, key)
+		whole := dropped // An exchange has no late messages, against which a key would have to be kept.
+		if !r.exchanged {
+			whole = r.dropsKey(n.shape, key)
+		}
 		if dropped && b.retracts && err == nil {
 			r.emit(n, in.batch, op.Item{Row: row, ID: key[1:], Message: new(record.Message), Retract: true})
 			if len(in.batch.slots[n.number].items) >= batchItems {
@@ -93,6 +96,8 @@ func (r *reader) reviseEvents(n *node, key, value []byte) []byte {
 		if isForgotten(key[1:]) {
 			return nil
 		}
+	case hiddenEntry:
+		return r.reviseHidden(key[1:], value)
 	case noteEntry:
 		return r.reviseNote(n.shape, value)
 	case expiryEntry:

@@ -272,7 +272,7 @@ func (t *tracer) backThroughJoin(n *node, side int, c keyPath) keyPath {
 	}
 	switch {
 	case c.form == byID || len(columns[side]) < len(c.columns):
-		return c.stoppedBy(n, "may pair the rows of flow %s with those of other keys", n.inputs[side].stream.Name)
+		return c.stoppedBy(n, "may pair the rows of flow %s with those of other keys", n.inputs[side].stream.Flow)
 	case isOuter(1-side) && len(columns[1-side]) < len(c.columns):
 		return c.stoppedBy(n, "would take the partners of these rows for rows that have none")
 	}

@@ -40,18 +40,13 @@ type stored struct {
 
 func (j *Join) updating() bool { return j.In[0].Updating || j.In[1].Updating }
 
-// outer reports whether a side's rows are kept without a partner.
-func (j *Join) outer(side int) bool {
-	return j.Type == "full" || j.Type == [...]string{"left", "right"}[side]
-}
-
 // Bind implements Operator.
 func (j *Join) Bind(inputs []*Shape) (_ *Shape, err error) {
 	for side, texts := range [...][]string{j.Keys, j.WithKeys} {
 		j.shapes[side], j.keys[side] = &(Shape{}), nil
 		if inputs[side] != nil {
 			j.shapes[side] = inputs[side]
-			if j.keys[side], err = NewKeyer([...]string{"keys", "keys of " + j.With}[side], texts, inputs[side]); err != nil {
+			if j.keys[side], err = NewKeyer([...]string{"keys", "keys of " + j.RightName()}[side], texts, inputs[side]); err != nil {
 				return nil, err
 			}
 		}
@@ -64,7 +59,7 @@ func (j *Join) Bind(inputs []*Shape) (_ *Shape, err error) {
 		a, b := j.keys[0][i], j.keys[1][i]
 		if Family(a.Type()) != Family(b.Type()) {
 			return nil, fault.Errorf("the key %s is %s, and %s of %s is %s",
-				expr.Conceal(j.Keys[i]), a.Type(), expr.Conceal(j.WithKeys[i]), j.With, b.Type()).
+				expr.Conceal(j.Keys[i]), a.Type(), expr.Conceal(j.WithKeys[i]), j.RightName(), b.Type()).
 				Fix("cast one of them, in a select or under keys")
 		}
 		x, isColumn := a.Column()
@@ -73,10 +68,7 @@ func (j *Join) Bind(inputs []*Shape) (_ *Shape, err error) {
 			if j.Type == "right" {
 				out.Columns[x].Collation = right.Columns[y].Collation
 			}
-			if a.Type().Kind > b.Type().Kind || a.Type().Precision > b.Type().Precision {
-				continue
-			}
-			out.Columns[x].Type = b.Type() // the wider
+			out.Columns[x].Type = Wider(a.Type(), b.Type())
 		}
 	}
 	if err := j.collateKeys(); err != nil {
@@ -99,7 +91,7 @@ func (j *Join) Bind(inputs []*Shape) (_ *Shape, err error) {
 // findsOne reports whether each result has a row of the left, and no other has the same.
 func (j *Join) findsOne() bool {
 	keys := j.shapes[1].Keys
-	return keys != nil && !j.outer(1) &&
+	return keys != nil && !j.IsOuter(1) &&
 		!slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(j.WithKeys, key) })
 }
 
@@ -183,13 +175,13 @@ func (j *Join) pair(c *Context, side int, own stored, retract bool, e keyed.Entr
 	if other.partners == 0 {
 		j.emitAlone(c, 1-side, other, false)
 	}
-	if j.outer(1 - side) {
+	if j.IsOuter(1 - side) {
 		c.State.Put(e.Key, other.encode())
 	}
 }
 
 func (j *Join) emitAlone(c *Context, side int, s stored, retract bool) {
-	if j.outer(side) {
+	if j.IsOuter(side) {
 		var both [2]stored
 		both[side] = s
 		j.emit(c, both, s.time, retract)
@@ -221,7 +213,7 @@ func (j *Join) emit(c *Context, both [2]stored, time int64, retract bool) {
 
 // Fire implements Keyed. It lets a row go.
 func (j *Join) Fire(c *Context, _ Clock, _ int64) error {
-	if side := int(c.Key[0] - 'L'); j.outer(side) {
+	if side := int(c.Key[0] - 'L'); j.IsOuter(side) {
 		if value := c.State.Get(c.Key); value != nil && parseStored(value).partners == 0 {
 			j.emitAlone(c, side, parseStored(value), false)
 		}

@@ -238,10 +238,14 @@ func (k Keyer) Append(to []byte, row record.Row) (key []byte, hasNull bool, err 
 
 // AppendKey is Type.AppendOrdered with -0 equal to 0, as it is in SQL.
 func AppendKey(to []byte, t record.Type, v record.Value) []byte {
+	return t.AppendOrdered(to, withUnsignedZero(t, v))
+}
+
+func withUnsignedZero(t record.Type, v record.Value) record.Value {
 	if v != nil && isFloat(t) && v.Float() == 0 {
-		v = record.FloatValue(0)
+		return record.FloatValue(0)
 	}
-	return t.AppendOrdered(to, v)
+	return v
 }
 
 // Kept describes the types of the key, for [Keyed.Kept].
@@ -280,6 +284,14 @@ func Family(t record.Type) string {
 		t.Precision = record.MaxPrecision
 	}
 	return t.String()
+}
+
+// Wider returns that of two types of one Family which holds the values of both.
+func Wider(a, b record.Type) record.Type {
+	if a.Kind > b.Kind || a.Precision > b.Precision {
+		return a
+	}
+	return b
 }
 
 func isFloat(t record.Type) bool { return t.Kind == record.Float || t.Kind == record.Double }

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"strings"
 	"time"
 
 	"github.com/varve-cdc/varve/record"
@@ -43,6 +44,14 @@ type JoinOptions struct {
 	Within   time.Duration `json:"within,omitempty"`
 	Type     string        `json:"type"` // This is inner, left, right or full.
 }
+
+// IsOuter reports whether a side's rows are kept without a partner. The left side is 0.
+func (o JoinOptions) IsOuter(side int) bool {
+	return o.Type == "full" || o.Type == [...]string{"left", "right"}[side]
+}
+
+// RightName returns the name of the right side's flow, table or source.
+func (o JoinOptions) RightName() string { return strings.TrimSuffix(o.Prefix, "_") }
 
 // AsOfOptions say how each row is looked up in a Type 2 table.
 type AsOfOptions struct {

@@ -2,7 +2,6 @@ package steps
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/varve-cdc/varve/internal/fault"
@@ -38,7 +37,10 @@ func (Join) Kind() string { return "join" }
 // Texts implements Step.
 func (j Join) Texts() []string { return slices.Concat(j.Keys, j.WithKeys) }
 
-func (j Join) String() string { return "join " + strings.TrimSuffix(j.Prefix, "_") }
+func (j Join) String() string { return "join " + op.JoinOptions(j).RightName() }
+
+// IsOuter reports whether a side's rows are kept without a partner. The left side is 0.
+func (j Join) IsOuter(side int) bool { return op.JoinOptions(j).IsOuter(side) }
 
 // PlanWith is [Stateful.Plan] for two inputs.
 func (j Join) PlanWith(left, right op.Traits) (Plan, error) {

@@ -2,7 +2,7 @@
 //
 // A step implements [Step], and either [Stateless] or [Stateful]. It may also implement [Traceable] and
 // [Partitionable], and is treated with caution where it does not. Only the steps that reach outside their stream are
-// known to the engine by their types: [Join], [AsOfJoin], [Exec] and [Transform].
+// known to the engine by their types: [Join], [AsOfJoin], [Exec], [Transform] and [Route].
 //
 // It is exported only for the rest of Varve, and any release may change it.
 package steps
@@ -97,7 +97,8 @@ type Lineage struct {
 	ByKey bool
 }
 
-// Partitionable is a step that can run under scale_out. Any other is refused there.
+// Partitionable is a step that can run under scale_out. Any other is refused there, but for [Join] and
+// [Transform].
 type Partitionable interface {
 	// Partitioning says what it needs of the partitions, or why it cannot be divided.
 	Partitioning() (Partitioning, error)

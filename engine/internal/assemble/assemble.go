@@ -24,6 +24,8 @@ func Graph(j *plan.Job, store *state.Store, transforms map[string]streaming.Tran
 			switch step := step.(type) {
 			case steps.Transform:
 				s.Transforms[at] = transforms[string(step)]
+			case steps.Route:
+				s.Transforms[at] = transforms[string(step.Transform)]
 			case steps.AsOfJoin:
 				table := newVersions(j.Pipeline, s.Name, at, step, store)
 				table.collations = func(stored merge.Stored) (map[string]record.Collation, bool) {

@@ -18,8 +18,13 @@ func (j *Job) Graph() *dataflow.Graph {
 	g := &dataflow.Graph{Checks: true, Backlog: j.Pipeline.Backlog}
 	for _, name := range j.Sources() {
 		source := j.Pipeline.Sources[name]
-		g.Inputs = append(g.Inputs,
-			dataflow.Input{Name: name, Kind: source.Kind, Reuse: source.Recycle, Rereads: source.Rereads})
+		g.Inputs = append(g.Inputs, dataflow.Input{
+			Name: name, Kind: source.Kind, Reuse: source.Recycle, Rereads: source.Rereads,
+			Exchanged: j.exchange(name) != nil,
+		})
+	}
+	if j.undivided != nil {
+		g.Undivided = j.undivided.Graph()
 	}
 	for _, s := range j.Streams {
 		isReader := func(other Stream) bool { return slices.Contains(other.Reads(), s.Name) }
@@ -28,7 +33,7 @@ func (j *Job) Graph() *dataflow.Graph {
 		}
 		g.Streams = append(g.Streams, dataflow.Stream{
 			Name: s.Name, Flow: s.Flow, Input: s.Input.Source, Selects: s.Input.Selects, Upstream: s.Upstream,
-			Watermark: s.Watermark, Steps: s.Steps, Mode: s.OutputMode,
+			Watermark: s.Watermark, Steps: s.Steps, Mode: s.OutputMode, PartOf: s.partOf, FirstStep: s.firstStep,
 			Quarantine: s.Input.Quarantine, Masks: digestOfMasks(s.Input), MaskedColumns: masksOf(s.Input),
 			Transforms: map[int]streaming.Transformer{}, Histories: map[int]dataflow.Versions{},
 		})
@@ -37,16 +42,29 @@ func (j *Job) Graph() *dataflow.Graph {
 		o := w.output()
 		o.CanResync = w.KeepsRows() && !w.Kind.IsFeed() && j.ReadsOnlyDatabases()
 		o.Dated = j.isDated(w)
+		o.Exchange = j.exchange(w.Name)
 		g.Outputs = append(g.Outputs, o)
 	}
 	return g
+}
+
+// exchange returns the one that a task's source or writer of some name is, or nil.
+func (j *Job) exchange(name string) *dataflow.Exchange {
+	if j.undivided == nil {
+		return nil
+	}
+	e := j.undivided.Partitioned.Exchange(name)
+	if e.Name == "" {
+		return nil
+	}
+	return &dataflow.Exchange{Topic: e.Topic, By: e.By}
 }
 
 // isDated reports whether a writer keeps the history of steps with state, all of whose inputs say when each change
 // was made. An exchange does not carry that.
 func (j *Job) isDated(w Writer) bool {
 	isUndated := func(s Stream) bool {
-		return s.Upstream == "" && (s.Input.Kind != spec.Envelopes || j.Pipeline.Sources[s.Input.Source].Connector == nil)
+		return s.Upstream == "" && (s.Input.Kind != spec.Envelopes || j.exchange(s.Input.Source) != nil)
 	}
 	return w.Form == dataflow.Versioned && !slices.ContainsFunc(j.Before(w.Stream), isUndated)
 }
@@ -67,7 +85,6 @@ func (w Writer) output() dataflow.Output {
 	case !w.KeepsRows():
 		o.Table = w.Place(w.Result)
 		o.Keys = w.AutoCDC.Keys
-		o.Marks = w.Target == ExchangeTarget
 	default:
 		o.Table = w.Result
 		o.Into = w.Table

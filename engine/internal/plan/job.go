@@ -35,6 +35,9 @@ type Job struct {
 	// Recalled has stand-ins for targets that are down, by name. They tell what was last read there.
 	Recalled map[string]merge.Target
 
+	// undivided is nil unless this is the task of a job that is Partitioned. It is then that job.
+	undivided *Job
+
 	settings Settings
 }
 
@@ -58,6 +61,10 @@ type Stream struct {
 
 	AutoCDC     *spec.AutoCDC // It follows the steps, unless it is nil.
 	OnNewColumn string
+
+	// In a task, partOf is the stream that it was cut from, and firstStep is the place that its first step has there.
+	partOf    string
+	firstStep int
 
 	table record.Name // Its rows have this name where a destination gives none.
 	into  []destination

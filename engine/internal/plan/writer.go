@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,7 +49,12 @@ func (w Writer) KeepsRows() bool { return w.Form != dataflow.Messages }
 func (w Writer) Stores() bool { return w.Stream == "" && w.KeepsRows() }
 
 // String names the writer in logs and errors: by its flow, and by its destination unless it was the flow's first.
-func (w Writer) String() string { return w.Flow + strings.TrimPrefix(w.Name, spec.FlowID(w.Name)) }
+func (w Writer) String() string {
+	if w.Target == ExchangeTarget {
+		return w.Flow
+	}
+	return w.Flow + strings.TrimPrefix(w.Name, spec.FlowID(w.Name))
+}
 
 // Explain names the writer in an error. Nil stays nil.
 func (w Writer) Explain(err error) error {
@@ -192,7 +198,7 @@ func (j *Job) Router(w Writer) stage.Router {
 
 // MasksBefore returns the masks of the streams from which a writer's table is computed.
 func (j *Job) MasksBefore(w Writer) (masks map[string]string) {
-	for _, s := range j.Before(w.Stream) {
+	for _, s := range cmp.Or(j.undivided, j).Before(w.Stream) {
 		for _, o := range s.Input.AllOptions() {
 			masks = spec.WithMasks(masks, o.Mask)
 		}
@@ -202,7 +208,7 @@ func (j *Job) MasksBefore(w Writer) (masks map[string]string) {
 
 // masksOfSteps returns those of a writer's masks that mask steps apply.
 func (j *Job) masksOfSteps(w Writer) (masks map[string]string) {
-	for _, s := range j.Before(w.Stream) {
+	for _, s := range cmp.Or(j.undivided, j).Before(w.Stream) {
 		for _, step := range steps.All[steps.Mask](s.Steps) {
 			masks = spec.WithMasks(masks, step.Columns)
 		}

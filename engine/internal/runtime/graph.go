@@ -105,7 +105,7 @@ func (r *runner) newGraph(ctx context.Context, j *plan.Job, p pass) *dataflow.Gr
 	g.Memory = r.memory
 	g.Once = p.once
 	g.Final = r.options.Final
-	g.FirstPosition = r.options.share.FirstPosition()
+	g.Share = r.options.share
 	g.AwaitsAll = r.awaitsAllTargets()
 	g.Resync = p.resync != nil
 	g.Follows = r.follows || p.resync != nil || p.purges

@@ -62,7 +62,7 @@ type partitionedSource interface {
 type partitions struct {
 	job     *plan.Job
 	options Options
-	source  partitionedSource
+	sources map[string]partitionedSource
 	count   int
 	memory  int64 // This is the budget of each.
 
@@ -87,18 +87,38 @@ func runPartitions(ctx context.Context, j *plan.Job, options Options, memory int
 
 // openPartitions refuses a run that is meant to end while daemons are in the group.
 func openPartitions(ctx context.Context, j *plan.Job, options Options, memory int64) (*partitions, error) {
-	name := j.Partitioned.Source
-	opened, err := j.OpenSource(name, options.Logger.With("source", name))
-	if err != nil {
-		return nil, err
-	}
-	p := &partitions{job: j, options: options, source: opened.(partitionedSource), running: map[int32]func(){}}
-	if p.count, err = p.source.Shares(ctx, !options.Once); err != nil {
-		return nil, err
+	p := &partitions{job: j, options: options, sources: map[string]partitionedSource{}, running: map[int32]func(){}}
+	for _, name := range j.Sources() {
+		if err := p.openSource(ctx, name); err != nil {
+			return nil, err
+		}
 	}
 	p.memory = max(memory/int64(p.count), leastPartitionMemory)
 	return p, p.keepCount(ctx)
 }
+
+// openSource refuses a source that has another number of partitions than those before it.
+func (p *partitions) openSource(ctx context.Context, name string) error {
+	opened, err := p.job.OpenSource(name, p.options.Logger.With("source", name))
+	if err != nil {
+		return err
+	}
+	p.sources[name] = opened.(partitionedSource)
+	count, err := p.sources[name].Shares(ctx, !p.options.Once)
+	if err != nil {
+		return err
+	}
+	if p.count != 0 && count != p.count {
+		return fault.Usage("the source %s has %d partitions, and is joined with %s, which has %d",
+			name, count, p.job.Partitioned.Source, p.count).
+			Fix("read topics that have the same number, or remove scale_out")
+	}
+	p.count = count
+	return nil
+}
+
+// leader returns the source whose group divides the partitions, and whose cluster has the exchanges.
+func (p *partitions) leader() partitionedSource { return p.sources[p.job.Partitioned.Source] }
 
 // keepCount notes among the checkpoints how many partitions the job has, and refuses another number.
 func (p *partitions) keepCount(ctx context.Context) error {
@@ -154,7 +174,7 @@ func (p *partitions) runInGroup(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	gained := func(numbers []int32) { p.take(ctx, numbers, fail) }
-	err := p.source.Join(ctx, p.job.Partitioned.ScaleOut.SessionTimeout, gained, p.release)
+	err := p.leader().Join(ctx, p.job.Partitioned.ScaleOut.SessionTimeout, gained, p.release)
 	p.release(p.numbers())
 	if errors.Is(err, context.Canceled) {
 		return context.Cause(ctx)
@@ -261,16 +281,28 @@ func (p *partitions) optionsFor(part share.Share, round int) Options {
 	options.Progress = nil // There would be a bar for each.
 	options.partitioned = partitioned
 	options.share = part
-	options.Sources = map[string]capture.Source{partitioned.Source: p.source.Share(part, partitioned.Keyed)}
+	options.Sources = map[string]capture.Source{}
+	for name, source := range p.sources {
+		options.Sources[name] = source.Share(part, partitioned.Keyed[name])
+	}
 	for _, e := range partitioned.Exchanges {
-		options.Sources[e.Name] = p.source.Shuffled(part, e.Topic, e.SetsAside)
+		options.Sources[e.Name] = p.leader().Shuffled(part, e.Topic, e.SetsAside)
 	}
 	for name, source := range options.Sources {
-		if round != everyRound && round != partitioned.Exchange(name).Round {
+		if !isRead(partitioned.Exchange(name), round) {
 			options.Sources[name] = idleSource{source}
 		}
 	}
 	return options
+}
+
+// isRead reports whether a round reads an exchange, or for the zero value a source. An exchange is read in all later
+// rounds too, since one side of a join may have waited for the other.
+func isRead(e plan.Exchange, round int) bool {
+	if e.Round == 0 {
+		return round == everyRound || round == 0
+	}
+	return round == everyRound || round >= e.Round
 }
 
 // idleSource has nothing to give in this round.
