@@ -65,8 +65,11 @@ type producer struct {
 func (t *Target) excuseTimeout(ctx context.Context, failure error) error {
 	ended := errors.Is(failure, kerr.ProducerFenced) || errors.Is(failure, kerr.InvalidProducerEpoch) ||
 		errors.Is(failure, kerr.InvalidTxnState) || errors.Is(failure, kerr.TransactionAbortable)
+	if !ended || t.began.IsZero() {
+		return failure
+	}
 	timeout := t.options.Timeout.get()
-	if !ended || t.began.IsZero() || time.Since(t.began) < timeout || !t.isLastProducer(ctx) {
+	if time.Since(t.began) < timeout || !t.isLastProducer(ctx) {
 		return failure
 	}
 	t.options.Timeout.lengthen()
