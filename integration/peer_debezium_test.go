@@ -43,6 +43,7 @@ func TestPeerDebeziumGivesTheHistoryOfVarvesOwnCapture(t *testing.T) {
 				{"timestamp(3)", "'2026-03-29 02:30:00.001'", "'1900-01-01'"}, {"timestamp", "'infinity'", "'-infinity'"},
 				{"timestamptz", "'2026-03-29 02:30:00.000001+05:30'", "'1850-01-01 00:00+00'"},
 				{"timestamptz", "'infinity'", "'-infinity'"},
+				{"timestamptz", "'0044-03-15 00:00+00 BC'", "'12026-01-01 00:00+00'"},
 				{"uuid", "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'", "'00000000-0000-0000-0000-000000000000'"},
 				{"bytea", `'\x00ff'`, "''"}, {"json", `'{"a":[1,2]}'`, "'null'"}, {"jsonb", "'1.50'", `'"x"'`},
 				{"text", `'顧客 "🙂"'`, "''"}, {"varchar(9)", "'a '", "'null'"}, {"char(3)", "'a'", "'abc'"},

@@ -64,21 +64,53 @@ func escape(text string) (meaning, rest string) {
 	}
 }
 
-// sequenceParts splits STRUCT(a, b), (a, b) and a, b into their expressions.
+// sequenceParts splits STRUCT(a, b), named_struct('x', a, 'y', b), (a, b) and a, b into their expressions.
 func sequenceParts(tokens []lexer.Token) [][]lexer.Token {
 	inner := tokens
-	if strings.EqualFold(inner[0].Value, "STRUCT") {
+	isNamed := strings.EqualFold(inner[0].Value, "named_struct")
+	if isNamed || strings.EqualFold(inner[0].Value, "STRUCT") {
 		inner = inner[1:]
 	}
 	if len(inner) > 2 && inner[0].Value == "(" && inner[len(inner)-1].Value == ")" {
-		if parts, ok := splitAtCommas(inner[1 : len(inner)-1]); ok {
-			return parts
+		parts, ok := splitAtCommas(inner[1 : len(inner)-1])
+		switch {
+		case ok && !isNamed:
+			return withoutAliases(parts)
+		case ok && arePairs(parts):
+			return valuesOfPairs(parts)
 		}
 	}
 	if parts, ok := splitAtCommas(tokens); ok {
 		return parts
 	}
 	return [][]lexer.Token{tokens}
+}
+
+// withoutAliases takes AS name off each of a struct's fields. Only their order matters to a sequence.
+func withoutAliases(fields [][]lexer.Token) [][]lexer.Token {
+	for i, field := range fields {
+		if as := len(field) - 2; as > 0 && strings.EqualFold(field[as].Value, "AS") {
+			fields[i] = field[:as]
+		}
+	}
+	return fields
+}
+
+// arePairs reports whether the arguments of named_struct are a string and a value, in turns.
+func arePairs(arguments [][]lexer.Token) bool {
+	for i := 0; i < len(arguments); i += 2 {
+		if name := arguments[i]; len(name) != 1 || !strings.ContainsAny(name[0].Value[:1], `'"`) {
+			return false
+		}
+	}
+	return len(arguments)%2 == 0
+}
+
+func valuesOfPairs(arguments [][]lexer.Token) (values [][]lexer.Token) {
+	for i := 1; i < len(arguments); i += 2 {
+		values = append(values, arguments[i])
+	}
+	return values
 }
 
 // splitAtCommas fails where a part is empty, or closes a parenthesis that it did not open.

@@ -18,6 +18,21 @@ func TestSparksStringsBecomeStandardOnes(t *testing.T) {
 	}
 }
 
+func TestASequenceIsTheValuesOfItsStruct(t *testing.T) {
+	for sequence, want := range map[string]string{
+		"STRUCT(a AS x, CAST(b AS int))":     "a; CAST(b AS int)",
+		"named_struct('x', a, 'y', f(b, 1))": "a; f(b, 1)",
+		// These stay whole, for package expr to refuse.
+		"named_struct(a, b)":        "named_struct(a, b)",
+		"named_struct('x', a, 'y')": "named_struct('x', a, 'y')",
+	} {
+		flows, err := Parse("APPLY CHANGES INTO t FROM s SEQUENCE BY " + sequence)
+		if err != nil || strings.Join(flows[0].Options[0].Values, "; ") != want {
+			t.Errorf("%s gave %+v, %v", sequence, flows, err)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add("CREATE OR REFRESH STREAMING TABLE a.t COMMENT 'x'; " +
 		"-- note\nCREATE FLOW f AS AUTO CDC INTO a.t FROM STREAM(s) KEYS (a, `b`) IGNORE NULL UPDATES")

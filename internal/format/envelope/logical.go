@@ -98,9 +98,31 @@ func zoned(d format.Datum) (format.Datum, error) {
 		return format.Typed(&record.Type{Kind: record.TimestampTZ}, record.IntValue(record.InfiniteTimestamp)), nil
 	case "-infinity":
 		return format.Typed(&record.Type{Kind: record.TimestampTZ}, record.IntValue(record.NegativeInfiniteTimestamp)), nil
-	default:
-		return d, nil
 	}
+	if micros, ok := withSignedYear(d.Text()); ok {
+		return format.Typed(&record.Type{Kind: record.TimestampTZ}, record.IntValue(micros)), nil
+	}
+	return d, nil
+}
+
+// withSignedYear reads an instant before the year 0 or after 9999, whose year has a sign in ISO 8601.
+func withSignedYear(text []byte) (micros int64, ok bool) {
+	if len(text) == 0 || text[0] != '+' && text[0] != '-' {
+		return 0, false
+	}
+	digits, rest, _ := strings.Cut(string(text[1:]), "-")
+	year, err := strconv.Atoi(string(text[:1]) + digits)
+	const infiniteYear = 70_000
+	if err != nil || year <= -infiniteYear || year >= infiniteYear {
+		return 0, false
+	}
+	// Go reads only years of four digits. The calendar repeats itself every 400 years.
+	alike := 2000 + year%400
+	at, err := time.Parse(time.RFC3339Nano, fmt.Sprint(alike, "-", rest))
+	if err != nil || at.Nanosecond()%1000 != 0 {
+		return 0, false
+	}
+	return at.UTC().AddDate(year-alike, 0, 0).UnixMicro(), true
 }
 
 // counted is a date or a time that is written as a number of units.
