@@ -49,11 +49,17 @@ func (o Options) PlainPlaceholder() *Placeholder {
 	return NewPlaceholder(o.Placeholder)
 }
 
+// PlaceholderUUID returns the one element of an unavailable array of UUIDs. It is Java's UUID.nameUUIDFromBytes.
+func PlaceholderUUID(placeholder []byte) record.Value {
+	id := md5.Sum(placeholder)
+	id[6] = id[6]&0x0f | 0x30
+	id[8] = id[8]&0x3f | 0x80
+	return id[:]
+}
+
 // placeholderForms lists what stands for an unavailable value in each type of column, as JSON and as a cell.
 func placeholderForms(placeholder []byte) []string {
 	quoted := func(text string) string { return string(AppendQuoted(nil, []byte(text))) }
-	id := md5.Sum(placeholder) // This is Java's UUID.nameUUIDFromBytes.
-	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	var numbers []string
 	for _, b := range placeholder {
 		numbers = append(numbers, strconv.Itoa(int(int8(b))))
@@ -61,7 +67,7 @@ func placeholderForms(placeholder []byte) []string {
 	plain := string(placeholder)
 	hstore := "{" + quoted(plain) + ":" + quoted(plain) + "}"
 	forms := []string{
-		hstore, quoted(hstore), "[" + quoted(record.Type{Kind: record.UUID}.Format(id[:])) + "]",
+		hstore, quoted(hstore), "[" + quoted(record.Type{Kind: record.UUID}.Format(PlaceholderUUID(placeholder))) + "]",
 		"[" + strings.Join(numbers, ",") + "]", "[" + strings.Join(numbers, ".0,") + ".0]",
 	}
 	for _, scalar := range []string{plain, base64.StdEncoding.EncodeToString(placeholder),

@@ -25,6 +25,9 @@ type encoder struct {
 	topic  string
 	values []record.Value
 
+	// keySchema and envelopeSchema are Kafka Connect's for the table, if the options ask for them.
+	keySchema, envelopeSchema []byte
+
 	position record.Position
 
 	// index is the message's place among those of its position.
@@ -59,15 +62,23 @@ func (e *encoder) encode(chunk *record.Chunk) ([]*kgo.Record, error) {
 			continue
 		}
 		if c.Schema != e.schema {
-			e.schema = c.Schema
-			e.topic = e.Topic(c.Schema.Name)
-			e.values = make([]record.Value, len(c.Schema.Columns))
+			e.useTable(c.Schema)
 		}
 		if err := e.change(c); err != nil {
 			return nil, err
 		}
 	}
 	return e.messages, nil
+}
+
+func (e *encoder) useTable(table *record.Schema) {
+	e.schema = table
+	e.topic = e.Topic(table.Name)
+	e.values = make([]record.Value, len(table.Columns))
+	if e.Schemas {
+		e.keySchema = keySchema(e.topic, table)
+		e.envelopeSchema = envelopeSchema(e.topic, table)
+	}
 }
 
 func (e *encoder) addShuffled(partition int32, value []byte) {
@@ -132,7 +143,8 @@ func (e *encoder) truncate(c *record.Change) error {
 
 // truncateKey is one that no row has. A compacted topic takes no message without a key.
 func (e *encoder) truncateKey() []byte {
-	return append(output.AppendString([]byte(`{"__truncated":`), e.schema.Name.String()), '}')
+	key := append(output.AppendString([]byte(`{"__truncated":`), e.schema.Name.String()), '}')
+	return e.withSchema([]byte(truncateKeySchema), key)
 }
 
 // remove ends with a tombstone, so that compaction can drop the key.
@@ -154,9 +166,9 @@ func (e *encoder) key(row record.Row) []byte {
 	key := []byte{'{'}
 	for _, at := range e.schema.Keys {
 		column := e.schema.Columns[at]
-		key = append(output.AppendValue(append(output.AppendString(key, column.Name), ':'), column.Type, row.At(at)), ',')
+		key = append(e.appendValue(append(output.AppendString(key, column.Name), ':'), column.Type, row.At(at)), ',')
 	}
-	return append(key[:len(key)-1], '}')
+	return e.withSchema(e.keySchema, append(key[:len(key)-1], '}'))
 }
 
 // appendRow appends a row, which lacks the values that a change has left unchanged. Plain JSON leaves those out of
@@ -175,11 +187,11 @@ func (e *encoder) appendRow(to []byte, row record.Row, of *record.Change) []byte
 		to = append(output.AppendString(to, column.Name), ':')
 		switch {
 		case left:
-			to = append(to, unavailable...)
+			to = e.appendPlaceholder(to, column.Type)
 		case column.Type.Kind == record.JSON && e.values[i] != nil && !e.Debezium:
 			to = append(to, e.values[i]...)
 		default:
-			to = output.AppendValue(to, column.Type, e.values[i])
+			to = e.appendValue(to, column.Type, e.values[i])
 		}
 		to = append(to, ',')
 	}
@@ -204,6 +216,7 @@ func (e *encoder) envelope(c *record.Change, op string, before, after record.Row
 	to = output.AppendString(append(to, `,"source":{"connector":"varve","name":`...), e.Server)
 	to = output.AppendString(append(to, `,"schema":`...), e.schema.Name.Namespace)
 	to = output.AppendString(append(to, `,"table":`...), e.schema.Name.Table)
-	return fmt.Appendf(to, `,"ts_ms":%d,"ts_us":%d,"snapshot":"%t","sequence":"[\"%d\",\"%d\"]"},"op":%q,"ts_ms":%d}`,
+	to = fmt.Appendf(to, `,"ts_ms":%d,"ts_us":%d,"snapshot":"%t","sequence":"[\"%d\",\"%d\"]"},"op":%q,"ts_ms":%d}`,
 		at/1000, at, op == "r", c.Position, e.index, op, time.Now().UnixMilli())
+	return e.withSchema(e.envelopeSchema, to)
 }

@@ -41,6 +41,8 @@ type Options struct {
 	// Debezium writes envelopes in place of plain rows. Server is their source.name.
 	Debezium bool
 	Server   string
+	// Schemas puts Kafka Connect's schema into each key and envelope, and gives values Debezium's forms. It needs Debezium.
+	Schemas bool
 
 	// Transaction, unless empty, is the id of the transactions in which messages are written, and
 	// of the consumer group that holds the checkpoint of the last one.
