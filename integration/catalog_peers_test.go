@@ -58,3 +58,25 @@ func TestPeerSparkAndJavaFollowATableThroughTheDaemonsCatalog(t *testing.T) {
 		})
 	}
 }
+
+func duckDBReader(t *testing.T, daemon *served) catalogReader {
+	attach := strings.NewReplacer("http://127.0.0.1:7420", daemon.url, "…", daemon.token).
+		Replace(guaranteeExample(t, "duckdb"))
+	script, err := filepath.Abs("testdata/read_catalog_duckdb.py")
+	guaranteeCheck(t, err)
+	command := exec.CommandContext(t.Context(), testenv.Program(t, "peer-duckdb", "python"), "-X", "utf8", script, attach,
+		"varve.public.every")
+	command.Dir = t.TempDir()
+	return lineReader(t, command)
+}
+
+// Guarantee 6.
+func TestPeerDuckDBFollowsATableThroughTheDaemonsCatalog(t *testing.T) {
+	testenv.SkipUnlessPeers(t)
+	for name, warehouse := range map[string]string{"format 2": "", "format 3": "./warehouse, format_version: 3"} {
+		t.Run(name, func(t *testing.T) {
+			f := startEveryTypeFlow(t, warehouse)
+			f.expectFollowedBy(map[string]catalogReader{"DuckDB": duckDBReader(t, f.daemon)})
+		})
+	}
+}
