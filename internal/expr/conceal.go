@@ -7,18 +7,15 @@ import (
 	"strings"
 )
 
-var (
-	hashCall = regexp.MustCompile(`(?i)(md5|sha256)\s*\(`)
+// citation finds what quote has written in a message.
+var citation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
-	// quotedPart finds strings, and the names and comments in which an apostrophe begins none.
-	quotedPart = regexp.MustCompile("(?s)'(?:[^']|'')*'?|\"[^\"]*\"|`[^`]*`|--[^\n]*|/\\*.*?\\*/")
-
-	// citation finds what quote has written in a message.
-	citation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-)
-
-// Hashes reports whether an expression calls a hash function, so that its strings may be keys or salts.
-func Hashes(text string) bool { return hashCall.MatchString(text) }
+// Hashes reports whether an expression may call a hash function, so that its strings may be keys or salts.
+// A call within a string or a comment counts too, since a quote that was left out makes one of any call.
+func Hashes(text string) bool {
+	unspaced := strings.ToLower(strings.Join(strings.Fields(text), ""))
+	return strings.Contains(unspaced, "md5(") || strings.Contains(unspaced, "sha256(")
+}
 
 // Conceal returns an expression as it may be printed or stored: where it hashes, without what its strings hold.
 func Conceal(text string) string {
@@ -43,13 +40,13 @@ func concealCited(message, text string) string {
 	if !Hashes(text) {
 		return message
 	}
-	secrets := slices.DeleteFunc(quotedPart.FindAllString(text, -1), func(part string) bool { return part[0] != '\'' })
+	secrets := stringsOf(text)
 	return citation.ReplaceAllStringFunc(message, func(cited string) string {
 		part, _ := strconv.Unquote(cited) // one that cannot be read is empty, and so is part of any string
 		part = strings.TrimSuffix(part, "...")
 		isToken := strings.HasPrefix(strings.TrimLeft(part, "xX"), "'")
-		if isToken || slices.ContainsFunc(secrets, func(secret string) bool {
-			return strings.Contains(secret, strings.ReplaceAll(part, "'", "''"))
+		if isToken || slices.ContainsFunc(secrets, func(secret span) bool {
+			return strings.Contains(text[secret.start:secret.end], strings.ReplaceAll(part, "'", "''"))
 		}) {
 			return `"***"`
 		}
@@ -58,10 +55,42 @@ func concealCited(message, text string) string {
 }
 
 func blankStrings(text string) string {
-	return quotedPart.ReplaceAllStringFunc(text, func(part string) string {
-		if strings.HasPrefix(part, "'") {
-			return "'***'"
+	var blanked strings.Builder
+	copied := 0
+	for _, quoted := range stringsOf(text) {
+		blanked.WriteString(text[copied:quoted.start])
+		blanked.WriteString("'***'")
+		copied = quoted.end
+	}
+	blanked.WriteString(text[copied:])
+	return blanked.String()
+}
+
+// span is a part of a text, in bytes.
+type span struct{ start, end int }
+
+// stringsOf finds the strings of a text, with their quotes. One that is never closed reaches to the end.
+func stringsOf(text string) (found []span) {
+	tokens, err := tokenRules().Lex("", strings.NewReader(text))
+	if err != nil {
+		return []span{{0, len(text)}}
+	}
+	symbols := tokenRules().Symbols()
+	for {
+		token, err := tokens.Next()
+		start := token.Pos.Offset
+		end := start + len(token.Value)
+		switch {
+		case err != nil:
+			return []span{{0, len(text)}}
+		case token.EOF():
+			return found
+		case token.Type == symbols["String"]:
+			found = append(found, span{start, end})
+		case token.Type == symbols["Hex"]:
+			found = append(found, span{start + len("X"), end})
+		case token.Value == "'":
+			return append(found, span{start, len(text)})
 		}
-		return part
-	})
+	}
 }

@@ -12,6 +12,8 @@ func TestTheStringsOfAnExpressionThatHashesAreConcealed(t *testing.T) {
 		`hmac_sha256(e, 'it''s secret') AS h`:   `hmac_sha256(e, '***') AS h`,
 		`SHA256 ("o'clock" || 'secret')`:        `SHA256 ("o'clock" || '***')`,
 		`try_md5(e /* Bo's */ || 'secret', 'se`: `try_md5(e /* Bo's */ || '***', '***'`,
+		`md5(e || X'00ff') -- Bo's`:             `md5(e || X'***') -- Bo's`,
+		`body LIKE '%md5(%'`:                    `body LIKE '***'`,
 		`status = 'paid'`:                       `status = 'paid'`,
 	} {
 		if got := Conceal(text); got != want {

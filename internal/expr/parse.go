@@ -2,7 +2,6 @@ package expr
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -23,8 +22,9 @@ const (
 	syntaxFix = "write a SQL expression, such as status = 'paid' AND total > 10"
 )
 
-var parser = sync.OnceValue(func() *participle.Parser[expression] {
-	rules := lexer.MustSimple([]lexer.SimpleRule{
+// tokenRules split any text into tokens, whether or not it is an expression.
+var tokenRules = sync.OnceValue(func() lexer.Definition {
+	return lexer.MustSimple([]lexer.SimpleRule{
 		{Name: "space", Pattern: `[\s\p{Zs}]+|--[^\n]*|/\*(?s:.*?)\*/`},
 		{Name: "Mark", Pattern: `[(),[\]]|::`},
 		{Name: "Arrow", Pattern: `->>?`},
@@ -41,8 +41,11 @@ var parser = sync.OnceValue(func() *participle.Parser[expression] {
 		{Name: "Other", Pattern: `(?s:.)`},
 		{Name: "Keyword", Pattern: `AND`},
 	})
+})
+
+var parser = sync.OnceValue(func() *participle.Parser[expression] {
 	return participle.MustBuild[expression](
-		participle.Lexer(rules), participle.CaseInsensitive("Name", "Keyword"), participle.UseLookahead(1))
+		participle.Lexer(tokenRules()), participle.CaseInsensitive("Name", "Keyword"), participle.UseLookahead(1))
 })
 
 func isReserved(word string) bool {
@@ -132,12 +135,21 @@ func parse(text string) (*expression, error) {
 			start.Next()
 		}
 		culprit := start.Next()
-		if start.Peek().EOF() && regexp.MustCompile(`^([-+*/%.[]|->>?|::|\|\|)$`).MatchString(culprit.Value) {
+		if start.Peek().EOF() && needsOperand(culprit.Value) {
 			culprit = start.Peek() // the sign is right, and what should follow it is missing
 		}
 		return nil, placed(unexpected(culprit), culprit.Pos.Offset)
 	}
 	return tree, err
+}
+
+func needsOperand(sign string) bool {
+	switch sign {
+	case "+", "-", "*", "/", "%", "||", ".", "[", "->", "->>", "::":
+		return true
+	default:
+		return false
+	}
 }
 
 func unexpected(token *lexer.Token) error {
