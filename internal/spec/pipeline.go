@@ -92,8 +92,8 @@ const ShortestToken = 16
 
 // Heap returns the part of a memory budget that is not kept for the program's own pages.
 func Heap(memory int64) int64 {
-	const programBytes = 80 << 20 // the code that it touches, and room for the collector to overshoot its limit
-	return memory - max(memory/16, min(programBytes, memory*7/16))
+	const programBytes = 88 << 20 // up to 80 MiB of the binary, and room for the collector to overshoot its limit
+	return memory - max(memory/16, min(programBytes, memory/2))
 }
 
 // Flow returns the flow that has an ID, or nil.

@@ -129,8 +129,9 @@ func (e *executed) process(ctx context.Context, n *node, b *batch, next func(*ba
 			Layouts: [][]record.Column{e.layout.columns, e.returned}, Swept: e.swept,
 		}
 		if e.answers != nil {
-			e.answers.Drain(b.epoch.write)
-			e.spills.drained = b.epoch
+			if err := e.spills.drain(ctx, b.epoch, e.answers); err != nil {
+				return n.explain(nil, err)
+			}
 		}
 	}
 	return next(b)

@@ -178,7 +178,7 @@ func (r *reader) findKeys(shape *op.Shape) {
 }
 
 // process has nothing to add but the end of an epoch: the intake has called take.
-func (r *reader) process(_ context.Context, n *node, b *batch, next func(*batch) error) error {
+func (r *reader) process(ctx context.Context, n *node, b *batch, next func(*batch) error) error {
 	s := &b.slots[n.number]
 	s.shape = n.shape
 	s.mark = op.MinWatermark
@@ -190,8 +190,9 @@ func (r *reader) process(_ context.Context, n *node, b *batch, next func(*batch)
 		r.saved.Layout = r.layout.columns
 		b.epoch.saved.Streams[n.stream.Name].Reader = r.saved
 		if r.rows != nil {
-			r.rows.Drain(b.epoch.write)
-			r.spills.drained = b.epoch
+			if err := r.spills.drain(ctx, b.epoch, r.rows); err != nil {
+				return err
+			}
 		}
 	}
 	return next(b)

@@ -20,9 +20,6 @@ const (
 	// shardCount is part of the state's format.
 	shardCount = 16
 
-	// filterShare is the part of a step's budget that its filters may take beside it.
-	filterShare = 4
-
 	// parallelItems is the size from which a batch is worth waking other cores for.
 	parallelItems = max(256/threshold.Divisor, 2)
 )
@@ -117,6 +114,11 @@ func (s *sharded) process(ctx context.Context, n *node, b *batch, next func(*bat
 		}
 	}
 	s.finish(n, b, mark)
+	if b.epoch != nil {
+		if err := s.spills.drain(ctx, b.epoch, s.tables()...); err != nil {
+			return n.explain(nil, err)
+		}
+	}
 	return next(b)
 }
 
@@ -346,9 +348,6 @@ func (s *sharded) finish(n *node, b *batch, mark int64) {
 		hold = min(hold, c.Hold)
 		event = min(event, c.Timers[op.EventTime].Next())
 		wall = min(wall, c.Timers[op.WallTime].Next())
-		if b.epoch != nil {
-			c.State.Drain(b.epoch.write)
-		}
 	}
 	if n.shape == nil || n.unbound != nil { // its timers cannot fire
 		mark = op.MinWatermark
@@ -363,52 +362,9 @@ func (s *sharded) finish(n *node, b *batch, mark int64) {
 	clear(s.routed)
 	if b.epoch != nil {
 		s.saved.Layouts = nil
-		s.spills.drained = b.epoch
 		for _, l := range s.layouts {
 			s.saved.Layouts = append(s.saved.Layouts, l.columns)
 		}
 		b.epoch.saved.Streams[n.stream.Name].Steps[s.ordinal] = s.saved
 	}
-}
-
-// spiller keeps some tables within a size.
-type spiller struct {
-	limit   int
-	drained *epoch // the last that took their changes
-}
-
-// settle waits until the tables may be spilled.
-func (s *spiller) settle(ctx context.Context) (err error) {
-	if s.drained != nil {
-		_, err = receive(ctx, s.drained.durable)
-	}
-	return err
-}
-
-// fit spills the largest tables, if all are too large, until half the room is free.
-func (s *spiller) fit(ctx context.Context, tables ...*keyed.Table) error {
-	size, spilled := 0, 0
-	for _, t := range tables {
-		t.Rest()
-		size += t.Size()
-		if t.HasSpilled() {
-			spilled++
-		}
-	}
-	if size <= s.limit {
-		return nil
-	}
-	if err := s.settle(ctx); err != nil {
-		return err
-	}
-	slices.SortFunc(tables, func(a, b *keyed.Table) int { return b.Size() - a.Size() })
-	for i := 0; size > s.limit/2; i++ {
-		size -= tables[i].Size()
-		tables[i].SetFilterLimit(s.limit / filterShare / max(spilled, 1))
-		tables[i].Spill()
-		if tables[i].Err() != nil {
-			return tables[i].Err()
-		}
-	}
-	return nil
 }

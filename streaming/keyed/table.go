@@ -11,16 +11,12 @@ import (
 
 	"github.com/RaduBerinde/btreemap"
 
-	"github.com/varve-cdc/varve/internal/threshold"
 	"github.com/varve-cdc/varve/state"
 )
 
 const (
 	// cellBytes estimates what a cell and its place in the tree take.
 	cellBytes = 112
-
-	// spillBytes is how much of a spill is written at a time.
-	spillBytes = 256 << 10 / threshold.Divisor
 )
 
 // Table is the state of one shard of one operator, for one goroutine. The first byte of a
@@ -134,7 +130,7 @@ func (t *Table) set(c *cell, value []byte) {
 	t.size += cap(c.value)
 }
 
-func (t *Table) soil(c *cell) {
+func (t *Table) markDirty(c *cell) {
 	if !c.dirty {
 		c.dirty, t.dirty = true, append(t.dirty, c)
 	}
@@ -219,7 +215,7 @@ func (t *Table) put(key, value []byte, stored bool) {
 		c = t.add(key, stored)
 	}
 	t.set(c, value)
-	t.soil(c)
+	t.markDirty(c)
 }
 
 // Delete removes a key.
@@ -244,7 +240,7 @@ func (t *Table) deleteCell(key []byte) {
 	}
 	t.set(c, nil)
 	if c.stored {
-		t.soil(c)
+		t.markDirty(c)
 		return
 	}
 	t.remove(c)
@@ -326,66 +322,4 @@ func Above(prefix []byte) []byte {
 	}
 	above[len(above)-1]++
 	return above
-}
-
-// Drain moves the changes so far into a checkpoint. It does not touch the disk.
-func (t *Table) Drain(into *state.Write) {
-	t.points.drain(func(p point) {
-		into.Set(t.full(string(p.key())), p.value())
-		if t.whole && p.has(isAbsent) { // which need not be remembered
-			t.points.remove(t.points.seek(p.key()))
-		}
-	})
-	for _, c := range t.dirty {
-		if !c.dirty {
-			continue
-		}
-		into.Set(t.full(c.key), c.value)
-		c.dirty = false
-		c.stored = true
-		if c.value == nil && t.whole {
-			t.remove(c)
-		}
-	}
-	clear(t.dirty)
-	t.dirty = t.dirty[:0]
-	t.dead = 0
-}
-
-// Spill writes the changes so far to the journal, and empties memory. Every
-// checkpoint that was drained into must have been written.
-func (t *Table) Spill() {
-	t.Rest() // it may be older than the last checkpoint
-	t.filterMemory()
-	write := t.journal.Write()
-	spill := func(key, value []byte, stored bool) {
-		var before []byte
-		if stored {
-			before = t.stored(key)
-		}
-		write.Undo(t.full(string(key)), before)
-		write.Set(t.full(string(key)), value)
-		if write.Size() >= spillBytes && t.err == nil {
-			t.err = write.Spill()
-			write = t.journal.Write()
-		}
-	}
-	// In order of key, each block of the journal is read once, and its memtable takes them quickest.
-	t.sorted.AscendFunc(btreemap.Min[string](), btreemap.Max[string](), func(_ string, c *cell) bool {
-		if c.dirty {
-			spill([]byte(c.key), c.value, c.stored)
-			c.dirty = false
-		}
-		return true
-	})
-	t.points.sortDirty()
-	t.points.drain(func(p point) { spill(p.key(), p.value(), p.has(isStored)) })
-	if t.err == nil {
-		t.err = write.Spill()
-	}
-	t.Rest()
-	t.forget()
-	if t.filter != nil && t.filter.isStale(t.filterLimit) {
-		t.buildFilter(4 * t.filter.count)
-	}
 }

@@ -68,6 +68,11 @@ func TestATableEqualsAMapThroughSpillsCheckpointsAndCrashes(t *testing.T) {
 				open()
 				want = maps.Clone(durable)
 			case n < 7020:
+				table.Flush()
+				if table.Changed() != 0 {
+					t.Fatalf("step %d: a flush has left %d bytes of changes", step, table.Changed())
+				}
+			case n < 7030:
 				var got, sorted []string
 				for _, e := range table.Entries([]byte("R"), []byte("S"), math.MaxInt) {
 					got = append(got, string(e.Key))

@@ -64,7 +64,7 @@ func (t *Timers) Set(at int64, key []byte) {
 	if t.page == nil || t.pageTime != at || !t.page.dirty || len(t.page.value) >= pageBytes {
 		t.page = t.table.add(AppendTime(AppendTime([]byte{t.letter}, at), t.table.Next()), false)
 		t.pageTime = at
-		t.table.soil(t.page)
+		t.table.markDirty(t.page)
 	}
 	t.table.size -= cap(t.page.value)
 	t.page.value = record.Row(t.page.value).Append(key)
