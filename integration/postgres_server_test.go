@@ -247,3 +247,32 @@ func TestPostgresSIGTERMExitsWithZeroAtEveryStage(t *testing.T) {
 	f.sync()
 	f.expect("t", "id v", "1 a [0,1)", "1 b [1,)")
 }
+
+func TestADaemonWaitsForAServerThatIsDownAsItStarts(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t)
+	f := newSourceFlow(t, postgresSource(t, server), "CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	tries := func(daemon *testenv.Process) int { return strings.Count(daemon.Log(), "starting again") }
+
+	t.Log("a pipeline that has never run gives up")
+	server.Stop(t)
+	f.Fails(t, 1, []string{"cannot connect"}, "run", "--once")
+	daemon := f.Start(t, "run")
+	if result := daemon.Wait(t); result.Status != 1 || tries(daemon) != 6 {
+		t.Fatalf("the daemon has ended with %d:\n%s", result.Status, daemon.Log())
+	}
+
+	t.Log("one that has run goes on trying")
+	server.Start(t)
+	f.Run(t, "run", "--once")
+	server.Stop(t)
+	daemon = f.Start(t, "run")
+	daemon.Await(t, "a seventh try", func() bool { return tries(daemon) > 6 })
+	if !strings.Contains(daemon.Log(), "that the server is running") {
+		t.Errorf("the log has no fix:\n%s", daemon.Log())
+	}
+	server.Start(t)
+	f.exec(t, "INSERT INTO t VALUES (2)")
+	f.awaitRow(t, daemon, "t", "id = 2")
+	daemon.Stop(t)
+}

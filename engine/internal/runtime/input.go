@@ -150,6 +150,9 @@ func (in *input) from(has committed) dataflow.Source {
 		in.start.Unread = selection.OnUnreadLog(j, r.sources[in.name], stores)
 	}
 	r.recovery.started = true
+	if r.options.onStart != nil {
+		r.options.onStart()
+	}
 	return in.masker.Around(in)
 }
 

@@ -31,6 +31,9 @@ type Options struct {
 	// Final says that nothing will follow what the sources give, so every window closes.
 	Final bool
 
+	// onStart, unless nil, is called whenever a job has got as far as reading a source.
+	onStart func()
+
 	// partitioned and share are set for one partition of a job that scales out.
 	partitioned *plan.Partitioned
 	share       share.Share

@@ -42,7 +42,7 @@ type recovery struct {
 	defers bool
 
 	// started says that an attempt has got as far as reading its source. Until then a server that
-	// cannot be reached is most likely a mistake in the pipeline file, and is not waited for.
+	// cannot be reached may be a mistake in the pipeline file, and the supervisor decides whether to wait for it.
 	started bool
 
 	retries    int           // These are counted since the last commit.
@@ -80,7 +80,7 @@ func (r *recovery) run(ctx context.Context, attempt func(context.Context) error)
 			standing = standing && !r.started
 			delay = max(backOff(r.retries), r.leastPause)
 			r.retries++
-			r.log.Warn("starting again from the last commit", "in", delay.String(), "cause", fault.Cause(err))
+			r.warn(err, delay)
 		default:
 			return err
 		}
@@ -88,6 +88,14 @@ func (r *recovery) run(ctx context.Context, attempt func(context.Context) error)
 			return nil
 		}
 	}
+}
+
+func (r *recovery) warn(err error, delay time.Duration) {
+	details := []any{"in", delay.String(), "cause", fault.Cause(err)}
+	if _, fix := fault.Split(err); fix != "" {
+		details = append(details, "fix", fix)
+	}
+	r.log.Warn("starting again from the last commit", details...)
 }
 
 // outlasts reports whether an error is worth waiting out.

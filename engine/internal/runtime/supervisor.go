@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +17,9 @@ import (
 	"github.com/varve-cdc/varve/merge"
 )
 
+// hasRunFile is an empty file in the pipeline's state folder, which is made when a source is first read.
+const hasRunFile = "has-run"
+
 // supervisor runs jobs side by side. One that fails is tried again for as long as another is well.
 type supervisor struct {
 	options Options
@@ -22,6 +27,9 @@ type supervisor struct {
 	memory  int64 // This is the budget of each job.
 	done    map[*plan.Job]chan struct{}
 	stop    context.CancelFunc
+
+	// hasRun says that an earlier daemon with this state folder has got as far as reading a source.
+	hasRun bool
 
 	mu       sync.Mutex
 	failures map[*plan.Job]error
@@ -35,6 +43,11 @@ func Run(ctx context.Context, jobs []*plan.Job, options Options, memory int64) e
 		options: options, jobs: jobs, memory: memory / int64(len(jobs)),
 		done: map[*plan.Job]chan struct{}{}, failures: map[*plan.Job]error{}, started: map[*plan.Job]bool{},
 	}
+	mark := filepath.Join(jobs[0].Pipeline.State, hasRunFile)
+	_, err := os.Stat(mark)
+	s.hasRun = err == nil
+	// Without the mark, the next start is only less patient.
+	s.options.onStart = sync.OnceFunc(func() { _ = os.WriteFile(mark, nil, 0o600) })
 	// A folder that cannot be written stops the jobs too, which say how to mend it.
 	_ = jobs[0].Plan.KeepNames(ctx, jobs)
 	ctx, s.stop = context.WithCancel(ctx)
@@ -68,7 +81,7 @@ func (s *supervisor) run(ctx context.Context, j *plan.Job) {
 	for retries := 0; ; retries++ {
 		// A job that has lasted is well again.
 		recovered := time.AfterFunc(longestBackOff, func() { s.note(j, nil) })
-		err := j.Explain(s.runJob(ctx, j))
+		err := j.Explain(s.awaitServers(ctx, j))
 		if !recovered.Stop() {
 			retries = 0
 		}
@@ -79,6 +92,16 @@ func (s *supervisor) run(ctx context.Context, j *plan.Job) {
 			return
 		}
 	}
+}
+
+// awaitServers runs a job, and has a daemon wait for a server that is down as it starts. Where the pipeline
+// has never run, the address may be mistyped, so there is a limit to the tries.
+func (s *supervisor) awaitServers(ctx context.Context, j *plan.Job) error {
+	if s.options.Once || j.HasAny(s.options.FullRefresh) {
+		return s.runJob(ctx, j)
+	}
+	waiting := recovery{log: s.options.Logger.With("flow", j.Names()[0]), once: !s.hasRun, started: true}
+	return waiting.run(ctx, func(ctx context.Context) error { return s.runJob(ctx, j) })
 }
 
 func (s *supervisor) runJob(ctx context.Context, j *plan.Job) error {
