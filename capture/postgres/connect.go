@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -45,7 +46,7 @@ const sessionSettings = `SELECT pg_catalog.set_config(name, value, false) FROM (
 	('tcp_keepalives_idle', '20'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '4')
 ) AS wanted (name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL`
 
-func parseURL(url string) (*pgx.ConnConfig, error) {
+func parseURL(url string) (*pgurl.Server, error) {
 	config, err := pgurl.Parse("the PostgreSQL URL", url)
 	if err != nil {
 		return nil, err
@@ -72,7 +73,11 @@ func parseURL(url string) (*pgx.ConnConfig, error) {
 
 // connect opens an ordinary connection.
 func (s *source) connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := pgx.ConnectConfig(ctx, s.config)
+	config, err := s.config.Login(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, s.explainConnect(err)
 	}
@@ -87,9 +92,12 @@ func (s *source) connect(ctx context.Context) (*pgx.Conn, error) {
 
 // connectReplication opens a connection that can create and read slots.
 func (s *source) connectReplication(ctx context.Context) (*pgconn.PgConn, error) {
-	config := s.config.Config.Copy()
+	config, err := s.config.Login(ctx)
+	if err != nil {
+		return nil, err
+	}
 	config.RuntimeParams["replication"] = "database"
-	conn, err := pgconn.ConnectConfig(ctx, config)
+	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
 	if err != nil {
 		return nil, s.explainConnect(err)
 	}
@@ -161,9 +169,8 @@ func (s *source) explainConnect(err error) error {
 		cause = fault.Transient(cause)
 		fix = "ALTER DATABASE " + quote(s.config.Database) + " ALLOW_CONNECTIONS true;"
 	}
-	return fault.Errorf("cannot connect to PostgreSQL at %s as %q: %w",
-		net.JoinHostPort(s.config.Host, fmt.Sprint(s.config.Port)), s.config.User, cause).
-		Fix("%s", fix)
+	return fault.Errorf("cannot connect to PostgreSQL at %s as %q: %w", s.config.Endpoint(), s.config.User, cause).
+		Fix("%s", cmp.Or(s.config.TokenFix(err), fix))
 }
 
 // explain marks an error as transient if another try may get past it.

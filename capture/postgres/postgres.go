@@ -10,11 +10,10 @@ import (
 	"regexp"
 	"sync/atomic"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/pgurl"
 )
 
 const defaultCopyConnections = 4
@@ -54,7 +53,7 @@ type Options struct {
 
 type source struct {
 	Options
-	config   *pgx.ConnConfig
+	config   *pgurl.Server
 	reserved atomic.Bool
 }
 

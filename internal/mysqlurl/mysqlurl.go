@@ -3,6 +3,7 @@ package mysqlurl
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,9 +11,11 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/rdsiam"
 )
 
 // Address is a parsed URL. Its String holds no secret.
@@ -23,6 +26,8 @@ type Address struct {
 	Password string
 	TLS      *tls.Config
 	Optional bool // whether a server without TLS will do
+
+	iam *rdsiam.Login // It is nil where the user has a password.
 }
 
 // Parse reads mysql://user:password@host:port/database?tls=mode. A password
@@ -53,7 +58,44 @@ func Parse(what, text string) (*Address, error) {
 	if err := a.configureTLS(u.Hostname(), parameters); err != nil {
 		return nil, fault.Usage("%s: %w", what, err)
 	}
+	if err := a.chooseLogin(parameters); err != nil {
+		return nil, fault.Usage("%s: %w", what, err)
+	}
 	return a, nil
+}
+
+func (a *Address) chooseLogin(parameters url.Values) (err error) {
+	if !parameters.Has(rdsiam.Parameter) {
+		return nil
+	}
+	if a.iam, err = rdsiam.New(parameters.Get(rdsiam.Parameter), a.Host, a.User); err != nil {
+		return err
+	}
+	if a.TLS == nil {
+		return fault.Errorf("an IAM token is only sent over TLS").Fix("set tls=verify-full, or required")
+	}
+	a.Optional = false
+	return nil
+}
+
+// UsesIAM reports whether the user logs in with a token, which the server asks for as clear text.
+func (a *Address) UsesIAM() bool { return a.iam != nil }
+
+// Secret returns the password for one new connection.
+func (a *Address) Secret(ctx context.Context) (string, error) {
+	if a.iam == nil {
+		return a.Password, nil
+	}
+	return a.iam.Password(ctx)
+}
+
+// TokenFix returns what to do when the server refuses an IAM token. It is "" where the user has a password.
+func (a *Address) TokenFix() string {
+	if a.iam == nil {
+		return ""
+	}
+	user := "`" + strings.ReplaceAll(a.User, "`", "``") + "`"
+	return a.iam.Fix("ALTER USER " + user + " IDENTIFIED WITH AWSAuthenticationPlugin AS 'RDS';")
 }
 
 // String returns user@host:port.
@@ -61,9 +103,9 @@ func (a *Address) String() string { return a.User + "@" + a.Host }
 
 func (a *Address) configureTLS(host string, parameters url.Values) error {
 	for name := range parameters {
-		if name != "tls" && name != "tls-ca" && name != "tls-cert" && name != "tls-key" {
+		if !slices.Contains([]string{"tls", "tls-ca", "tls-cert", "tls-key", rdsiam.Parameter}, name) {
 			return fault.Errorf("%q is not a parameter", name).
-				Fix("use tls, tls-ca, tls-cert or tls-key")
+				Fix("use tls, tls-ca, tls-cert, tls-key or %s", rdsiam.Parameter)
 		}
 	}
 	config := &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}

@@ -13,7 +13,7 @@ import (
 
 // Parse calls the text by subject in its errors. It never repeats the text or pgx's
 // account of it: in one that is malformed there is no telling which part is the password.
-func Parse(subject, text string) (*pgx.ConnConfig, error) {
+func Parse(subject, text string) (*Server, error) {
 	config, err := pgx.ParseConfig(text)
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fault.Usage("%s names a file that cannot be read: %w", subject, file).
@@ -24,7 +24,11 @@ func Parse(subject, text string) (*pgx.ConnConfig, error) {
 			Fix("write it as postgres://user:password@host:5432/database?sslmode=require, and percent-encode any of @ : " +
 				"/ ? # %% in the password")
 	}
-	return config, nil
+	server := &Server{ConnConfig: config}
+	if err := server.chooseLogin(); err != nil {
+		return nil, fault.Usage("%s: %w", subject, err)
+	}
+	return server, nil
 }
 
 // hasOtherScheme knows jdbc:postgresql://host/db?user=x and the like. pgx takes all before

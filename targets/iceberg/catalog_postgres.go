@@ -10,13 +10,12 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/pgurl"
 )
 
-type postgresServer struct{}
+type postgresServer struct{ config *pgurl.Server }
 
 // openPostgres does not connect yet.
 func openPostgres(url, name string) (catalog, error) {
@@ -27,9 +26,9 @@ func openPostgres(url, name string) (catalog, error) {
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 15*time.Second)
 	// This mode works through a connection pooler.
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	db := stdlib.OpenDB(*config)
+	db := config.OpenDB()
 	db.SetMaxOpenConns(4)
-	return &sqlCatalog{database: postgresServer{}, db: db, name: name}, nil
+	return &sqlCatalog{database: postgresServer{config}, db: db, name: name}, nil
 }
 
 func (p postgresServer) inspect(ctx context.Context, db *sql.DB) (shape catalogShape, err error) {
@@ -65,7 +64,7 @@ func (postgresServer) begin(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
 	return tx, nil
 }
 
-func (postgresServer) explain(err error) error {
+func (p postgresServer) explain(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -81,7 +80,7 @@ func (postgresServer) explain(err error) error {
 		return fault.Contended(err)
 	case "28", "3D":
 		return fault.Errorf("%w", err).
-			Fix("correct the user, password and database in the catalog's uri")
+			Fix("%s", cmp.Or(p.config.TokenFix(said), "correct the user, password and database in the catalog's uri"))
 	case "22":
 		return fault.Errorf("%w", err).
 			Fix("keep names within 255 characters, and the warehouse's location short")

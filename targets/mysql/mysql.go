@@ -48,7 +48,7 @@ func New(options Options) (merge.Target, error) {
 	config.Net = "tcp"
 	config.Addr = address.Host
 	config.User = address.User
-	config.Passwd = address.Password
+	config.AllowCleartextPasswords = address.UsesIAM()
 	config.TLS = address.TLS
 	config.AllowFallbackToPlaintext = address.Optional
 	config.Logger = &mysql.NopLogger{}
@@ -57,6 +57,13 @@ func New(options Options) (merge.Target, error) {
 	config.ClientFoundRows = true // An update that changes nothing has still found its row.
 	// Zero takes the server's limit.
 	config.MaxAllowedPacket = 0
+	err = config.Apply(mysql.BeforeConnect(func(ctx context.Context, login *mysql.Config) (err error) {
+		login.Passwd, err = address.Secret(ctx)
+		return err
+	}))
+	if err != nil {
+		return nil, err
+	}
 	plain, err := mysql.NewConnector(config)
 	if err != nil {
 		return nil, err
@@ -73,6 +80,10 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := c.Connector.Connect(ctx)
+	// The driver does not export its error for a connection that is lost during the login.
+	if err != nil && err.Error() == "bad connection" {
+		return nil, mysql.ErrInvalidConn
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -112,9 +123,12 @@ func (d *dialect) Connect(ctx context.Context, _ sqltarget.Access) (*sql.Conn, e
 	if err == nil {
 		return conn, nil
 	}
+	if fault.IsTransient(err) { // No token could be made, and the error says why.
+		return nil, err
+	}
 	fix := "check the host, port and tls parameters in the target's url, and that the server is running"
 	if number(err) == errAccessDenied {
-		fix = "correct the user or the password in the target's url"
+		fix = cmp.Or(d.address.TokenFix(), "correct the user or the password in the target's url")
 	}
 	explained := fault.Errorf("cannot connect to the target, MySQL at %s: %w", d.address, err).
 		Fix("%s", fix)

@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -53,11 +52,11 @@ func New(options Options) (merge.Target, error) {
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "varve")
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec // A kept plan may date from when its table was small.
-	return sqltarget.New(&dialect{config: config, db: stdlib.OpenDB(*config)}, options.TempDir, options.Logger), nil
+	return sqltarget.New(&dialect{config: config, db: config.OpenDB()}, options.TempDir, options.Logger), nil
 }
 
 type dialect struct {
-	config *pgx.ConnConfig
+	config *pgurl.Server
 	db     *sql.DB
 }
 
@@ -135,6 +134,9 @@ func (d *dialect) Steady(ctx context.Context, conn *sql.Conn, t *sqltarget.Table
 }
 
 func (d *dialect) explainConnect(err error) error {
+	if fault.IsTransient(err) { // No token could be made, and the error says why.
+		return err
+	}
 	cause := err
 	fix := "check the host, port and sslmode in the target's url, and that the server is running"
 	passing := lost(err)
@@ -154,8 +156,8 @@ func (d *dialect) explainConnect(err error) error {
 		cause = inner
 	}
 	err = fault.Errorf("cannot connect to the target, PostgreSQL at %s, as %q: %w",
-		net.JoinHostPort(d.config.Host, strconv.Itoa(int(d.config.Port))), d.config.User, cause).
-		Fix("%s", cmp.Or(fix, "see the server's log"))
+		d.config.Endpoint(), d.config.User, cause).
+		Fix("%s", cmp.Or(d.config.TokenFix(err), fix, "see the server's log"))
 	if passing {
 		return fault.Transient(err)
 	}

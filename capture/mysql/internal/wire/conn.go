@@ -5,6 +5,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -49,9 +50,13 @@ type Conn struct {
 
 // Connect opens a connection.
 func (a *Address) Connect(ctx context.Context) (*Conn, error) {
-	c, err := a.handshake(ctx, a.TLS)
+	password, err := a.Secret(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c, err := a.handshake(ctx, password, a.TLS)
 	if err != nil && a.Optional && strings.Contains(err.Error(), "does not support TLS") {
-		c, err = a.handshake(ctx, nil)
+		c, err = a.handshake(ctx, password, nil)
 	}
 	if ctx.Err() != nil && err != nil {
 		return nil, context.Cause(ctx)
@@ -66,7 +71,7 @@ func (a *Address) Connect(ctx context.Context) (*Conn, error) {
 	return c, nil
 }
 
-func (a *Address) handshake(ctx context.Context, config *tls.Config) (*Conn, error) {
+func (a *Address) handshake(ctx context.Context, password string, config *tls.Config) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", a.Host)
@@ -76,7 +81,7 @@ func (a *Address) handshake(ctx context.Context, config *tls.Config) (*Conn, err
 	c := &Conn{socket: socket}
 	defer context.AfterFunc(ctx, c.Close)()
 	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
-	c.client, err = client.ConnectWithDialer(ctx, "tcp", a.Host, a.User, a.Password, "", dialed,
+	c.client, err = client.ConnectWithDialer(ctx, "tcp", a.Host, a.User, password, "", dialed,
 		func(cc *client.Conn) error {
 			cc.SetTLSConfig(config)
 			cc.SetAttributes(map[string]string{"program_name": "varve"})
@@ -100,8 +105,8 @@ func (a *Address) explain(err error) error {
 			return fmt.Errorf("connect to %s: %w", a, err)
 		}
 		return fault.Errorf("connect to %s: %w", a, err).
-			Fix("check the user, password and tls mode in the source's url; " +
-				"a password that is not there comes from MYSQL_PWD")
+			Fix("%s", cmp.Or(a.TokenFix(), "check the user, password and tls mode in the source's url; "+
+				"a password that is not there comes from MYSQL_PWD"))
 	}
 	// The library keeps only the text of some errors.
 	if text := err.Error(); strings.Contains(text, "x509:") || strings.Contains(text, "tls:") ||
