@@ -21,11 +21,45 @@ type debeziumCase struct {
 	large string
 }
 
+// debeziumFormat is how a connector writes its messages.
+type debeziumFormat struct {
+	// converters has the connector's properties for it.
+	converters []string
+	// source has the keys of a source that reads it.
+	source string
+}
+
+// apicurioAvro takes more properties, for the converters of both key and value.
+func apicurioAvro(t *testing.T, properties ...string) debeziumFormat {
+	registry := testenv.NewSchemaRegistry(t)
+	properties = append(properties, "url="+registry.URL, "auto-register=true", "use-id=contentId")
+	format := debeziumFormat{source: "format: debezium-avro, schema_registry: " + registry.URL}
+	for _, part := range []string{"key", "value"} {
+		format.converters = append(format.converters, part+".converter=io.apicurio.registry.utils.converter.AvroConverter")
+		for _, property := range properties {
+			format.converters = append(format.converters, part+".converter.apicurio.registry."+property)
+		}
+	}
+	return format
+}
+
 func TestPeerDebeziumGivesTheHistoryOfVarvesOwnCapture(t *testing.T) {
 	testenv.SkipUnlessPeers(t)
+	t.Run("json", func(t *testing.T) {
+		compareBothDatabases(t, debeziumFormat{source: "format: debezium-json"})
+	})
+	t.Run("avro with ids in headers", func(t *testing.T) {
+		compareBothDatabases(t, apicurioAvro(t))
+	})
+	t.Run("avro with ids in front", func(t *testing.T) {
+		compareBothDatabases(t, apicurioAvro(t, "headers.enabled=false", "as-confluent=true"))
+	})
+}
+
+func compareBothDatabases(t *testing.T, format debeziumFormat) {
 	t.Run("postgresql", func(t *testing.T) {
 		db := postgresSource(t, testenv.Postgres(t))
-		compareWithDebezium(t, debeziumCase{
+		compareWithDebezium(t, format, debeziumCase{
 			db: db, large: "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 400) n)",
 			connector: []string{
 				"connector.class=io.debezium.connector.postgresql.PostgresConnector", "plugin.name=pgoutput",
@@ -53,7 +87,7 @@ func TestPeerDebeziumGivesTheHistoryOfVarvesOwnCapture(t *testing.T) {
 		})
 	})
 	t.Run("mysql", func(t *testing.T) {
-		compareWithDebezium(t, debeziumCase{
+		compareWithDebezium(t, format, debeziumCase{
 			db: mysqlSource(testenv.MySQL(t, testenv.MySQL8).NewDatabase(t)), large: "repeat('large ', 3000)",
 			connector: []string{
 				"connector.class=io.debezium.connector.mysql.MySqlConnector", "database.server.id=184054",
@@ -92,7 +126,7 @@ func (c debeziumCase) insertKinds(id, sample int) string {
 	return fmt.Sprintf("INSERT INTO kinds VALUES (%d, %s)", id, strings.Join(c.rowOfKinds(sample), ", "))
 }
 
-func compareWithDebezium(t *testing.T, c debeziumCase) {
+func compareWithDebezium(t *testing.T, format debeziumFormat, c debeziumCase) {
 	var definitions []string
 	for i, column := range c.columns {
 		definitions = append(definitions, fmt.Sprint("c", i, " ", column[0]))
@@ -107,17 +141,21 @@ func compareWithDebezium(t *testing.T, c debeziumCase) {
 	server, err := url.Parse(c.db.url)
 	guaranteeCheck(t, err)
 	password, _ := server.User.Password()
-	worker := testenv.Debezium(t, broker.KafkaCluster, append(c.connector, "topic.prefix=shop", "skipped.operations=none",
+	connector := slices.Concat(c.connector, format.converters)
+	worker := testenv.Debezium(t, broker.KafkaCluster, append(connector, "topic.prefix=shop", "skipped.operations=none",
 		"database.hostname="+server.Hostname(), "database.port="+server.Port(), "database.user="+server.User.Username(),
 		"database.password="+password, "table.include.list="+c.db.namespace+"[.].*")...)
 	through := testenv.NewPipeline(t, fmt.Sprintf("name: through\n"+
-		"sources: {in: {type: kafka, brokers: %q, topic_pattern: 'shop[.].*', format: debezium-json}}\n"+
-		"targets: {lake: {%s}}\nflows: {f: {from: in, into: lake, auto_cdc: {}}}", broker.Brokers[0], localLake))
+		"sources: {in: {type: kafka, brokers: %q, topic_pattern: 'shop[.].*', %s}}\n"+
+		"targets: {lake: {%s}}\nflows: {f: {from: in, into: lake, auto_cdc: {}}}", broker.Brokers[0], format.source, localLake))
 	marks := 0
 	catchUp := func() {
 		marks++
 		own.capture(t, fmt.Sprintf("INSERT INTO marks VALUES (%d)", marks))
 		testenv.Eventually(t, "Debezium to catch up", func() bool {
+			if worker.HasFailed() {
+				t.Fatal("Debezium has stopped")
+			}
 			through.Run(t, "run", "--once")
 			return strings.Count(through.Try(t, "query", "marks", "--format", "json").Stdout, "\n") == marks
 		})

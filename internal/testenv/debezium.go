@@ -40,6 +40,9 @@ func Debezium(t testing.TB, k *KafkaCluster, connector ...string) *DebeziumWorke
 	return w
 }
 
+// HasFailed reports whether the connector's task has stopped for good.
+func (w *DebeziumWorker) HasFailed() bool { return strings.Contains(w.log(), "Task is being killed") }
+
 func (w *DebeziumWorker) log() string {
 	log, _ := os.ReadFile(filepath.Join(w.dir, "worker.log"))
 	return string(log)

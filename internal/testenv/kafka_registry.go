@@ -1,8 +1,11 @@
 package testenv
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -16,7 +19,7 @@ import (
 )
 
 // SchemaRegistry stands in for a schema registry: it answers the look-ups that a reader
-// makes, in Confluent's API.
+// makes, in Confluent's API, and takes the Avro schemas that Apicurio's serializer registers.
 type SchemaRegistry struct {
 	URL     string
 	Status  atomic.Int32 // unless zero, the answer to every request
@@ -32,6 +35,7 @@ func NewSchemaRegistry(t testing.TB) *SchemaRegistry {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /schemas/ids/{id}", r.serveSchema)
 	routes.HandleFunc("GET /subjects/{id}/versions/1", r.serveSchema)
+	routes.HandleFunc("POST /apis/registry/v2/groups/{group}/artifacts", r.createArtifact)
 	routes.HandleFunc("GET /schemas/types", func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode([]string{"AVRO"})
 	})
@@ -61,6 +65,29 @@ func (r *SchemaRegistry) serveSchema(w http.ResponseWriter, request *http.Reques
 		schema.Schema = "// The text of the file."
 	}
 	_ = json.NewEncoder(w).Encode(schema)
+}
+
+// createArtifact is the call by which version 2 of Apicurio's API registers a schema. It names the artifact for its id.
+func (r *SchemaRegistry) createArtifact(w http.ResponseWriter, request *http.Request) {
+	var artifact struct {
+		Content    string
+		References []struct{ Name, ArtifactID string }
+	}
+	body, err := io.ReadAll(request.Body)
+	if err == nil {
+		err = json.Unmarshal(body, &artifact)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	// A schema that refers to no other is the whole body.
+	schema := sr.Schema{Schema: cmp.Or(artifact.Content, string(body))}
+	for _, other := range artifact.References {
+		schema.References = append(schema.References, sr.SchemaReference{Name: other.Name, Subject: other.ArtifactID, Version: 1})
+	}
+	id := binary.BigEndian.Uint32(r.Add(schema)[1:])
+	_ = json.NewEncoder(w).Encode(map[string]any{"id": fmt.Sprint(id), "version": "1", "contentId": id, "globalId": id})
 }
 
 // Add stores a schema under the next id, which is its subject too. It returns what begins a message of that schema.
