@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/hex"
@@ -46,6 +47,27 @@ type staged struct {
 
 	// Batch holds what was too small for a file, as a Pebble batch.
 	Batch []byte `json:"batch"`
+
+	// ranges has the keys of each file. It is not stored, so after a crash it is nil.
+	ranges []keyRange
+}
+
+// keyRange reaches from a file's first key to its last.
+type keyRange struct{ first, last []byte }
+
+func (r keyRange) overlaps(other keyRange) bool {
+	return bytes.Compare(r.first, other.last) <= 0 && bytes.Compare(other.first, r.last) <= 0
+}
+
+// groupEnd returns the end of the files, from one on, that Pebble can take at once because none overlaps another.
+// Each time that it takes any, it waits twice for the disk.
+func (s staged) groupEnd(from int) int {
+	const mostFiles = 64
+	end := from + 1
+	for end < min(len(s.ranges), from+mostFiles) && !slices.ContainsFunc(s.ranges[from:end], s.ranges[end].overlaps) {
+		end++
+	}
+	return end
 }
 
 // Space returns the space with the given name, which is empty if it was never used.
@@ -125,13 +147,12 @@ func (sp *Space) Discard(keys [][]byte) error {
 }
 
 func (sp *Space) apply(update staged) error {
-	for n := range update.Files {
-		if _, err := os.Stat(sp.file(n)); errors.Is(err, os.ErrNotExist) {
-			continue // Pebble took it before a crash
-		}
-		if err := sp.store.db.Ingest(context.Background(), []string{sp.file(n)}); err != nil {
+	for from := 0; from < update.Files; {
+		end := update.groupEnd(from)
+		if err := sp.ingest(from, end); err != nil {
 			return sp.store.explain(err)
 		}
+		from = end
 	}
 	batch := sp.store.db.NewBatch()
 	defer batch.Close()
@@ -146,4 +167,18 @@ func (sp *Space) apply(update staged) error {
 		return sp.store.explain(batch.Commit(pebble.Sync))
 	}
 	return sp.store.explain(batch.Commit(pebble.NoSync))
+}
+
+// ingest gives Pebble the staged files from one number on and below another, but for those that it took before a crash.
+func (sp *Space) ingest(from, end int) error {
+	var paths []string
+	for n := from; n < end; n++ {
+		if _, err := os.Stat(sp.file(n)); !errors.Is(err, os.ErrNotExist) {
+			paths = append(paths, sp.file(n))
+		}
+	}
+	if paths == nil {
+		return nil
+	}
+	return sp.store.db.Ingest(context.Background(), paths)
 }

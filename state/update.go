@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"os"
@@ -84,6 +85,10 @@ func (u *Update) writeFile(sorted *buffer) error {
 		return err
 	}
 	u.staged.Files++
+	u.staged.ranges = append(u.staged.ranges, keyRange{
+		first: bytes.Clone(sorted.key(sorted.entries[0])),
+		last:  bytes.Clone(sorted.key(sorted.entries[len(sorted.entries)-1])),
+	})
 	return writeTable(u.space.file(u.staged.Files-1), u.space.store.options, u.space.key(dataKey), sorted)
 }
 
