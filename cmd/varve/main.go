@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-cdc/varve/cmd/varve/internal/startup"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
 	"github.com/varve-cdc/varve/internal/version"
@@ -28,6 +29,7 @@ const (
 )
 
 func main() {
+	startup.End()
 	// A closed pipe then fails the write and does not kill the process, so
 	// temporary files are removed and a daemon outlives the reader of its log.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
