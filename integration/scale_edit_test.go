@@ -1,6 +1,9 @@
 package integration
 
 import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -77,4 +80,21 @@ func TestAJoinsErrorNamesTheTableThatItJoins(t *testing.T) {
 	for _, p := range []*testenv.Pipeline{f.Pipeline, f.single} {
 		p.Fails(t, 2, []string{"step 1 (join): the key id is bigint, and id of views is string"}, "run", "--once")
 	}
+}
+
+func TestAJoinCanBeAddedBesideFlowsWhosePartitionsThenMove(t *testing.T) {
+	t.Parallel()
+	testenv.SkipIfShort(t)
+	f := newFleetOfFlows(t, testenv.Kafka(t), 2, "format: debezium-json", "", localLake,
+		fleetFlow("totals", "from: feed.shop.orders, steps: [{aggregate: {group_by: [customer], select: [sum(v) AS total]}}]"))
+	m := &market{random: rand.New(rand.NewPCG(16, 9))}
+	f.sendKeyed(t, m.round())
+	f.runBoth(t)
+
+	f.edit(t, "flows:\n", "flows:\n"+joinOfOrders("added", "inner", ""))
+	f.sendKeyed(t, m.round())
+	guaranteeCheck(t, os.RemoveAll(filepath.Join(f.Dir, ".varve")))
+	f.runBoth(t)
+	f.wantSame(t, "query", "totals")
+	f.wantSame(t, "query", "added", "--columns", joinedColumns)
 }

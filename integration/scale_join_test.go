@@ -91,7 +91,7 @@ func TestAJoinRepartitionsOnlyTheSidesThatNeedIt(t *testing.T) {
 		{"cities", `from: feed.shop.orders, steps: [{join: {with: feed.shop.customers, keys: [customer + 1], with_keys: [id]}},
       {aggregate: {group_by: [city], select: [sum(v) AS total, min(v) AS least]}}]`, 3},
 		{"itself", "from: feed.shop.orders, steps: [{join: {with: feed.shop.orders, keys: [id]}}]", 0},
-		{"flows", "from: feed.shop.customers, steps: [{join: {with: cities, keys: [city]}}]", 2},
+		{"flows", "from: feed.shop.customers, steps: [{join: {with: cities, keys: [city]}}]", 3},
 		{"nested", `from: feed.shop.orders, steps: [{aggregate: {group_by: [customer], select: [count(*) AS n]}},
       {aggregate: {group_by: [n], select: [count(*) AS customers]}}]`, 2},
 	}

@@ -388,7 +388,7 @@ func TestWhatCrossesPartitionsIsRefused(t *testing.T) {
 		{columns, "steps: [{dedupe: {keys: [lower(v)]}}]", "only expressions"},
 		{"format: json", "steps: [{dedupe: {keys: [id]}}]", "`columns`"},
 		{"format: debezium-json", "steps: [{dedupe: {keys: [v]}}]", "from one partition to another"},
-		{"format: debezium-json", "steps: [{join: {with: feed.shop.u, keys: [v]}}], auto_cdc: {}", "never existed"},
+		{"format: debezium-json", "steps: [{join: {with: feed.shop.u, keys: [v]}}], auto_cdc: {sequence_by: [v]}", "never existed"},
 		{
 			"columns: {at: timestamptz, v: string}",
 			"watermark: {column: at}, steps: [{select: [v]}, {transform: count}]", "needs event time",

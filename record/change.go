@@ -137,6 +137,9 @@ type Chunk struct {
 type Partition struct {
 	Name   string // as in Place.Within
 	Behind bool   // it has messages that have not been read
+
+	// CaughtUp, unless zero, is an instant by this machine's clock. All that the partition held then has been read.
+	CaughtUp Stamp
 }
 
 // Size estimates the bytes of memory that the chunk's changes hold.

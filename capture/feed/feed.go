@@ -94,6 +94,11 @@ func (w *Writer) Flush(resume string) error {
 	return w.send(record.Chunk{End: w.checkpoint(resume)})
 }
 
+// Heartbeat is Flush that always emits.
+func (w *Writer) Heartbeat(resume string) error {
+	return w.send(record.Chunk{End: w.checkpoint(resume)})
+}
+
 // Barrier is Flush that always emits, and has the checkpoint committed at once.
 func (w *Writer) Barrier(resume string) error {
 	return w.send(record.Chunk{End: w.checkpoint(resume), Barrier: true})

@@ -46,7 +46,7 @@ func (r *reader) partitions() (all []record.Partition) {
 				names = r.moved.Origins
 			}
 			for _, name := range names {
-				all = append(all, record.Partition{Name: name, Behind: behind})
+				all = append(all, record.Partition{Name: name, Behind: behind, CaughtUp: r.caughtUp.last})
 			}
 		}
 	})

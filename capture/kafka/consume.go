@@ -87,6 +87,11 @@ func (r *reader) readTo(ctx context.Context, ends offsets) error {
 			return err
 		}
 		r.backlog.report(r)
+		if ends == nil && r.options.needs.CaughtUp {
+			if err := r.tellCaughtUp(ctx); err != nil {
+				return err
+			}
+		}
 		if ends == nil && time.Since(surveyed) >= r.options.MetadataInterval {
 			if err := r.maintenance(ctx); err != nil {
 				return err
@@ -98,7 +103,9 @@ func (r *reader) readTo(ctx context.Context, ends offsets) error {
 }
 
 // isBehind reports whether a daemon knows of messages that it has not handed on.
-func (r *reader) isBehind() bool { return r.backlog.left > 0 || r.merger.isWaiting() }
+func (r *reader) isBehind() bool {
+	return r.backlog.left > 0 || r.merger.isWaiting() || r.caughtUp.ends != nil
+}
 
 func (r *reader) maintenance(ctx context.Context) error {
 	if err := r.discover(ctx); err != nil {
@@ -186,7 +193,11 @@ func (r *reader) next(ctx context.Context) (records []*kgo.Record, idle bool, er
 
 // fetch returns at most so many of the messages that the consumer has, or all for zero.
 func (r *reader) fetch(ctx context.Context, most int) (_ []*kgo.Record, err error) {
-	wait, cancel := context.WithTimeout(ctx, min(pollWait, r.options.MetadataInterval))
+	longest := min(pollWait, r.options.MetadataInterval)
+	if r.options.needs.CaughtUp {
+		longest = min(longest, caughtUpInterval)
+	}
+	wait, cancel := context.WithTimeout(ctx, longest)
 	defer cancel()
 	fetches := r.cluster.PollRecords(wait, most)
 	if ctx.Err() != nil {

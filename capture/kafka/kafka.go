@@ -70,9 +70,10 @@ type Options struct {
 	seen       *seenTopics
 	membership *membership
 	share      share.Share
-	keyed      bool // the share counts on having all the messages of its keys
-	shuffled   bool // the topic is a repartition topic
-	setsAside  bool // its rows may be bad records
+	needs      share.Needs
+	pinnedEnds offsets // unless nil, where a run that is meant to end stops
+	shuffled   bool    // the topic is a repartition topic
+	setsAside  bool    // its rows may be bad records
 }
 
 // Reading says how fields become columns. The zero value infers everything.

@@ -27,6 +27,7 @@ type reader struct {
 	unsaved   bool            // the offsets have moved since
 	idleSince time.Time       // from when on the run has been behind, and no message has come
 	backlog   backlog
+	caughtUp  caughtUp
 	merger    merger // stays empty without InTimeOrder
 
 	changes []record.Change
@@ -71,6 +72,9 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 	ends, err := r.cluster.listOffsets(ctx, r.layout, logEnd)
 	if err != nil {
 		return err
+	}
+	if s.options.pinnedEnds != nil {
+		ends = s.options.pinnedEnds
 	}
 	if start.Until != nil {
 		until, err := parsePosition(start.Until.Resume)

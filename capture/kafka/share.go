@@ -154,12 +154,11 @@ func (f groupFailures) OnGroupManageError(err error) {
 	}
 }
 
-// Share returns the source that reads one partition of each topic. Keyed says that the flow
-// counts on all of a key's messages being there.
-func (s *Source) Share(part share.Share, keyed bool) capture.Source {
+// Share returns the source that reads one partition of each topic.
+func (s *Source) Share(part share.Share, needs share.Needs) capture.Source {
 	own := *s
 	own.options.share = part
-	own.options.keyed = keyed
+	own.options.needs = needs
 	return &own
 }
 
@@ -204,7 +203,7 @@ func (o *Options) crossing(m *kgo.Record, changes []record.Change) error {
 		case c.Op == record.Truncate:
 			return fault.Errorf("a truncate concerns every partition, and with scale_out each is read by itself").
 				Fix("have the producer send a delete for each key")
-		case c.Op == record.Reject || c.Op == record.Describe || !o.keyed:
+		case c.Op == record.Reject || c.Op == record.Describe || !o.needs.Keyed:
 		case m.Key == nil:
 			return fault.Errorf("the message has no key, and with scale_out a row's messages must all be in one partition").
 				Fix("have the producer key its messages")

@@ -53,3 +53,12 @@ const Most = 1 << 15
 
 // RouteColumn is added in front of a repartition topic, where no columns of the rows choose their partitions.
 const RouteColumn = "__ROUTE"
+
+// Needs are what a flow that runs in shares needs of a source.
+type Needs struct {
+	// Keyed says that it counts on all of a key's messages being in one partition.
+	Keyed bool
+
+	// CaughtUp says that it has to hear when a partition has been read to its end.
+	CaughtUp bool
+}

@@ -1,10 +1,10 @@
 // Package shuffle is the format of a repartition topic, through which the shares of a flow
 // hand each other the rows that have one key.
 //
-// A message's value is a row of: the format's version, the share that wrote it, the operation,
-// the schema in JSON, the row, and the old row. That of a bad record has its place, its
-// problem and its bytes in place of the last three. A Describe goes to every partition, and has
-// only the watermark of the share that wrote it, or else the least of all watermarks and then a schema.
+// A message's value is a row of: the format's version, the share that wrote it, the operation, the schema in JSON,
+// the row, the old row, and the row's time if it has one. That of a bad record has its place, its problem and its
+// bytes after the operation. A Describe goes to every partition, and has a watermark, a schema and a report there.
+// Only one of the three says anything.
 package shuffle
 
 import (
@@ -58,7 +58,7 @@ func (e *Encoder) Encode(c *record.Change, send func(partition int32, value []by
 		}
 	}
 	if c.Op == record.Describe && c.Schema == nil {
-		broadcast(record.IntValue(int64(c.Message.Time)))
+		broadcast(record.IntValue(int64(c.Message.Time)), nil, record.Value(c.Row))
 		return nil
 	}
 	if c.Op == record.Reject {
@@ -74,15 +74,19 @@ func (e *Encoder) Encode(c *record.Change, send func(partition int32, value []by
 	if e.unroutable != nil {
 		return e.unroutable
 	}
+	var at record.Value
+	if c.Message != nil {
+		at = record.IntValue(int64(c.Message.Time))
+	}
 	op := c.Op
 	old := c.Old
 	to := e.partition(c.Row)
 	if old != nil && e.partition(old) != to {
-		send(e.partition(old), message(record.Delete, e.text, record.Value(old)))
+		send(e.partition(old), message(record.Delete, e.text, record.Value(old), nil, at))
 		op = record.Insert
 		old = nil
 	}
-	send(to, message(op, e.text, record.Value(c.Row), record.Value(old)))
+	send(to, message(op, e.text, record.Value(c.Row), record.Value(old), at))
 	return nil
 }
 
@@ -153,7 +157,7 @@ func (d *Decoder) Decode(value []byte, place record.Place) (_ record.Change, err
 				Fix("let nothing else write to the topic, and run one version of Varve")
 		}
 	}()
-	var v [6]record.Value
+	var v [7]record.Value
 	record.Row(value).Split(v[:])
 	if v[0].Int() != version {
 		return record.Change{}, errors.ErrUnsupported
@@ -163,6 +167,7 @@ func (d *Decoder) Decode(value []byte, place record.Place) (_ record.Change, err
 	switch c.Op {
 	case record.Describe:
 		c.Message.Time = record.Stamp(v[3].Int())
+		c.Row = record.Row(v[5])
 		if v[4] != nil {
 			c.Schema, err = d.parseSchema(v[4])
 		}
@@ -177,6 +182,9 @@ func (d *Decoder) Decode(value []byte, place record.Place) (_ record.Change, err
 	}
 	c.Row = record.Row(v[4])
 	c.Old = record.Row(v[5])
+	if v[6] != nil {
+		c.Message.Time = record.Stamp(v[6].Int())
+	}
 	if d.readable {
 		c.Message.Bytes = asJSON(c.Schema, c.Row)
 	}

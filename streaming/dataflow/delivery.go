@@ -4,13 +4,17 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/threshold"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/streaming/keyed"
 )
+
+// readAheadBytes is the size after which a delivery reads no further chunk in one go.
+const readAheadBytes = 64 << 10 / threshold.Divisor
 
 // delivery is one consumer's reading of an outbox.
 type delivery struct {
@@ -18,7 +22,8 @@ type delivery struct {
 	has   Committed
 	codec chunkCodec
 
-	from []byte // This is the next key.
+	from  []byte        // This is the next key.
+	ahead []keyed.Entry // These are the first chunks from there on, or none.
 
 	// read are the chunks since the last commit. The first whole of them end at end, unless that is nil.
 	read  []readChunk
@@ -41,6 +46,7 @@ func (d *delivery) Run(ctx context.Context, emit func(record.Chunk) error) error
 		return err
 	}
 	d.from = d.key(0)
+	d.ahead = nil
 	for first := true; ; first = false {
 		var through uint64
 		var last bool
@@ -112,22 +118,36 @@ func (d *delivery) awaitDue(ctx context.Context) error {
 }
 
 // next returns the next chunk of the epochs up to one, or nil.
-func (d *delivery) next(through uint64) (chunk *record.Chunk, err error) {
-	failure := d.run.journal.Scan(d.from, d.key(through+1), func(key, value []byte) bool {
-		key = bytes.Clone(key)
-		d.read = append(d.read, readChunk{key: key, size: len(value)})
-		d.bytes += int64(len(value))
-		d.from = append(slices.Clip(key), 0)
-		chunk, err = d.codec.decode(bytes.Clone(value))
-		if err == nil && d.masker != nil && bytes.Compare(key, d.key(d.unmasked+1)) < 0 {
-			err = d.masker.Mask(chunk.Changes)
+func (d *delivery) next(through uint64) (*record.Chunk, error) {
+	if len(d.ahead) == 0 {
+		if err := d.readAhead(through); err != nil || len(d.ahead) == 0 {
+			return nil, err
 		}
-		return false
-	})
-	if err := errors.Join(failure, err); err != nil {
+	}
+	stored := d.ahead[0]
+	d.ahead[0] = keyed.Entry{}
+	d.ahead = d.ahead[1:]
+	d.read = append(d.read, readChunk{key: stored.Key, size: len(stored.Value)})
+	d.bytes += int64(len(stored.Value))
+	d.from = append(slices.Clip(stored.Key), 0)
+	chunk, err := d.codec.decode(stored.Value)
+	if err == nil && d.masker != nil && bytes.Compare(stored.Key, d.key(d.unmasked+1)) < 0 {
+		err = d.masker.Mask(chunk.Changes)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return chunk, nil
+}
+
+// readAhead reads several small chunks with one seek. An output that is dated has a chunk for each time.
+func (d *delivery) readAhead(through uint64) error {
+	size := 0
+	return d.run.journal.Scan(d.from, d.key(through+1), func(key, value []byte) bool {
+		d.ahead = append(d.ahead, keyed.Entry{Key: bytes.Clone(key), Value: bytes.Clone(value)})
+		size += len(value)
+		return size < readAheadBytes
+	})
 }
 
 // skip drops what the consumer has committed already, as it may have just before a crash.
@@ -143,6 +163,7 @@ func (d *delivery) skip(through uint64) error {
 				d.from = d.read[0].key
 			}
 			d.read = nil
+			d.ahead = nil
 			d.bytes = 0
 			return err
 		}

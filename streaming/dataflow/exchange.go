@@ -23,7 +23,8 @@ import (
 //  1. An output tells every partition its columns and its watermark, whether it has rows for it or not.
 //  2. A reader has the columns of all its senders, and at most one row for each identity (reader_exchange.go).
 //  3. An outer join gives no row before it knows the columns of the other side (exchange_wait.go).
-//  4. What depends on a stream as a whole, such as the masks that its state was made under, is asked of the
+//  4. Where versions are dated by their messages, rows come in the order of those times (exchange_order.go).
+//  5. What depends on a stream as a whole, such as the masks that its state was made under, is asked of the
 //     undivided graph.
 
 // Exchange is a topic through which an output's rows change partitions.
@@ -32,6 +33,9 @@ type Exchange struct {
 
 	// By are the columns that choose a row's partition. Nil is all.
 	By []string
+
+	// Ordered says that an output which is Dated is computed from it.
+	Ordered bool
 }
 
 func (e *Exchange) String() string {
@@ -65,7 +69,7 @@ func (o *Output) title() string {
 
 // title names an input in a message.
 func (in Input) title() string {
-	if in.Exchanged {
+	if in.Exchange != nil {
 		return "a repartition topic"
 	}
 	return in.Name

@@ -113,8 +113,8 @@ type Input struct {
 	// Lead, unless nil, is told each checkpoint that some output has committed.
 	Lead func(record.Checkpoint)
 
-	// Exchanged says that it is what the graphs of all partitions have sent into an exchange.
-	Exchanged bool
+	// Exchange is nil unless the input is what the graphs of all partitions have sent into one.
+	Exchange *Exchange
 
 	// Rereads says that a feed can be read again from its start, up to a checkpoint.
 	Rereads bool
@@ -345,6 +345,9 @@ type batch struct {
 
 	// messageTime is that of its envelopes. It is zero unless an output is Dated.
 	messageTime record.Stamp
+
+	// lateFrom, unless zero, is the time of a message that came late in front of its input, which is an exchange.
+	lateFrom record.Stamp
 
 	// transaction is what the database calls the one that has the stamp. It is nil unless an output stores that.
 	transaction *record.Transaction

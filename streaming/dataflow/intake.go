@@ -44,6 +44,10 @@ type intake struct {
 	// columns are those of the inputs that are exchanges, by their numbers.
 	columns map[int]*inputColumns
 
+	// sorters are those of the inputs that are ordered exchanges, by their numbers. They wait for sourceProgress.
+	sorters        map[int]*sorter
+	sourceProgress []sourceProgress
+
 	first  uint64 // the epoch that the run began after
 	last   *saved
 	inputs []savedInput
@@ -84,6 +88,9 @@ type arrival struct {
 
 	// awaited are the inputs whose columns the chunk has waited for.
 	awaited []*inputColumns
+
+	// exhausted says that an input which has ended was read as far as it went.
+	exhausted bool
 }
 
 func newIntake(ctx context.Context, r *run, last *saved, next func(*batch) error) *intake {
@@ -110,6 +117,8 @@ func newIntake(ctx context.Context, r *run, last *saved, next func(*batch) error
 		}
 	}
 	in.columns = trackColumns(r.nodes, in.readers)
+	in.sorters = sortersOf(r.nodes, in.readers)
+	in.sourceProgress = make([]sourceProgress, len(r.Inputs))
 	in.stamps = slices.ContainsFunc(r.outlets, (*outlet).takesTransactions)
 	in.instants = slices.ContainsFunc(r.Outputs, func(o Output) bool { return o.Dated })
 	in.begin(-1, nil)
@@ -146,7 +155,7 @@ func (in *intake) follow(stop context.Context) (inputErr, err error) {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	open := len(in.sources)
-	for open > 0 && inputErr == nil && reading.Err() == nil {
+	for (open > 0 || in.dueSorter() != nil) && inputErr == nil && reading.Err() == nil {
 		wanted, err := in.attend(timer)
 		if err != nil {
 			return nil, err
@@ -158,6 +167,12 @@ func (in *intake) follow(stop context.Context) (inputErr, err error) {
 			in.held.release()
 			in.held = nil
 		}
+		if due := in.dueSorter(); due != nil && wanted && in.between {
+			if err := in.release(due); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		from := arrivals
 		if !wanted {
 			from = nil
@@ -167,6 +182,7 @@ func (in *intake) follow(stop context.Context) (inputErr, err error) {
 			if a.chunk == nil {
 				open--
 				inputErr = a.err
+				in.noteEnd(a)
 			} else if err := in.take(a); err != nil {
 				return nil, err
 			}
@@ -249,7 +265,9 @@ func (in *intake) isBlocked() bool {
 // read runs an input. It has the turn from a transaction's first chunk to its last.
 func (in *intake) read(ctx context.Context, input int, turn chan struct{}, arrivals chan<- arrival) {
 	hasTurn := false
+	hasBegun := false // An input that is not to be read in this run emits nothing.
 	err := in.sources[input].Run(ctx, func(chunk record.Chunk) error {
+		hasBegun = true
 		awaited, err := in.awaitOtherSides(ctx, in.columns[input], &chunk)
 		if err != nil {
 			return err
@@ -270,10 +288,11 @@ func (in *intake) read(ctx context.Context, input int, turn chan struct{}, arriv
 		return held.await(ctx)
 	})
 	in.columns[input].end()
-	if errors.Is(err, errOtherSideUnknown) {
-		err = nil
+	end := arrival{input: input, exhausted: hasBegun && err == nil}
+	if !errors.Is(err, errOtherSideUnknown) {
+		end.err = err
 	}
-	_ = send(ctx, arrivals, arrival{input: input, err: err}) // nobody listens once ctx has ended
+	_ = send(ctx, arrivals, end) // nobody listens once ctx has ended
 }
 
 // attend does what is due between transactions, sets the timer for what is not, and reports
@@ -417,6 +436,9 @@ func (in *intake) take(a arrival) error {
 	if a.hold != nil && !in.quarantines() {
 		dropHugeRecords(chunk.Changes)
 	}
+	if err := in.holdBack(a.input, chunk); err != nil {
+		return err
+	}
 	in.batch.input = a.input
 	in.batch.partitions = chunk.Partitions
 	begin := in.beginTransaction
@@ -429,17 +451,13 @@ func (in *intake) take(a arrival) error {
 		if err != nil {
 			return err
 		}
-		for _, n := range in.readers {
-			if r := n.work.(*reader); r.input == a.input {
-				if err := r.take(in.ctx, n, in, changes[:size]); err != nil {
-					return in.blameReader(n, err)
-				}
-			}
+		if err := in.giveReaders(a.input, changes[:size]); err != nil {
+			return err
 		}
 		changes = changes[size:]
-		in.unflushed = true
 	}
 	in.note(a.input, chunk)
+	in.noteCaughtUp(a.input, chunk.Partitions)
 	if last := len(chunk.Changes) - 1; last >= 0 && in.Inputs[a.input].Kind == Log && isOfCopy(chunk.Changes[last].Op) {
 		in.copiedAt = time.Now()
 	}
@@ -458,6 +476,19 @@ func (in *intake) take(a arrival) error {
 		in.begin(-1, nil)
 	}
 	return err
+}
+
+// giveReaders adds some changes of an input to the batch.
+func (in *intake) giveReaders(input int, changes []record.Change) error {
+	for _, n := range in.readers {
+		if r := n.work.(*reader); r.input == input {
+			if err := r.take(in.ctx, n, in, changes); err != nil {
+				return in.blameReader(n, err)
+			}
+		}
+	}
+	in.unflushed = true
+	return nil
 }
 
 // beginTransaction gives the batch the stamp of the first changes, and returns how many of them it is to take.
@@ -544,6 +575,7 @@ func (in *intake) newEpoch() *epoch {
 	in.epochBytes.Store(0)
 	return &epoch{
 		saved: in.last, write: in.journal.Write(), durable: make(chan struct{}), oversized: in.held != nil, tidies: tidies,
+		progress: in.progressOfInputs(),
 	}
 }
 

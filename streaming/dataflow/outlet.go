@@ -45,8 +45,9 @@ type outlet struct {
 	has   Committed // by the target, at the start
 	saved savedOutput
 	epoch uint64
-	used  bool  // in this epoch
-	mark  int64 // the last that it told, if not zero
+	used  bool     // in this epoch
+	mark  int64    // the last that it told, if not zero
+	told  progress // the last that it reported
 
 	shape    *op.Shape
 	schema   *record.Schema
@@ -83,6 +84,9 @@ func (o *outlet) take(ctx context.Context, b *batch) error {
 		return err
 	}
 	if err := o.tellMark(ctx, b); err != nil {
+		return err
+	}
+	if err := o.tellProgress(ctx, b.epoch); err != nil {
 		return err
 	}
 	if o.Eager != nil {

@@ -245,6 +245,9 @@ func (o *outlet) addItems(b *batch, chunk *record.Chunk, items []op.Item) {
 			change.Op = record.Copy
 		}
 		change.Row = o.rowOf(it)
+		if o.isOrdered() {
+			change.Message = &record.Message{Time: o.saved.Latest}
+		}
 		if o.Form == Feed || o.Form == Sequenced {
 			change.Message = it.Message
 			if it.Message == nil {

@@ -57,20 +57,35 @@ func (o *outlet) messageStamp(b *batch) record.Stamp {
 	return end.Stamp
 }
 
-// followMessages moves an output that is Dated on to the time of a batch, if its tables have any of the messages.
-// Those count even where they change nothing yet, as the rows of an inner join that have no partner.
+// followMessages moves an output that is Dated or ordered on to the time of a batch, if its tables have any of the
+// messages. Those count even where they change nothing yet, as the rows of an inner join that have no partner, and
+// where they have gone to other partitions.
 func (o *outlet) followMessages(b *batch) {
-	hasItems := func(n *node) bool { return len(b.slots[n.number].items) > 0 && o.node.reads(n) }
-	if !o.Dated || b.messageTime == 0 || b.repeats || !slices.ContainsFunc(o.run.nodes, hasItems) {
+	latest := &o.saved.End.Stamp
+	if o.isOrdered() { // The stamps of its checkpoints are the clock's.
+		latest = &o.saved.Latest
+	} else if !o.Dated {
 		return
 	}
-	at := min(b.messageTime, record.Stamp(b.now)) // One that is far ahead would pin all later ones.
-	end := &o.saved.End
-	if at < end.Stamp-lateTolerance {
-		o.lateFrom = min(cmp.Or(o.lateFrom, at), at)
+	hasItems := func(n *node) bool { return len(b.slots[n.number].items) > 0 && o.node.reads(n) }
+	if b.messageTime != 0 && !b.repeats && slices.ContainsFunc(o.run.nodes, hasItems) {
+		at := min(b.messageTime, record.Stamp(b.now)) // One that is far ahead would pin all later ones.
+		if at < *latest-lateTolerance {
+			o.lateFrom = earlier(o.lateFrom, at)
+		}
+		*latest = max(*latest, at)
 	}
-	end.Stamp = max(end.Stamp, at)
+	if b.lateFrom != 0 && o.reads(b.input) {
+		o.lateFrom = earlier(o.lateFrom, b.lateFrom)
+		*latest = max(*latest, b.messageTime)
+	}
+	if b.epoch != nil {
+		*latest = max(*latest, o.progressAt(b.epoch).Latest)
+	}
 }
+
+// earlier returns the lesser of two stamps, of which zero is none.
+func earlier(a, b record.Stamp) record.Stamp { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
 // lateGaps returns the span whose versions lack the messages that have come late in this epoch, if there is one.
 func (o *outlet) lateGaps() []record.Gap {
@@ -92,15 +107,20 @@ func (in *intake) beginInstant(changes []record.Change) (size int, err error) {
 		}
 		at = cmp.Or(at, own)
 	}
+	return size, in.moveTo(at)
+}
+
+// moveTo gives the batch a time, unless that is zero. What the steps have had of another time leaves them first.
+func (in *intake) moveTo(at record.Stamp) (err error) {
 	if at == 0 || at == in.batch.messageTime {
-		return size, nil
+		return nil
 	}
 	if in.unflushed {
 		in.batch.flush = true
 		err = in.send()
 	}
 	in.batch.messageTime = at
-	return size, err
+	return err
 }
 
 // timeOf returns when an envelope says that its change was made, or zero for one that changes no row by itself.

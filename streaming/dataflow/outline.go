@@ -107,9 +107,11 @@ func (s *saved) outline() Outline {
 		stream.Watermark = nil
 		stream.Partitions = nil
 		stream.Reader.Truncated = nil
+		stream.Reader.Senders = nil
 	}
 	for name, output := range outline.Outputs {
 		output.End = record.Checkpoint{}
+		output.Latest = 0
 		outline.Outputs[name] = output
 	}
 	return Outline{*outline}

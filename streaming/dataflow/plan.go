@@ -207,7 +207,7 @@ func (p *plan) addStream(s *planned) error {
 		kind := p.Inputs[s.input].Kind
 		s.Traits = Traits{Stateless: true, Logged: kind == Log, Kind: kind}
 		p.add(s, "from", &reader{
-			input: s.input, kind: kind, selects: s.Selects, masker: s.Masker, exchanged: p.Inputs[s.input].Exchanged,
+			input: s.input, kind: kind, selects: s.Selects, masker: s.Masker, exchanged: p.Inputs[s.input].Exchange != nil,
 		}).traits.Updating = kind == Log || kind == Envelopes
 	}
 	if w := s.Watermark; w != nil {

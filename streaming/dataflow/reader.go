@@ -2,6 +2,7 @@ package dataflow
 
 import (
 	"context"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -32,6 +33,9 @@ type reader struct {
 	// exchanged says that its input is an exchange. Sender is then that of the last change.
 	exchanged bool
 	sender    sender
+
+	// buffer is nil unless its rows wait for those of other senders.
+	buffer *sortBuffer
 
 	// events is for an envelope feed, whose messages may come out of order.
 	events eventLog
@@ -72,6 +76,9 @@ func (r *reader) open(run *run, n *node, saved *savedStream) error {
 	if n.traits.Updating {
 		r.rows = keyed.Open(run.journal, saved.readerPrefix(), r.spills.limit)
 		r.events = run.eventLogOf(n, r.rows)
+	}
+	if r.exchanged {
+		r.openBuffer(saved)
 	}
 	schema, err := r.pick(run.Inputs[r.input].Tables)
 	if err == nil && schema != nil && n.shape == nil {
@@ -177,20 +184,32 @@ func (r *reader) findKeys(shape *op.Shape) {
 	}
 }
 
+// table returns the reader's state, or nil if it has none.
+func (r *reader) table() *keyed.Table {
+	if r.buffer != nil {
+		return r.buffer.table
+	}
+	return r.rows
+}
+
 // process has nothing to add but the end of an epoch: the intake has called take.
 func (r *reader) process(ctx context.Context, n *node, b *batch, next func(*batch) error) error {
 	s := &b.slots[n.number]
 	s.shape = n.shape
 	s.mark = op.MinWatermark
-	if r.rows != nil && r.rows.Err() != nil {
-		return r.rows.Err()
+	table := r.table()
+	if table != nil && table.Err() != nil {
+		return table.Err()
 	}
 	if b.epoch != nil {
 		r.saved.Shape = n.shape
 		r.saved.Layout = r.layout.columns
+		if r.buffer != nil {
+			r.saved.Senders = maps.Clone(r.buffer.senders)
+		}
 		b.epoch.saved.Streams[n.stream.Name].Reader = r.saved
-		if r.rows != nil {
-			if err := r.spills.drain(ctx, b.epoch, r.rows); err != nil {
+		if table != nil {
+			if err := r.spills.drain(ctx, b.epoch, table); err != nil {
 				return err
 			}
 		}

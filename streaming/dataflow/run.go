@@ -81,6 +81,9 @@ type epoch struct {
 
 	outboxes []outboxEpoch
 
+	// progress says how far the steps have been given each input, for the outputs behind ordered exchanges.
+	progress []progress
+
 	// oversized says that a source waits until the epoch has reached the targets.
 	oversized bool
 

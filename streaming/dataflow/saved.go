@@ -115,6 +115,9 @@ type savedReader struct {
 	// and Inherits says that a message has left out a value.
 	Truncated []byte `json:"truncated,omitempty"`
 	Inherits  bool   `json:"inherits,omitempty"`
+
+	// Senders has the progress of those of an ordered exchange.
+	Senders map[string]progress `json:"senders,omitempty"`
 }
 
 type savedStep struct {
@@ -132,6 +135,9 @@ type savedOutput struct {
 
 	// Exchange says how the output has divided its rows, if it is one.
 	Exchange string `json:"exchange,omitempty"`
+
+	// Latest is the time of the latest message, for an exchange that is ordered.
+	Latest record.Stamp `json:"latest,omitempty"`
 
 	// KeyFields are the identities of Keys, which outlast a rename.
 	KeyFields []record.Field `json:"key_fields,omitempty"`

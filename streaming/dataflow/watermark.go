@@ -151,7 +151,7 @@ func (w *watermark) process(_ context.Context, n *node, b *batch, next func(*bat
 		}
 	}
 	for i := 0; listed && w.Carried && b.chunk != nil && i < len(b.chunk.Changes); i++ {
-		if c := &b.chunk.Changes[i]; c.Op == record.Describe && c.Schema == nil {
+		if c := &b.chunk.Changes[i]; c.Op == record.Describe && int64(c.Message.Time) > op.MinWatermark {
 			p := w.named(c.Message.Place.Within)
 			p.latest = max(p.latest, int64(c.Message.Time)+w.Delay.Microseconds())
 			p.heard = b.now

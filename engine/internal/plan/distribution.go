@@ -28,8 +28,8 @@ type distribution struct {
 	// moves says that a row may leave one partition and come to another as it changes.
 	moves bool
 
-	// unordered says that the rows come of a join which gets its two sides' changes in no order. They are right once
-	// all of those have arrived, and pass through states that never existed.
+	// unordered says that the rows can change, and come of a join behind exchanges. Unless those are Ordered, the rows
+	// pass through states that never existed, and are right once all changes have arrived.
 	unordered bool
 
 	// borrowed says that the rows have not passed an exchange since they came from another flow.

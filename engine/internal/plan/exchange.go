@@ -28,6 +28,9 @@ type Exchange struct {
 
 	// SetsAside says that bad records go through it too.
 	SetsAside bool
+
+	// Ordered says that its rows are taken in the order of their messages' times, by which a history is dated.
+	Ordered bool
 }
 
 // Exchange returns the one of some name, or the zero value.
@@ -107,4 +110,20 @@ func upTo(s Stream, e Exchange, number int) Stream {
 		s.late.Table.Table = fmt.Sprint(s.late.Table.Table, "_", number)
 	}
 	return s
+}
+
+// orderExchanges marks all that a stream of the task is computed from as Ordered.
+func (p *Partitioned) orderExchanges(stream string) {
+	for _, s := range p.Task.Before(stream) {
+		if at := slices.IndexFunc(p.Exchanges, func(e Exchange) bool { return e.Name == s.Input.Source }); at >= 0 {
+			p.Exchanges[at].Ordered = true
+			p.orderExchanges(s.Input.Source)
+		}
+	}
+}
+
+// Needs returns what the task needs of one of its sources.
+func (p *Partitioned) Needs(source string) share.Needs {
+	isOrdered := func(e Exchange) bool { return e.Ordered }
+	return share.Needs{Keyed: p.keyed[source], CaughtUp: slices.ContainsFunc(p.Exchanges, isOrdered)}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -20,7 +21,7 @@ func (j *Job) Graph() *dataflow.Graph {
 		source := j.Pipeline.Sources[name]
 		g.Inputs = append(g.Inputs, dataflow.Input{
 			Name: name, Kind: source.Kind, Reuse: source.Recycle, Rereads: source.Rereads,
-			Exchanged: j.exchange(name) != nil,
+			Exchange: j.exchange(name),
 		})
 	}
 	if j.undivided != nil {
@@ -57,16 +58,14 @@ func (j *Job) exchange(name string) *dataflow.Exchange {
 	if e.Name == "" {
 		return nil
 	}
-	return &dataflow.Exchange{Topic: e.Topic, By: e.By}
+	return &dataflow.Exchange{Topic: e.Topic, By: e.By, Ordered: e.Ordered}
 }
 
 // isDated reports whether a writer keeps the history of steps with state, all of whose inputs say when each change
-// was made. An exchange does not carry that.
+// was made.
 func (j *Job) isDated(w Writer) bool {
-	isUndated := func(s Stream) bool {
-		return s.Upstream == "" && (s.Input.Kind != spec.Envelopes || j.exchange(s.Input.Source) != nil)
-	}
-	return w.Form == dataflow.Versioned && !slices.ContainsFunc(j.Before(w.Stream), isUndated)
+	isUndated := func(s Stream) bool { return s.Upstream == "" && s.Input.Kind != spec.Envelopes }
+	return w.Form == dataflow.Versioned && !slices.ContainsFunc(cmp.Or(j.undivided, j).Before(w.Stream), isUndated)
 }
 
 func (w Writer) output() dataflow.Output {

@@ -38,6 +38,9 @@ type Job struct {
 	// undivided is nil unless this is the task of a job that is Partitioned. It is then that job.
 	undivided *Job
 
+	// graphName, unless empty, is what a task's graph has been called so far.
+	graphName string
+
 	settings Settings
 }
 
@@ -276,6 +279,9 @@ func (j *Job) Folder() string { return StateFolder(j.Pipeline, j.StateName()) }
 // GraphName returns the name under which the job's graph is stored. It is named after one of its sources, or of the
 // flows that read files: the first that has a state folder, so that the name outlasts the adding of a flow.
 func (j *Job) GraphName() string {
+	if j.graphName != "" {
+		return j.graphName
+	}
 	var shared, own []string
 	for _, f := range j.Flows {
 		for _, in := range f.Inputs() {
@@ -286,7 +292,7 @@ func (j *Job) GraphName() string {
 	}
 	for _, source := range j.Sources() {
 		if !j.Pipeline.Sources[source].Stationary {
-			shared = append(shared, "+source."+source)
+			shared = append(shared, GraphNameOf(source))
 		}
 	}
 	slices.Sort(own)
@@ -294,6 +300,9 @@ func (j *Job) GraphName() string {
 	used := slices.IndexFunc(names, func(name string) bool { return state.Exists(StateFolder(j.Pipeline, name)) })
 	return names[max(used, 0)]
 }
+
+// GraphNameOf returns the name of a graph that is named after a source.
+func GraphNameOf(source string) string { return "+source." + source }
 
 // OpenSource returns one of the job's sources.
 func (j *Job) OpenSource(name string, logger *slog.Logger) (capture.Source, error) {

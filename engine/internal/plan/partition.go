@@ -21,13 +21,13 @@ type Partitioned struct {
 	Source   string
 	ScaleOut *spec.ScaleOut
 
-	// Keyed has the sources for which something counts on how their messages are divided.
-	Keyed map[string]bool
-
 	Exchanges []Exchange
 
 	// Rounds is one more than the exchanges in the longest chain of them.
 	Rounds int
+
+	// keyed has the sources for which something counts on how their messages are divided.
+	keyed map[string]bool
 
 	// results says how the result of each stream so far is divided.
 	results map[string]distribution
@@ -42,7 +42,7 @@ func (j *Job) partition() error {
 	}
 	p := &Partitioned{
 		Task: j.withoutStreams(), Source: sources[at], ScaleOut: j.Pipeline.Sources[sources[at]].ScaleOut,
-		Keyed: map[string]bool{}, Rounds: 1, results: map[string]distribution{},
+		keyed: map[string]bool{}, Rounds: 1, results: map[string]distribution{},
 	}
 	for _, name := range sources {
 		if j.Pipeline.Sources[name].ScaleOut == nil {
@@ -53,7 +53,7 @@ func (j *Job) partition() error {
 	}
 	p.Task.Pipeline.Targets[ExchangeTarget] = p.ScaleOut.Exchange
 	for _, w := range p.Task.Writers {
-		p.Keyed[w.Source] = true
+		p.keyed[w.Source] = true
 		for _, o := range append(slices.Collect(maps.Values(w.Tables)), w.AutoCDC) {
 			if err := checkPartitioned(o, p.distributionOf(w.Input)); err != nil {
 				return fault.Usage("flow %s %w", w.Flow, err)
@@ -85,13 +85,15 @@ func (j *Job) withoutStreams() *Job {
 }
 
 // TaskFor returns the job for one partition, which has a state folder and checkpoints of its own.
-func (p *Partitioned) TaskFor(part share.Share) *Job {
+// Its graph has a name, unless that is empty.
+func (p *Partitioned) TaskFor(part share.Share, graphName string) *Job {
 	pipeline := *p.Task.Pipeline
 	pipeline.State = filepath.Join(PartitionsFolder(&pipeline), part.String())
 	pipeline.Checkpoints = new(*pipeline.Checkpoints)
 	pipeline.Checkpoints.Location = strings.TrimRight(pipeline.Checkpoints.Location, "/") + "/partitions/" + part.String()
 	task := *p.Task
 	task.Pipeline = &pipeline
+	task.graphName = graphName
 	return &task
 }
 

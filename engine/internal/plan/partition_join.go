@@ -13,16 +13,13 @@ import (
 type joinSide struct {
 	rows distribution
 	keys []string
-
-	// outer says that its rows are kept without a partner.
-	outer bool
 }
 
 // addJoin adds the first of some steps, which is a join, behind an exchange for each side that needs one.
 func (p *Partitioned) addJoin(s *Stream, rows *distribution, join steps.Join, rest []steps.Step) error {
 	other, otherRows := p.joinedPart(*s, join)
-	left := &joinSide{rows: *rows, keys: join.Keys, outer: join.IsOuter(0)}
-	right := &joinSide{rows: otherRows, keys: join.WithKeys, outer: join.IsOuter(1)}
+	left := &joinSide{rows: *rows, keys: join.Keys}
+	right := &joinSide{rows: otherRows, keys: join.WithKeys}
 	places, leftStays, rightStays := chooseKeys(left, right)
 	if !leftStays && left.rows.lacksTimeFor(rest) || !rightStays && right.rows.lacksTimeFor(rest[:1]) {
 		return errTimeLost
@@ -44,7 +41,7 @@ func (p *Partitioned) addJoin(s *Stream, rows *distribution, join steps.Join, re
 		p.Task.Streams = append(p.Task.Streams, other)
 	}
 	s.Steps = append(s.Steps, join)
-	*rows = joined(left, right, places)
+	*rows = joined(join, left, right, places)
 	return nil
 }
 
@@ -91,8 +88,8 @@ func chooseKeys(left, right *joinSide) (places []int, leftStays, rightStays bool
 
 // dividingKeys returns the places of the keys by which a side's rows are divided, or nil if it cannot stay as it is.
 func (side *joinSide) dividingKeys() (places []int) {
-	// An outer side's exchange waits for the other side's columns, which must not hold up another flow.
-	wouldHoldUp := side.outer && side.rows.borrowed && side.rows.round > 0
+	// A join's exchanges wait for each other's columns and times, which must not hold up another flow.
+	wouldHoldUp := side.rows.borrowed && side.rows.round > 0
 	if side.rows.partitioner == "" || wouldHoldUp {
 		return nil
 	}
@@ -120,7 +117,7 @@ func (p *Partitioned) repartition(s *Stream, side *joinSide, places []int) Excha
 }
 
 // joined returns how the result of a join is divided, whose sides are divided by some of its keys.
-func joined(left, right *joinSide, places []int) distribution {
+func joined(join steps.Join, left, right *joinSide, places []int) distribution {
 	rows := left.rows
 	rows.ownKey = false
 	rows.borrowed = left.rows.borrowed || right.rows.borrowed
@@ -131,7 +128,7 @@ func joined(left, right *joinSide, places []int) distribution {
 	if len(rows.by) < len(places) {
 		rows.by = nil
 	}
-	if right.outer { // A row may then have nothing of the left but the keys that have one name on both sides.
+	if join.IsOuter(1) { // A row may then have nothing of the left but the keys that have one name on both sides.
 		rows.moves = left.rows.moves || right.rows.moves
 		rows.watermark = nil
 		if !slices.Equal(left.keysAt(places), right.keysAt(places)) {

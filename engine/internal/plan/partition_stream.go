@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/streaming/op"
@@ -40,7 +41,16 @@ func (p *Partitioned) addStream(s Stream) error {
 	}
 	p.Task.Streams = append(p.Task.Streams, s)
 	p.results[s.Name] = rows
+	if p.isDated(s) {
+		p.orderExchanges(s.Name)
+	}
 	return nil
+}
+
+// isDated reports whether a stream has a history that is dated by its messages.
+func (p *Partitioned) isDated(s Stream) bool {
+	whole := p.Task.undivided
+	return slices.ContainsFunc(whole.Writers, func(w Writer) bool { return w.Stream == s.Name && whole.isDated(w) })
 }
 
 // rowsRead returns how the rows are divided that come to a stream's first step.
@@ -68,17 +78,20 @@ func (p *Partitioned) rowsRead(s Stream) (rows distribution, _ error) {
 // relyOn notes that something counts on how some rows are divided.
 func (p *Partitioned) relyOn(rows distribution) {
 	if rows.round == 0 {
-		p.Keyed[rows.source] = true
+		p.keyed[rows.source] = true
 	}
 }
 
 // addAutoCDC sees to it that the Auto CDC after a stream's steps has all the rows of each of its keys.
 func (p *Partitioned) addAutoCDC(s *Stream, rows *distribution) error {
 	switch keys := s.AutoCDC.Keys; {
-	case rows.unordered:
-		return fault.Errorf("has auto_cdc after a join whose sides change partitions, " +
-			"so its history would have versions that never existed").
-			Fix("remove auto_cdc, and keep the history of each joined table in a flow of its own; or remove scale_out")
+	case rows.unordered && !p.isDated(*s):
+		return fault.Errorf("has auto_cdc after a join whose sides change partitions, and nothing puts their changes " +
+			"in order, so its history would have versions that never existed").
+			Fix("join only envelopes, which have times, and remove sequence_by; or remove auto_cdc")
+	case keys != nil && (rows.moves || !rows.holds(keys)) && p.isDated(*s):
+		p.exchange(s, rows, keys)
+		rows.moves = false
 	case keys != nil && !rows.holds(keys) && !rows.updating:
 		rows.watermark = nil
 		p.exchange(s, rows, keys)

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -75,7 +76,7 @@ func (w Writer) Without(tables []record.Name) Writer {
 
 // addWriters adds those of the job's streams.
 func (j *Job) addWriters() error {
-	traits, err := j.Graph().Describe()
+	traits, err := j.describe()
 	if err != nil {
 		return err
 	}
@@ -101,6 +102,17 @@ func (j *Job) addWriters() error {
 		}
 	}
 	return nil
+}
+
+// describe returns the traits of the job's streams. In a task, the last part of a stream has those of the whole.
+func (j *Job) describe() (map[string]dataflow.Traits, error) {
+	traits, err := j.Graph().Describe()
+	if err != nil || j.undivided == nil {
+		return traits, err
+	}
+	whole, err := j.undivided.describe()
+	maps.Copy(traits, whole)
+	return traits, err
 }
 
 func (j *Job) writerOf(s Stream, d destination, traits dataflow.Traits) (w Writer, err error) {

@@ -4,13 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"maps"
-	"path"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,7 +15,6 @@ import (
 	"github.com/varve-cdc/varve/engine/internal/plan"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/monitor"
-	"github.com/varve-cdc/varve/internal/objectstore"
 	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
@@ -52,8 +46,11 @@ type partitionedSource interface {
 	// Join takes part in the sharing until ctx ends.
 	Join(ctx context.Context, timeout time.Duration, gained, lost func(partitions []int32)) error
 
+	// PinEnds has all partitions of a run that is meant to end stop at what the source holds now.
+	PinEnds(ctx context.Context) error
+
 	// Share returns one partition of the source, and Shuffled one of an exchange.
-	Share(part share.Share, keyed bool) capture.Source
+	Share(part share.Share, needs share.Needs) capture.Source
 	Shuffled(part share.Share, topic string, setsAside bool) capture.Source
 }
 
@@ -65,6 +62,9 @@ type partitions struct {
 	sources map[string]partitionedSource
 	count   int
 	memory  int64 // This is the budget of each.
+
+	// graphName is that under which each stores its graph.
+	graphName string
 
 	mu      sync.Mutex
 	running map[int32]func() // Each stops its partition, and waits for that.
@@ -94,7 +94,7 @@ func openPartitions(ctx context.Context, j *plan.Job, options Options, memory in
 		}
 	}
 	p.memory = max(memory/int64(p.count), leastPartitionMemory)
-	return p, p.keepCount(ctx)
+	return p, p.keepNotes(ctx)
 }
 
 // openSource refuses a source that has another number of partitions than those before it.
@@ -120,32 +120,9 @@ func (p *partitions) openSource(ctx context.Context, name string) error {
 // leader returns the source whose group divides the partitions, and whose cluster has the exchanges.
 func (p *partitions) leader() partitionedSource { return p.sources[p.job.Partitioned.Source] }
 
-// keepCount notes among the checkpoints how many partitions the job has, and refuses another number.
-func (p *partitions) keepCount(ctx context.Context) error {
-	if p.count > share.Most {
-		return fault.Usage("the topic has %d partitions, and scale_out takes at most %d", p.count, share.Most).
-			Fix("use a topic with fewer")
-	}
-	pipeline := p.job.Pipeline
-	objects, err := objectstore.Open(pipeline.Checkpoints.Location, pipeline.Checkpoints.Properties)
-	if err != nil {
-		return err
-	}
-	name := path.Join(plan.CheckpointsFolder(pipeline, p.job.GraphName()), "partitions")
-	count := strconv.Itoa(p.count)
-	in, err := objects.Get(ctx, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return objects.Put(ctx, name, strings.NewReader(count))
-	} else if err != nil {
-		return err
-	}
-	defer in.Close()
-	noted, err := io.ReadAll(in)
-	if err != nil || string(noted) == count {
-		return err
-	}
-	return fault.Usage("the topic had %s partitions and now has %d, so its keys have moved", noted, p.count).
-		Fix("begin a new history, with another name for the source and another `into`")
+// taskFor returns the job for one partition.
+func (p *partitions) taskFor(number int) *plan.Job {
+	return p.job.Partitioned.TaskFor(share.Share{Number: number, Of: p.count}, p.graphName)
 }
 
 // runOnce runs every partition, and so needs no group. All must have sent their rows into an exchange before any
@@ -153,6 +130,11 @@ func (p *partitions) keepCount(ctx context.Context) error {
 func (p *partitions) runOnce(ctx context.Context) error {
 	if err := p.discardStale(ctx); err != nil {
 		return err
+	}
+	for _, source := range p.sources {
+		if err := source.PinEnds(ctx); err != nil {
+			return err
+		}
 	}
 	for round := range p.job.Partitioned.Rounds {
 		group, ctx := errgroup.WithContext(ctx)
@@ -236,7 +218,7 @@ func (p *partitions) release(numbers []int32) {
 // run runs one partition until ctx ends, or in one round of a run that is meant to end.
 func (p *partitions) run(ctx context.Context, number, round int) error {
 	part := share.Share{Number: number, Of: p.count}
-	task := p.job.Partitioned.TaskFor(part)
+	task := p.taskFor(number)
 	options := p.optionsFor(part, round)
 	ctx, leave := monitor.Enter(ctx, task.Names()...)
 	defer leave()
@@ -283,7 +265,7 @@ func (p *partitions) optionsFor(part share.Share, round int) Options {
 	options.share = part
 	options.Sources = map[string]capture.Source{}
 	for name, source := range p.sources {
-		options.Sources[name] = source.Share(part, partitioned.Keyed[name])
+		options.Sources[name] = source.Share(part, partitioned.Needs(name))
 	}
 	for _, e := range partitioned.Exchanges {
 		options.Sources[e.Name] = p.leader().Shuffled(part, e.Topic, e.SetsAside)

@@ -123,7 +123,7 @@ func (p *partitions) discardStale(ctx context.Context) error {
 		return nil
 	}
 	for number := range p.count {
-		if err := destroyFolders(p.job.Partitioned.TaskFor(share.Share{Number: number, Of: p.count})); err != nil {
+		if err := destroyFolders(p.taskFor(number)); err != nil {
 			return err
 		}
 	}
