@@ -156,6 +156,45 @@ func TestStoredPartitionsOfASharedTopicAreCarriedOn(t *testing.T) {
 	})
 }
 
+const repartitionedFixturePipeline = `name: fixture
+checkpoints: ./checkpoints
+sources:
+  topic: {type: kafka, brokers: %q, topics: [changes], format: debezium-json, scale_out: true}
+targets:
+  lake: {type: iceberg, warehouse: /proc/self/cwd/warehouse}
+flows:
+  totals:
+    from: topic.shop.t
+    steps: [select: [city, v], aggregate: {group_by: [city], select: [sum(v) AS total]}]
+    auto_cdc: {}
+    into: lake
+`
+
+func TestAStoredHistoryBehindARepartitionTopicIsCarriedOn(t *testing.T) {
+	cluster := func(t *testing.T, f *sourceFlow) *testenv.KafkaCluster {
+		kafka := testenv.FakeKafka(t, kfake.DataDir(filepath.Join(f.Dir, "kafka")))
+		f.Write(t, "varve.yaml", fmt.Sprintf(repartitionedFixturePipeline, strings.Join(kafka.Brokers, ",")))
+		return kafka
+	}
+	write := func(t *testing.T, f *sourceFlow) {
+		kafka := cluster(t, f)
+		kafka.CreateTopic(t, "changes", 2)
+		kafka.Send(t, "changes", 0, debezium("t", 2, "c", 1, `,"city":"a","v":2`), debezium("t", 4, "c", 2, `,"city":"b","v":4`))
+		kafka.Send(t, "changes", 1, debezium("t", 1, "c", 3, `,"city":"a","v":1`))
+		f.capture(t)
+		kafka.Fake.Close()
+	}
+	eachFixture(t, "repartitioned", write, func(t *testing.T, f *sourceFlow) {
+		kafka := cluster(t, f)
+		kafka.Send(t, "changes", 0, debezium("t", 2, "u", 4, `,"city":"b","v":20`))
+		kafka.Send(t, "changes", 1, debezium("t", 1, "u", 5, `,"city":"a","v":10`))
+		f.capture(t)
+		wantTable(t, f.Pipeline, "shop.t", "city total", "a 10", "b 24")
+		pgSame(t, "the versions", printed(t, f.Pipeline, "city total", "history", "shop.t"),
+			[]string{"a 10", "a 3", "b 24", "b 4"})
+	})
+}
+
 func optionsFixturePipeline(options string) string {
 	return `name: fixture
 mask_key: a key that is long enough

@@ -13,7 +13,7 @@ import (
 )
 
 // timedMarket sends transactions of a few changes each, a second apart. Kafka's timestamps are in the same order,
-// in which a single daemon then reads them.
+// in which a single daemon then reads them, if it is run after each call of send.
 type timedMarket struct {
 	*fleet
 	random *rand.Rand

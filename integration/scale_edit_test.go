@@ -75,8 +75,9 @@ func TestAJoinsErrorNamesTheTableThatItJoins(t *testing.T) {
 	f := newFleet(t, 2, "columns: {id: bigint, at: timestamptz}", "", localLake,
 		"watermark: {column: at}, steps: [{join: {with: views, keys: [id], within: 1m}}]")
 	views := f.addSource(t, "views", 2, "columns: {id: string, at: timestamptz}")
-	f.Send(t, f.topic, 0, `{"id":1,"at":"2026-01-01T00:00:00Z"}`)
 	f.Send(t, views, 0, `{"id":"1","at":"2026-01-01T00:00:00Z"}`)
+	f.runBoth(t)
+	f.Send(t, f.topic, 0, `{"id":1,"at":"2026-01-01T00:00:00Z"}`)
 	for _, p := range []*testenv.Pipeline{f.Pipeline, f.single} {
 		p.Fails(t, 2, []string{"step 1 (join): the key id is bigint, and id of views is string"}, "run", "--once")
 	}

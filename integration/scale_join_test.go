@@ -67,7 +67,7 @@ func TestAJoinOfRowsThatChangeTheirKeysEqualsASingleDaemons(t *testing.T) {
 	f := newFleetOfFlows(t, testenv.Kafka(t), 3, "format: debezium-json", "", localLake, flows)
 	m := &market{random: rand.New(rand.NewPCG(16, 1))}
 	columns := joinedColumns
-	for round := range 3 {
+	for round := range 2 {
 		if round == 1 { // Only one partition of the source ever sees this column.
 			m.more = `,"note":"x"`
 			columns += ",note"

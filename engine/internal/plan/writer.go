@@ -124,6 +124,9 @@ func (j *Job) writerOf(s Stream, d destination, traits dataflow.Traits) (w Write
 	}
 	w.Stream = s.Name
 	w.Result = s.table
+	if j.exchange(s.Input.Source) != nil { // A table has this name stored, as that of its source.
+		w.Result = spec.PlainTable(s.Name)
+	}
 	w.Input = spec.Input{Kind: spec.Log, From: []spec.Pattern{spec.Everything()}}
 	w.AutoCDC = spec.AutoCDC{StoredAsSCDType: 1, OnNewColumn: s.OnNewColumn}
 	if !j.Pipeline.Targets[d.Target].KeepsRows() || slices.Contains(j.settings.Sinks, d.Target) {
