@@ -106,3 +106,25 @@ func TestALateMessageInFrontOfARepartitionTopicMakesAGap(t *testing.T) {
 		p.Fails(t, 0, []string{"messages came after later ones"}, "query", "f", "--as-of", "2023-11-14T22:14:00Z")
 	}
 }
+
+func TestAJoinsHistoryIsRetainedAndForgottenAsASingleDaemonsIs(t *testing.T) {
+	t.Parallel()
+	testenv.SkipIfShort(t)
+	f := newFleetOfFlows(t, testenv.Kafka(t), 3, "format: debezium-json", "", localLake, historyOfJoin("f", "", ""))
+	m := newTimedMarket(f, 9)
+	m.send(t, 60)
+	f.runBoth(t)
+	forgotten := printed(t, f.single, "id", "query", "f")[0]
+	for _, p := range []*testenv.Pipeline{f.Pipeline, f.single} {
+		p.Run(t, "forget", "f", "--key", "id="+forgotten, "--yes")
+	}
+	m.send(t, 60)
+	f.runBoth(t)
+	all := f.wantSame(t, "history", "f")
+
+	f.edit(t, "trigger:", "retain: 30d, trigger:")
+	f.runBoth(t)
+	if kept := f.wantSame(t, "history", "f"); len(kept) >= len(all) {
+		t.Errorf("retain has kept %d of %d versions", len(kept), len(all))
+	}
+}

@@ -397,6 +397,10 @@ func TestWhatCrossesPartitionsIsRefused(t *testing.T) {
 		newFleet(t, 2, c[0], "", localLake, c[1]).Fails(t, 2, []string{c[2]}, "check")
 	}
 
+	timed := newFleet(t, 2, columns, "", localLake, "steps: [transform: count]")
+	timed.edit(t, "flows:\n", "flows:\n"+fleetFlow("later", "from: f, watermark: {column: at}, steps: [where: id > 0]"))
+	timed.Fails(t, 2, []string{"a watermark of its own"}, "check")
+
 	f := newFleet(t, 2, columns, "partitioned_by: [id]", localLake, "auto_cdc: {keys: [id], sequence_by: [seq]}")
 	f.sendKeyed(t, map[int][]string{1: {"1\t" + `{"id":1,"seq":1,"v":"a"}`}})
 	f.Run(t, "check")

@@ -32,6 +32,10 @@ type distribution struct {
 	// pass through states that never existed, and are right once all changes have arrived.
 	unordered bool
 
+	// interleaved says that a join or a transform has given the rows as they came from an exchange, sender by sender.
+	// Their times then say nothing of those that are yet to come.
+	interleaved bool
+
 	// borrowed says that the rows have not passed an exchange since they came from another flow.
 	borrowed bool
 
@@ -91,6 +95,7 @@ func (d distribution) after(step steps.Partitioning) distribution {
 		d.ownKey = false
 		d.moves = false
 		d.unordered = false
+		d.interleaved = false
 	}
 	loses := func(column string) bool { return step.Keeps == nil || !step.Keeps(column) }
 	if slices.ContainsFunc(d.by, loses) {

@@ -124,6 +124,7 @@ func joined(join steps.Join, left, right *joinSide, places []int) distribution {
 	rows.round = max(left.rows.round, right.rows.round)
 	rows.updating = left.rows.updating || right.rows.updating
 	rows.unordered = rows.updating && rows.round > 0
+	rows.interleaved = !rows.updating && rows.round > 0
 	rows.by = plainNames(left.keysAt(places))
 	if len(rows.by) < len(places) {
 		rows.by = nil

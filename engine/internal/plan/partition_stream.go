@@ -13,8 +13,7 @@ import (
 // This file cuts a stream into the parts that run between its exchanges.
 
 var errTimeLost = fault.Errorf("needs event time after its rows have changed partitions").
-	Fix("give the watermark a plain column, and keep that in each step before this one; " +
-		"or move this step to a flow that reads this one, and has a watermark of its own")
+	Fix("give the watermark a plain column, and keep that in each step before this one; or remove scale_out")
 
 // addStream adds a stream to the task, in as many parts as it needs.
 func (p *Partitioned) addStream(s Stream) error {
@@ -66,6 +65,11 @@ func (p *Partitioned) rowsRead(s Stream) (rows distribution, _ error) {
 		if err := checkPartitioned(s.Input.AutoCDC, rows); err != nil {
 			return rows, err
 		}
+	}
+	if s.Watermark != nil && rows.interleaved {
+		return rows, fault.Errorf("has a watermark of its own over rows that have changed partitions, " +
+			"and would take the slower partitions' rows for late").
+			Fix("remove it, to go by the watermark of the flow that it reads; or remove scale_out")
 	}
 	for _, options := range s.Input.AllOptions() {
 		rows = rows.masked(options.Mask)
@@ -170,6 +174,6 @@ func (p *Partitioned) addTransform(s *Stream, rows *distribution, step steps.Tra
 	}
 	p.exchangeBy(s, rows, steps.Route{Transform: step})
 	s.Steps = append(s.Steps, step)
-	*rows = distribution{source: rows.source, round: rows.round, timed: rows.timed}
+	*rows = distribution{source: rows.source, round: rows.round, timed: rows.timed, interleaved: true}
 	return nil
 }

@@ -80,7 +80,7 @@ func remnantsInPartitions(
 	if _, err := openPartitions(ctx, j, options, j.Pipeline.Memory); err != nil || aims[0].Request.Allow {
 		return nil, err
 	}
-	store, err := state.Scratch() // Only a join would need the columns that a partition has seen.
+	store, err := state.Scratch() // Without the columns that a partition has seen, a column may be from either side of a join.
 	if err != nil {
 		return nil, err
 	}
