@@ -20,6 +20,7 @@ type kafkaTarget struct {
 	kafkaCluster
 	format   string // It is json or debezium-json, or empty where the flow decides.
 	delivery string // It is exactly-once or at-least-once, or empty where the trigger decides.
+	schemas  bool
 
 	// name begins the ids of its transactions.
 	name string
@@ -32,6 +33,10 @@ func readKafkaTarget(s *option.Section, p *spec.Pipeline) spec.Target {
 		kafkaCluster: readKafkaCluster(s),
 		format:       s.Get("format").OptionalChoice("json", "debezium-json"),
 		delivery:     s.Get("delivery").OptionalChoice("exactly-once", "at-least-once"),
+		schemas:      s.Get("schemas").Boolean(false),
+	}
+	if t.schemas && t.format == "json" {
+		s.Get("schemas").Refuse("is for Debezium's envelopes", "remove it, or set format: debezium-json")
 	}
 	if p.Name != "" { // A command that only queries reads no name.
 		t.name = ownName(s, p)
@@ -65,7 +70,8 @@ func (c *kafkaTarget) Open(use spec.MessageUse) (spec.Publication, error) {
 	topic := cmp.Or(use.Topic, spec.TopicName(use.Flow))
 	options.Quarantine = topic + "_quarantine"
 	options.Server = use.Pipeline
-	options.Debezium = c.format == "debezium-json" || c.format == "" && use.Relays
+	options.Debezium = c.format == "debezium-json" || c.format == "" && (use.Relays || c.schemas)
+	options.Schemas = c.schemas
 	options.Topic = func(table record.Name) string {
 		if use.Topic == "" && use.Relays {
 			return topicOf(use.Pipeline, table)
