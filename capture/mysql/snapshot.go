@@ -12,7 +12,6 @@ import (
 	"github.com/varve-cdc/varve/capture/mysql/internal/binlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/wire"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/wait"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -353,77 +352,12 @@ func (r *run) needsCopy(t *table) bool {
 	return t == nil || !t.live || t.asked || t.stale != "" || t.origin.Gap != nil
 }
 
-func (r *run) connectViews(ctx context.Context) error {
-	s := r.snapshot
-	if len(s.read()) == 0 {
-		return nil
-	}
-	for range r.source.CopyConnections {
-		conn, err := r.server.another(ctx)
-		if err != nil {
-			return err
-		}
-		s.views = append(s.views, conn)
-		if err := conn.Exec(ctx, r.server.unhurried(),
-			"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *snapshot) startViews(ctx context.Context) error {
-	if s.rowsFrom.gtids == nil && len(s.views) > 0 {
-		if err := drain(ctx, s.views[0], s.read()); err != nil {
-			return err
-		}
-	}
-	for _, conn := range s.views {
-		if err := conn.Exec(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// lockDefinitions has each connection, which is in a transaction, take the tables' metadata locks.
-func lockDefinitions(ctx context.Context, conns []*wire.Conn, tables []record.Name) error {
-	for _, name := range tables {
-		for _, conn := range conns {
-			if err := conn.Exec(ctx, "SELECT 1 FROM "+qualified(name)+" LIMIT 0"); err != nil {
-				return fmt.Errorf("open table %s for a copy: %w", name, err)
-			}
-		}
-	}
-	return nil
-}
-
 const (
 	lockTries = 8
 	lockPause = 250 * time.Millisecond // The writers that a try has held up go on meanwhile.
 
 	codeLockTimeout = 1205
 )
-
-// drain waits until the transactions that have written to each table are
-// visible. New writers wait meanwhile, so each try gives up after a second.
-func drain(ctx context.Context, conn *wire.Conn, tables []record.Name) error {
-	for _, name := range tables {
-		lock := func() error {
-			return conn.Exec(ctx, "SET SESSION lock_wait_timeout = 1", "LOCK TABLES "+qualified(name)+" READ", "UNLOCK TABLES")
-		}
-		err := lock()
-		for try := 1; try < lockTries && wire.Code(err) == codeLockTimeout && wait.For(ctx, lockPause); try++ {
-			err = lock()
-		}
-		if err != nil {
-			return fault.Errorf("lock table %s for a moment before its copy: %w", name, err).
-				Fix("end the transactions that keep writing to it, and grant LOCK TABLES; or turn GTIDs on, " +
-					"with which a copy locks nothing")
-		}
-	}
-	return nil
-}
 
 // defineTables reads the catalog again, now that the tables are held still.
 func (r *run) defineTables(ctx context.Context) error {
@@ -504,12 +438,6 @@ func (s *snapshot) overlay(t *table, before, after record.Row) {
 func (r *run) retrySnapshot(ctx context.Context) error {
 	r.dropSnapshot()
 	return r.askForSurvey(ctx)
-}
-
-func closeViews(views []*wire.Conn) {
-	for _, conn := range views {
-		conn.Quit()
-	}
 }
 
 func (r *run) dropSnapshot() {

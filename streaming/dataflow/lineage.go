@@ -247,11 +247,16 @@ func (t *tracer) isRead(n *node, column alias) bool {
 	return false
 }
 
+// mentions reports whether a column of an input is among the keys, or something is computed from it.
+func (l lineage) mentions(input int, column string) bool {
+	reads := func(e entry) bool { return among(e.reads, column) }
+	return slices.ContainsFunc(l.keys[input], reads) || slices.ContainsFunc(l.made, reads)
+}
+
 // takes reports whether a node needs a column of one of its inputs, for itself or to pass it on.
 func (t *tracer) takes(n *node, input int, column alias) bool {
 	l := t.lineage[n.number]
-	mentions := func(e entry) bool { return among(e.reads, column.name) }
-	if l.all || slices.ContainsFunc(l.keys[input], mentions) || slices.ContainsFunc(l.made, mentions) {
+	if l.all || l.mentions(input, column.name) {
 		return true
 	}
 	if input == 0 {

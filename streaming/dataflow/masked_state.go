@@ -78,6 +78,5 @@ func (t *tracer) keeps(n *node, input int, column string) bool {
 		return false
 	}
 	l := t.lineage[n.number]
-	mentions := func(e entry) bool { return among(e.reads, column) }
-	return l.all && !l.opaque || slices.ContainsFunc(l.keys[input], mentions) || slices.ContainsFunc(l.made, mentions)
+	return l.all && !l.opaque || l.mentions(input, column)
 }
