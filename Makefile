@@ -23,7 +23,7 @@ test: servers
 
 # The long runs against other programs. Their tests are named TestPeer…, and make test skips them.
 peers: servers
-	scripts/install-servers peer-spark peer-autocdc peer-iceberg peer-duckdb peer-debezium
+	scripts/install-servers peer-spark peer-autocdc peer-iceberg peer-duckdb peer-flink peer-flink-iceberg peer-debezium peer-sink
 	$(AWS_DUMMY) CGO_ENABLED=0 VARVE_TEST_PEERS=1 go test -count=1 -timeout 60m -run '^TestPeer' $(TESTFLAGS) $(PACKAGES)
 
 # Over all packages, as in make test TESTFLAGS=-race, it takes several times as long.

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -79,4 +80,51 @@ func TestPeerDuckDBFollowsATableThroughTheDaemonsCatalog(t *testing.T) {
 			f.expectFollowedBy(map[string]catalogReader{"DuckDB": duckDBReader(t, f.daemon)})
 		})
 	}
+}
+
+// flinkReader has Hadoop's client beside Iceberg's runtime, which needs its file system.
+func flinkReader(t *testing.T, daemon *served) catalogReader {
+	python := testenv.Program(t, "peer-flink", "python")
+	create := strings.NewReplacer("http://127.0.0.1:7420", daemon.url, "TOKEN", daemon.token).
+		Replace(guaranteeExample(t, "flink"))
+	script, err := filepath.Abs("testdata/read_catalog_flink.py")
+	guaranteeCheck(t, err)
+	jars := filepath.Join(filepath.Dir(testenv.Program(t, "peer-flink-iceberg", "java")), "..", "jars", "*")
+	command := exec.CommandContext(t.Context(), python, "-X", "utf8", script, create, "varve.`public`.`every`")
+	command.Dir = t.TempDir()
+	command.Env = append(os.Environ(), "JAVA_HOME="+filepath.Join(filepath.Dir(python), "..", "lib", "jvm"),
+		"JVM_ARGS=-XX:TieredStopAtLevel=1", "FLINK_LOG_DIR="+command.Dir, "HADOOP_CLASSPATH="+jars)
+	return lineReader(t, command)
+}
+
+// Guarantee 6.
+func TestPeerFlinkFollowsATableThroughTheDaemonsCatalog(t *testing.T) {
+	testenv.SkipUnlessPeers(t)
+	f := startEveryTypeFlow(t, "")
+	f.expectFollowedBy(map[string]catalogReader{"Flink": flinkReader(t, f.daemon)})
+}
+
+// Guarantee 6, without the daemon's catalog.
+func TestPeerTrinoReadsThroughACatalogInPostgres(t *testing.T) {
+	testenv.SkipUnlessPeers(t)
+	catalog := testenv.Postgres(t).NewDatabase(t)
+	catalog.Exec(t, "CREATE ROLE trino LOGIN PASSWORD 'secret' IN ROLE pg_read_all_data")
+	f := startEveryTypeFlow(t, fmt.Sprintf("./warehouse, catalog: {type: sql, uri: %q}", catalog.URL))
+	trino := testenv.Trino(t, testenv.TrinoConnector{Name: "varve", Properties: strings.Join([]string{
+		"connector.name=iceberg", "iceberg.catalog.type=jdbc", "iceberg.jdbc-catalog.catalog-name=varve",
+		"iceberg.jdbc-catalog.driver-class=org.postgresql.Driver",
+		"iceberg.jdbc-catalog.connection-url=jdbc:postgresql://" + catalog.Server.Address() + "/" + catalog.Name,
+		"iceberg.jdbc-catalog.connection-user=trino", "iceberg.jdbc-catalog.connection-password=secret",
+		"iceberg.jdbc-catalog.default-warehouse-dir=file://" + t.TempDir(),
+	}, "\n")})
+	readers := map[string]catalogReader{"Trino": trinoReader(t, trino)}
+	first := f.Rows(t, "history", "public.every")[0].Time(t, "__START_AT")
+	f.exec("UPDATE every SET turn = 1 WHERE id % 2 = 0")
+	var changed []testenv.Row
+	f.daemon.Await(t, "the update", func() bool {
+		changed = f.Rows(t, "history", "public.every", "--where", "turn = 1")
+		return len(changed) > 0
+	})
+	f.expectIn(readers, question{at: first})
+	f.expectIn(readers, question{at: changed[0].Time(t, "__START_AT")})
 }

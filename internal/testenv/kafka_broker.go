@@ -30,6 +30,7 @@ type KafkaBroker struct {
 	*KafkaCluster
 	Guarded string
 
+	open      string
 	java, dir string
 	process   *localpg.Process
 }
@@ -38,15 +39,28 @@ type KafkaBroker struct {
 // broker's properties.
 func RealKafka(t testing.TB, properties ...string) *KafkaBroker {
 	t.Helper()
+	ports := freePorts(t, "OPEN", "GUARDED", "CONTROLLER")
+	voters := fmt.Sprint("1@127.0.0.1:", ports["CONTROLLER"])
+	b := formatKafka(t, newClusterID(), ports, append([]string{"controller.quorum.voters=" + voters}, properties...))
+	b.Start(t)
+	b.KafkaCluster = connectKafka(t, []string{b.open})
+	return b
+}
+
+func newClusterID() string { return rand.Text()[:21] + "A" }
+
+// formatKafka prepares a broker's folder. The properties must name the voters, and override the usual ones.
+func formatKafka(t testing.TB, clusterID string, ports map[string]int, properties []string) *KafkaBroker {
+	t.Helper()
 	b := &KafkaBroker{java: Program(t, "kafka", "java"), dir: t.TempDir()}
 	logOnFailure(t, "Kafka", b.log)
-	ports := freePorts(t, "OPEN", "GUARDED", "CONTROLLER")
 	address := func(listener string) string { return fmt.Sprint("127.0.0.1:", ports[listener]) }
+	b.open = address("OPEN")
 	b.Guarded = address("GUARDED")
 	const security = "org.apache.kafka.common.security."
 	lines := append([]string{
 		"process.roles=broker,controller", "node.id=1", "log.dirs=" + filepath.Join(b.dir, "data"),
-		"controller.quorum.voters=1@" + address("CONTROLLER"), "controller.listener.names=CONTROLLER",
+		"controller.listener.names=CONTROLLER",
 		"listeners=OPEN://" + address("OPEN") + ",GUARDED://" + b.Guarded + ",CONTROLLER://" + address("CONTROLLER"),
 		"listener.security.protocol.map=OPEN:PLAINTEXT,GUARDED:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
 		"inter.broker.listener.name=OPEN",
@@ -68,12 +82,10 @@ func RealKafka(t testing.TB, properties ...string) *KafkaBroker {
 	if err := os.WriteFile(filepath.Join(b.dir, "server.properties"), []byte(strings.Join(lines, "\n")), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	format := b.command("kafka.tools.StorageTool", "format", "--cluster-id", rand.Text()[:21]+"A", "-c", "server.properties")
+	format := b.command("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "-c", "server.properties")
 	if output, err := format.CombinedOutput(); err != nil {
 		t.Fatalf("format Kafka's folder: %v\n%s", err, output)
 	}
-	b.Start(t)
-	b.KafkaCluster = connectKafka(t, []string{address("OPEN")})
 	return b
 }
 
@@ -129,8 +141,14 @@ func (b *KafkaBroker) log() string {
 // Start runs the broker again after Kill, and waits until it serves.
 func (b *KafkaBroker) Start(t testing.TB) {
 	t.Helper()
-	cmd := b.command("kafka.Kafka", "server.properties")
-	b.process = startLogged(t, cmd, filepath.Join(b.dir, "server.log"), "Kafka Server started")
+	b.startUntil(t, kafkaServes)
+}
+
+const kafkaServes = "Kafka Server started"
+
+func (b *KafkaBroker) startUntil(t testing.TB, ready string) {
+	t.Helper()
+	b.process = startLogged(t, b.command("kafka.Kafka", "server.properties"), filepath.Join(b.dir, "server.log"), ready)
 }
 
 // Kill ends the broker at once.
