@@ -23,6 +23,9 @@ type (
 
 	// TablesOptions configure Tables.
 	TablesOptions = query.TablesOptions
+
+	// GapsOptions say which gaps Gaps lists.
+	GapsOptions = query.GapsOptions
 )
 
 // Query writes a table's current rows, or those valid at an instant. It reads
@@ -50,4 +53,10 @@ func Diff(ctx context.Context, pipeline *config.Pipeline, options DiffOptions, o
 // kind, complete_through and metadata_location.
 func Tables(ctx context.Context, pipeline *config.Pipeline, options TablesOptions, out RowWriter) error {
 	return query.Tables(ctx, spec.Of(pipeline), options, out)
+}
+
+// Gaps writes a row for each span in which a table's history may be incomplete: table, target, from, to
+// and reason. From is NULL for the time before the history begins, and to while the gap lasts.
+func Gaps(ctx context.Context, pipeline *config.Pipeline, options GapsOptions, out RowWriter) error {
+	return query.Gaps(ctx, spec.Of(pipeline), options, out)
 }

@@ -54,15 +54,12 @@ func writeRows(out RowWriter, columns []record.Column, rows []record.Row) error 
 
 func describeTables(ctx context.Context, targetName string, target merge.Target) (rows []record.Row, err error) {
 	err = EachTable(ctx, target, func(stored merge.Stored, stamp record.Stamp) {
-		var through, location record.Value
-		if stamp != 0 {
-			through = record.IntValue(int64(stamp))
-		}
+		var location record.Value
 		if stored.Location != "" {
 			location = record.StringValue(stored.Location)
 		}
 		rows = append(rows, record.NewRow(record.StringValue(stored.Name.String()), record.StringValue(targetName),
-			record.StringValue(KindOf(stored)), through, location))
+			record.StringValue(KindOf(stored)), stampValue(stamp), location))
 	})
 	return rows, err
 }
