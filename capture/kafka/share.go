@@ -17,6 +17,7 @@ import (
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/internal/broker"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/format/envelope"
 	"github.com/varve-cdc/varve/internal/share"
 	"github.com/varve-cdc/varve/record"
 )
@@ -198,8 +199,10 @@ func (c *cluster) createShuffled(ctx context.Context) error {
 
 // crossing returns why a share cannot take a message's changes, or nil.
 func (o *Options) crossing(m *kgo.Record, changes []record.Change) error {
+	saysBroadcast := func(h kgo.RecordHeader) bool { return h.Key == envelope.BroadcastHeader }
 	for _, c := range changes {
 		switch {
+		case c.Op == record.Truncate && slices.ContainsFunc(m.Headers, saysBroadcast):
 		case c.Op == record.Truncate:
 			return fault.Errorf("a truncate concerns every partition, and with scale_out each is read by itself").
 				Fix("have the producer send a delete for each key")

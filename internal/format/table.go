@@ -256,6 +256,22 @@ func (t *Table) retype(c *column) bool {
 	return true
 }
 
+// TakeFinerScales gives columns the further decimal places that the types of some fields have, without waiting for a
+// value that needs them. That is for a copy of the table, whose rows would otherwise stay in a column that is retired later.
+func (t *Table) TakeFinerScales(fields []Field) {
+	for _, f := range fields {
+		c := t.find(string(f.Name))
+		if c == nil || f.Type == nil {
+			continue
+		}
+		isExact := c.Type.Kind == record.Decimal || c.Type.Kind == record.Int || c.Type.Kind == record.BigInt
+		if isExact && f.Type.Kind == record.Decimal && f.Type.Scale > c.Type.Scale {
+			c.announced = *f.Type
+			t.retype(c)
+		}
+	}
+}
+
 // widens reports whether to is a wider form of from, which is no array.
 func widens(from, to record.Type) bool { return from.Kind != record.Array && from.WidensTo(to) }
 

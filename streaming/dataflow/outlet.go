@@ -23,6 +23,9 @@ type outlet struct {
 	node   *node
 	outbox *Outbox // nil where it is eager
 
+	// hasSkipped says that its positions are past all that an earlier run can have sent.
+	hasSkipped bool
+
 	// absent says that it is new and its consumer has stalled, so it is left out of this run.
 	absent bool
 

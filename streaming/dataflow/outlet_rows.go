@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
@@ -212,6 +213,7 @@ func (o *outlet) chooseKeys(shape *op.Shape, fields Fields) []string {
 }
 
 func (o *outlet) add(b *batch, chunk *record.Chunk, change record.Change) {
+	o.skipSentPositions()
 	o.saved.End.Position++
 	change.Position = o.saved.End.Position
 	change.Stamp = o.stampOf(b)
@@ -310,4 +312,13 @@ func boundedID(id []byte) record.Value {
 func badRecord(flow string, m *record.Message) error {
 	return fault.OrElse(fmt.Errorf("flow %s: %s: %w", flow, m.Place, m.Problem),
 		"set bad records aside with on_bad_record: quarantine")
+}
+
+// skipSentPositions keeps the positions of changing rows rising across a crash. An eager output may have sent any
+// number of them since its last checkpoint, but fewer than one a nanosecond.
+func (o *outlet) skipSentPositions() {
+	if o.Eager != nil && !o.hasSkipped && o.node.traits.Updating {
+		o.saved.End.Position = max(o.saved.End.Position, record.Position(time.Now().UnixNano()))
+		o.hasSkipped = true
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -70,6 +71,9 @@ func (p postgresServer) explain(err error) error {
 	}
 	var said *pgconn.PgError
 	if !errors.As(err, &said) {
+		if network, ok := errors.AsType[*net.OpError](err); ok { // Around it is a list of attempts, on several lines.
+			err = network
+		}
 		return fault.Transient(fault.Errorf("the catalog's database: %w", err).
 			Fix("check the catalog's uri, and that the server is up"))
 	}

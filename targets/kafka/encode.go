@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/format/envelope"
 	"github.com/varve-cdc/varve/internal/output"
 	"github.com/varve-cdc/varve/record"
 )
@@ -109,6 +110,10 @@ func (e *encoder) change(c *record.Change) error {
 		op = "r"
 	case c.Op != record.Update:
 	case c.Old != nil && !bytes.Equal(e.key(c.Old), key):
+		if e.Debezium && len(c.Unchanged) > 0 {
+			e.changeKey(c)
+			return nil
+		}
 		e.remove(c, c.Old)
 	default:
 		op = "u"
@@ -120,6 +125,16 @@ func (e *encoder) change(c *record.Change) error {
 		e.add(key, e.appendRow(nil, c.Row, c))
 	}
 	return nil
+}
+
+// changeKey ties a delete to its create as Debezium does, by one sequence and by headers. A reader
+// then takes the values that the create lacks from the row that the delete removes.
+func (e *encoder) changeKey(c *record.Change) {
+	oldKey, newKey := e.key(c.Old), e.key(c.Row)
+	e.add(oldKey, e.envelope(c, "d", c.Old, nil), kgo.RecordHeader{Key: envelope.NewKeyHeader, Value: newKey})
+	e.add(oldKey, nil)
+	e.index--
+	e.add(newKey, e.envelope(c, "c", nil, c.Row), kgo.RecordHeader{Key: envelope.OldKeyHeader, Value: oldKey})
 }
 
 func (e *encoder) truncate(c *record.Change) error {
@@ -134,9 +149,9 @@ func (e *encoder) truncate(c *record.Change) error {
 		earlier.Position--
 		e.position = earlier.Position
 		e.index = 1 << 30
-		e.add(e.truncateKey(), e.envelope(&earlier, "t", nil, nil))
+		e.add(e.truncateKey(), e.envelope(&earlier, "t", nil, nil), broadcastHeader())
 	default:
-		e.add(e.truncateKey(), e.envelope(c, "t", nil, nil))
+		e.add(e.truncateKey(), e.envelope(c, "t", nil, nil), broadcastHeader())
 	}
 	return nil
 }
@@ -155,8 +170,8 @@ func (e *encoder) remove(c *record.Change, row record.Row) {
 	e.add(e.key(row), nil)
 }
 
-func (e *encoder) add(key, value []byte) {
-	e.messages = append(e.messages, &kgo.Record{Topic: e.topic, Key: key, Value: value})
+func (e *encoder) add(key, value []byte, headers ...kgo.RecordHeader) {
+	e.messages = append(e.messages, &kgo.Record{Topic: e.topic, Key: key, Value: value, Headers: headers})
 }
 
 func (e *encoder) key(row record.Row) []byte {

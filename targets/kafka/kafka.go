@@ -95,6 +95,8 @@ func (t *Target) connect() (err error) {
 	}
 	if o.Shuffle != nil {
 		options = append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	} else {
+		options = append(options, kgo.RecordPartitioner(partitioner{}))
 	}
 	client, err := broker.NewClient(o.Brokers, o.TLS, o.SASL, options...)
 	if err == nil {
@@ -179,6 +181,10 @@ func (t *Target) Write(ctx context.Context, chunk *record.Chunk) error {
 		}
 		flight.Done()
 	}
+	send := func(m *kgo.Record) {
+		flight.Add(1)
+		t.client.Produce(ctx, m, arrived)
+	}
 	for _, m := range messages {
 		if err := t.ensure(ctx, m.Topic); err != nil {
 			return err
@@ -189,8 +195,11 @@ func (t *Target) Write(ctx context.Context, chunk *record.Chunk) error {
 			}
 			t.open = m.Topic
 		}
-		flight.Add(1)
-		t.client.Produce(ctx, m, arrived)
+		if !isBroadcast(m) {
+			send(m)
+		} else if err := t.broadcast(ctx, m, send); err != nil {
+			return err
+		}
 	}
 	if chunk.End != nil {
 		t.end = chunk.End

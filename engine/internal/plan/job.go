@@ -207,6 +207,14 @@ func (j *Job) ReadsOnlyDatabases() bool {
 	return !slices.ContainsFunc(j.Readers(""), func(r Reader) bool { return r.Kind.IsFeed() })
 }
 
+// KeepsChangingRows reports whether a stream is computed, by some step with state, from rows that can change.
+func (j *Job) KeepsChangingRows(stream string) bool {
+	before := j.Before(stream)
+	changes := func(s Stream) bool { return s.Input.Source != "" && s.Input.Kind != spec.Events }
+	hasState := func(s Stream) bool { return steps.Has[steps.Stateful](s.Steps) }
+	return slices.ContainsFunc(before, changes) && slices.ContainsFunc(before, hasState)
+}
+
 // TableWriters returns the writers that keep tables.
 func (j *Job) TableWriters() []Writer {
 	return slices.DeleteFunc(slices.Clone(j.Writers), func(w Writer) bool { return !w.KeepsRows() })

@@ -21,7 +21,10 @@ func (r *runner) publish(o *dataflow.Output, w plan.Writer, p pass, tally *passT
 		return nil, err
 	}
 	// With no outbox in between, a target that is down holds up the graph. That is no loss where it is the only one.
-	if realTime && to.Transactions == nil && !o.Idle && (!r.job.HasSeveralTargets() || !r.options.share.Whole()) {
+	mayHoldUp := !r.job.HasSeveralTargets() || !r.options.share.Whole()
+	// After a crash such steps may net a change against its undoing, and never correct what they had sent.
+	needsOutbox := r.job.KeepsChangingRows(w.Stream)
+	if realTime && to.Transactions == nil && !o.Idle && mayHoldUp && !needsOutbox {
 		o.Eager = countingSink{Sink: to.Sink, flow: w.Flow}
 	}
 	refreshes := r.refreshes(w.Flow)

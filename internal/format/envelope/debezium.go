@@ -3,13 +3,26 @@ package envelope
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/record"
+)
+
+// These are the names of headers.
+const (
+	// NewKeyHeader is on the delete, and OldKeyHeader on the create, into which an update of a key is split.
+	NewKeyHeader = "__debezium.newkey"
+	OldKeyHeader = "__debezium.oldkey"
+
+	// BroadcastHeader is on a truncate that Varve has sent to every partition of its topic.
+	BroadcastHeader = "__varve.broadcast"
 )
 
 func (d *Decoder) parseDebezium(value document) (err error) {
@@ -119,8 +132,12 @@ func keyChangeOf(e *event, headers []Header) record.KeyChange {
 	if !isPostgres || e.snapshot || e.op != record.Delete && e.op != record.Insert {
 		return record.KeyChange{}
 	}
-	announces := func(h Header) bool { return h.Name == "__debezium.newkey" || h.Name == "__debezium.oldkey" }
-	return record.KeyChange{Position: e.wal.lsn, Announced: slices.ContainsFunc(headers, announces)}
+	announces := func(h Header) bool { return h.Name == NewKeyHeader || h.Name == OldKeyHeader }
+	position := e.wal.lsn
+	if e.wal.counts { // Each transaction counts from one.
+		position = xxh3.HashSeed(binary.BigEndian.AppendUint64(nil, e.wal.lsn), e.wal.lastCommit) | 1
+	}
+	return record.KeyChange{Position: position, Announced: slices.ContainsFunc(headers, announces)}
 }
 
 // notDebezium lets pass what a connector writes beside its changes: heartbeats, changes

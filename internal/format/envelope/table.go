@@ -23,7 +23,8 @@ type table struct {
 	// chosen says that the user has chosen the keys, so no message changes them.
 	chosen bool
 
-	adopted *shape
+	adopted           *shape
+	adoptedInSnapshot bool
 }
 
 func (d *Decoder) selects(name record.Name) bool {
@@ -44,8 +45,8 @@ func (d *Decoder) tableOf(e *event) (t *table, err error) {
 	if err := t.checkDatabase(e.database); err != nil {
 		return nil, fatalError{err}
 	}
-	if e.shape != nil && e.shape != t.adopted {
-		if err := t.adopt(e.shape); err != nil {
+	if e.shape != nil && (e.shape != t.adopted || e.snapshot != t.adoptedInSnapshot) {
+		if err := t.adopt(e); err != nil {
 			return nil, err
 		}
 	}
@@ -142,15 +143,20 @@ func (d *Decoder) addTable(name record.Name) (*table, error) {
 }
 
 // adopt gives a table the columns of a message's schema, and widens those that it has.
-func (t *table) adopt(s *shape) error {
+func (t *table) adopt(e *event) error {
+	s := e.shape
 	nulls := make([]format.Field, len(s.fields))
 	for i, f := range s.fields {
 		nulls[i] = format.Field{Name: []byte(f.name), Datum: format.Typed(&f.column, nil)}
 	}
 	t.Sample(nulls)
+	if e.snapshot {
+		t.TakeFinerScales(nulls)
+	}
 	_, err := t.Row(nulls)
 	if err == nil {
 		t.adopted = s
+		t.adoptedInSnapshot = e.snapshot
 	}
 	return err
 }
