@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/record"
@@ -161,28 +162,41 @@ func (f *follower) joinSnapshot(ctx context.Context, exported string, tables []*
 	if len(tables) > 0 {
 		begin += "; LOCK TABLE " + strings.Join(names, ", ") + " IN ACCESS SHARE MODE"
 	}
-	for i := range f.CopyConnections {
-		conn, err := f.connect(ctx)
-		if err == nil {
-			if _, err = conn.PgConn().Exec(ctx, begin).ReadAll(); err != nil {
-				disconnect(conn)
-			}
-		}
-		if err != nil && i == 0 {
-			return fmt.Errorf("starting the copy: %w", err)
-		} else if err != nil {
-			f.Logger.Info("copying with fewer connections", "connections", i, "cause", err.Error())
-			break
-		}
-		f.snapshot.conns = append(f.snapshot.conns, conn)
-		if i == 0 {
-			if small, err := allSmall(ctx, conn, tables); small || err != nil {
-				return err
-			}
-			begin += " NOWAIT"
-		}
+	first, err := f.connectAndRun(ctx, begin)
+	if err != nil {
+		return fmt.Errorf("starting the copy: %w", err)
+	}
+	f.snapshot.conns = append(f.snapshot.conns, first)
+	if small, err := allSmall(ctx, first, tables); small || err != nil {
+		return err
+	}
+
+	others := make([]*pgx.Conn, max(f.CopyConnections-1, 0))
+	var opening errgroup.Group
+	for i := range others {
+		opening.Go(func() (err error) {
+			others[i], err = f.connectAndRun(ctx, begin+" NOWAIT")
+			return err
+		})
+	}
+	err = opening.Wait()
+	f.snapshot.conns = append(f.snapshot.conns, slices.DeleteFunc(others, func(conn *pgx.Conn) bool { return conn == nil })...)
+	if err != nil {
+		f.Logger.Info("copying with fewer connections", "connections", len(f.snapshot.conns), "cause", err.Error())
 	}
 	return nil
+}
+
+func (s *source) connectAndRun(ctx context.Context, statements string) (*pgx.Conn, error) {
+	conn, err := s.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.PgConn().Exec(ctx, statements).ReadAll(); err != nil {
+		disconnect(conn)
+		return nil, err
+	}
+	return conn, nil
 }
 
 // copyTables is step 5: it emits the snapshot's tables, where the log has reached it.
