@@ -1,6 +1,7 @@
 package connectors
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"regexp"
@@ -30,6 +31,13 @@ func (c *Iceberg) Open(logger *slog.Logger) (merge.Target, error) {
 // OpenCatalog implements spec.IcebergConnector.
 func (c *Iceberg) OpenCatalog() (spec.IcebergCatalog, error) {
 	return iceberg.NewReadOnlyCatalog(c.Options)
+}
+
+// PlanRelocation finds what it takes to use the warehouse, if that was moved or copied.
+func (c *Iceberg) PlanRelocation(ctx context.Context, logger *slog.Logger) (*iceberg.Relocation, error) {
+	options := c.Options
+	options.Logger = logger
+	return iceberg.PlanRelocation(ctx, options)
 }
 
 // ReaderProperties implements spec.IcebergConnector.

@@ -1,6 +1,7 @@
 package objectstore
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -80,3 +81,26 @@ func PathOf(location string) string {
 
 // FolderOf is path.Dir without the cleaning, which would damage a scheme.
 func FolderOf(location string) string { return location[:max(0, strings.LastIndexByte(location, '/'))] }
+
+// SameFolder reports whether two locations are one folder, however they are spelled. It follows symbolic links, and
+// opens nothing.
+func SameFolder(a, b string) bool {
+	if !IsLocal(a) || !IsLocal(b) {
+		return a == b || IsRemote(a) && split(a).canonical() == split(b).canonical()
+	}
+	if PathOf(a) == PathOf(b) {
+		return true
+	}
+	first, firstErr := os.Stat(PathOf(a))
+	second, secondErr := os.Stat(PathOf(b))
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// canonical returns the one spelling of an address. Azure has two host names for each account.
+func (a address) canonical() address {
+	a.key = strings.TrimRight(a.key, "/")
+	if a.service == &azureService {
+		a.authority = strings.Replace(a.authority, ".dfs.", ".blob.", 1)
+	}
+	return a
+}

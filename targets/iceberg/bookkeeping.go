@@ -73,15 +73,18 @@ func (t *target) readBookkeeping(ctx context.Context, def merge.Table) (*bookkee
 	if err := tabledef.CheckEvolution(l.state.stored.Table, def); err != nil {
 		return nil, fmt.Errorf("table %s: %w", def.Name, err)
 	}
-	err = l.state.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
-		l.rows = append(l.rows, slices.Clone(v.Row))
-		return nil
-	})
-	if err != nil {
+	if err := l.readRows(ctx); err != nil {
 		return nil, err
 	}
 	t.ledgers.set(def.Name, l)
 	return l, nil
+}
+
+func (l *bookkeepingTable) readRows(ctx context.Context) error {
+	return l.state.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
+		l.rows = append(l.rows, slices.Clone(v.Row))
+		return nil
+	})
 }
 
 // upsert returns the table's rows with these in the place of those that have their keys.

@@ -5,8 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/fault"
@@ -33,9 +31,6 @@ func (t *target) Check(ctx context.Context) error {
 	}
 	progress, err := t.readBookkeeping(ctx, progressTable())
 	if err != nil {
-		return err
-	}
-	if err := t.checkHome(progress); err != nil {
 		return err
 	}
 	if err := t.probeCatalog(ctx, progress); err != nil {
@@ -148,28 +143,6 @@ func (t *target) probeTables(ctx context.Context) error {
 		if err := t.probeFolder(dataFolderOf(table.meta)); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// checkHome refuses a copy of a warehouse. Iceberg names files by absolute
-// paths, so the copy's commits and maintenance would land in the original.
-func (t *target) checkHome(progress *bookkeepingTable) error {
-	if progress.state == nil || !t.holdsCatalog() {
-		return nil
-	}
-	home := filepath.Dir(filepath.Dir(objectstore.PathOf(progress.state.meta.Location())))
-	there, err := os.Stat(home)
-	if err != nil {
-		return err
-	}
-	here, err := os.Stat(t.path)
-	if err != nil {
-		return err
-	}
-	if !os.SameFile(here, there) {
-		return fault.Errorf("the warehouse %s is a copy, and its tables' files are in %s", t.path, home).
-			Fix("set `warehouse` to that folder")
 	}
 	return nil
 }

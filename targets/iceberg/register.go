@@ -162,17 +162,24 @@ func (t *target) scopeOf(ctx context.Context, progress *bookkeepingTable, wanted
 		return where, nil
 	}
 	where.namespaces = r.Unread
+	maps.Copy(where.required, r.namesOf(wanted))
+	return where, nil
+}
+
+// namesOf returns the names that are entered for some flows.
+func (r *register) namesOf(wanted func(flow string) bool) map[record.Name]bool {
+	names := map[record.Name]bool{}
 	for flow, namespaces := range r.Flows {
 		if !wanted(flow) {
 			continue
 		}
 		for namespace, tables := range namespaces {
 			for _, table := range tables {
-				where.required[record.Name{Namespace: namespace, Table: table}] = true
+				names[record.Name{Namespace: namespace, Table: table}] = true
 			}
 		}
 	}
-	return where, nil
+	return names
 }
 
 // surveyed is a table that Varve made.

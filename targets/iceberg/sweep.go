@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -201,6 +202,10 @@ func (s *sweeper) mark(listed []objectstore.Object, horizon int64) error {
 			}
 		}
 	}
+	// A relocation may leave old lists behind, which lead to the original warehouse.
+	maps.DeleteFunc(s.needed, func(name string, m ice.ManifestFile) bool {
+		return !s.current[name] && s.table.isFormerHome(m.FilePath())
+	})
 	return nil
 }
 

@@ -89,6 +89,9 @@ type target struct {
 	maintenances cache[string, *maintenance]
 
 	numbers numberCache
+
+	// displaced has what isDisplaced has found out by listing the warehouse.
+	displaced cache[tableFolder, bool]
 }
 
 func (t *target) place(warehouse string) (err error) {
@@ -220,17 +223,16 @@ var ownFolder = regexp.MustCompile(`-[a-z2-7]{10}/metadata/[^/]+$`)
 
 // ownMetadata returns nil for a table that Varve did not make.
 func (t *target) ownMetadata(name record.Name, v version) (*metadata.Table, error) {
-	switch {
-	case v.meta != nil:
+	if v.meta != nil {
 		return v.meta, nil
-	case t.holdsCatalog() && !objectstore.IsLocal(v.location), !t.holdsCatalog() &&
-		(!ownFolder.MatchString(v.location) || !objectstore.IsReachable(v.location)):
-		return nil, nil
+	}
+	if err := t.checkHome(name, v.location); err != nil || !t.mayBeOwn(v.location) {
+		return nil, err
 	}
 	meta, err := readMetadata(t.store, v.location)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.Errorf("table %s: %w", name, err).
-			Fix("Iceberg names files by absolute paths, so move the warehouse back to where it was made, or restore the file")
+			Fix("restore the file; or, if the warehouse was moved, set `warehouse` to where it is and run `varve relocate`")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, err)

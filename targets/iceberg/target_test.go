@@ -119,18 +119,6 @@ func TestAnUnusableWarehouseIsRefusedWithTheFix(t *testing.T) {
 	}
 }
 
-func TestACopiedOrMovedWarehouseIsNotWritten(t *testing.T) {
-	original, other := t.TempDir(), t.TempDir()
-	tt.Acquire(t, connect(t, original), "f").Insert(t, tt.People("people"))
-	tt.Check(t, os.CopyFS(other, os.DirFS(original)))
-	_, err := connect(t, other).Acquire(t.Context(), "f")
-	expectFix(t, err, "is a copy")
-
-	tt.Check(t, os.RemoveAll(original))
-	_, err = connect(t, other).Acquire(t.Context(), "f")
-	expectFix(t, err, "move the warehouse")
-}
-
 func TestBookkeepingIsReadableButNotWritable(t *testing.T) {
 	target := connect(t, t.TempDir())
 	flow := tt.Acquire(t, target, "f")

@@ -125,9 +125,6 @@ func (w *writer) findTables(ctx context.Context) ([]*tableState, error) {
 func (w *writer) stageEpoch(ctx context.Context, files *fileSet) ([]*change, error) {
 	t := w.target
 	progress, err := t.readBookkeeping(ctx, progressTable())
-	if err == nil {
-		err = t.checkHome(progress)
-	}
 	if err != nil {
 		return nil, err
 	}
