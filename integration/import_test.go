@@ -131,6 +131,29 @@ func TestABadHistoryIsReportedByKeyAndNothingIsWritten(t *testing.T) {
 	}
 }
 
+func TestDbtsDeleteMarkersMayRepeatOrLackTheirKey(t *testing.T) {
+	f := newFeed(t, "type: file, path: ./in/*.csv, columns: {id: bigint, v: string, seq: bigint}",
+		"auto_cdc: {keys: [id], sequence_by: [seq]}")
+	const snapshot = `id,v,dbt_valid_from,dbt_valid_to,dbt_is_deleted
+1,a,1,5,False
+1,a,5,,True
+1,a,6,,True
+1,a,6,,True
+2,b,1,3,False
+2,b,3,,True
+2,b,4,2,True
+2,c,7,,False
+,,3,,True
+,,4,,True
+`
+	f.Write(t, "old.csv", snapshot+"2,c,8,,True\n")
+	f.Fails(t, 1, []string{"id=2: the delete at 8 falls within the row from 7", "1 of the 11"},
+		"import", "feed", "--from", "old.csv")
+	f.Write(t, "old.csv", snapshot)
+	f.Fails(t, 0, []string{"10 rows: 3 versions of 2 keys"}, "import", "feed", "--from", "old.csv")
+	f.wantRows(t, "id v __START_AT __END_AT", []string{"history", "feed"}, "1 a 1 5", "2 b 1 3", "2 c 7 NULL")
+}
+
 func TestAFeedGoesOnFromAnImportedHistory(t *testing.T) {
 	const old = "id,v,__START_AT,__END_AT\n1,a,1,3\n1,b,3,\n2,c,2,\n3,d,1,4\n4,e,5,999\n"
 	for name, steps := range map[string]string{"before": "", "after": "", "steps": "steps: [where: id > 0], "} {

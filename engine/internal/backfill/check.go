@@ -25,7 +25,7 @@ type Report struct {
 }
 
 // Finish checks each key's intervals, reports the faults, and writes the versions for Each.
-// A row that marks a delete, or that ends when it starts, is no version.
+// A row that marks a delete, or that ends when it starts, is no version. A marker without a key says nothing.
 func (r *Reader) Finish(ctx context.Context, to io.Writer, report func(key, fault string)) error {
 	for i, c := range r.Table.Columns {
 		if !r.valued[i] {
@@ -44,20 +44,29 @@ func (r *Reader) Finish(ctx context.Context, to io.Writer, report func(key, faul
 			r.key = r.key.Append(v.Row.At(at))
 			whole = whole && v.Row.At(at) != nil
 		}
+		isMarker := deleted != nil && deleted.Bool()
+		if isMarker && !whole {
+			return ctx.Err()
+		}
 		if !slices.Equal(key, r.key) {
 			key = append(key[:0], r.key...)
 			k.seen = false
 			r.Report.Keys++
 		}
-		fault := "a key column is NULL"
-		if whole {
+		var fault string
+		switch {
+		case !whole:
+			fault = "a key column is NULL"
+		case isMarker:
+			fault = k.takeMarker(v)
+		default:
 			fault = k.take(v)
 		}
 		if fault != "" {
 			r.Report.Faults++
 			report(r.Table.FormatKey(key), fault)
 		}
-		if fault != "" || v.Start.Equal(v.End) || deleted != nil && deleted.Bool() {
+		if fault != "" || v.Start.Equal(v.End) || isMarker {
 			return ctx.Err()
 		}
 		r.Report.add(v, k.sequence)
@@ -110,6 +119,18 @@ func (k *keyCheck) take(v merge.Version) (fault string) {
 		k.end = slices.Clone(v.End)
 	}
 	return fault
+}
+
+// takeMarker takes a row that marks a delete. dbt may write one again on each run, and leave them all open, even once
+// the key is back. So markers may overlap each other and later versions. Only one that falls within a version is a
+// fault, since the table then says both that the key was there and that it was not.
+func (k *keyCheck) takeMarker(v merge.Version) (fault string) {
+	isEmpty := v.Start == nil || v.End != nil && k.sequence.Compare(v.End, v.Start) <= 0
+	if isEmpty || !k.seen || v.Start.Equal(k.start) || k.end != nil && k.sequence.Compare(v.Start, k.end) >= 0 {
+		return ""
+	}
+	return fmt.Sprintf("the delete at %s falls within the row from %s",
+		k.sequence.Format(v.Start), k.sequence.Format(k.start))
 }
 
 func parseVersion(encoded record.Row) (v merge.Version) {
