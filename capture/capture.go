@@ -154,6 +154,9 @@ type Start struct {
 	// Resync says that the user accepts a gap: a lost position is answered with a copy of every table.
 	Resync bool
 
+	// MayReread lets a feed begin again, if the state folder has lost its notes of what it has read.
+	MayReread bool
+
 	// Newcomer says that the run has no checkpoint, and none was given up by a full refresh or
 	// lost with a state folder. What the source holds for an earlier run is then somebody else's.
 	Newcomer bool

@@ -30,6 +30,10 @@ type RunOptions struct {
 	// FullRefresh names flows that begin anew. Their tables so far are kept under other names.
 	FullRefresh []string
 
+	// RebuildState names flows over a feed that go on from their tables, if their state is lost and no checkpoint
+	// restores it. Some late events can then no longer be placed.
+	RebuildState []string
+
 	// Transforms are the steps written in Go, by the names that `transform` gives.
 	Transforms map[string]streaming.Transformer
 
@@ -71,6 +75,9 @@ func Run(ctx context.Context, pipeline *config.Pipeline, options RunOptions) err
 				Fix("add --flow %s", name)
 		}
 	}
+	if err := checkRebuilds(compiled, options); err != nil {
+		return err
+	}
 	options.Logger = spec.LoggerOrSilence(options.Logger)
 	ctx, stop, err := watch(ctx, p, jobs, options)
 	if err != nil {
@@ -78,8 +85,30 @@ func Run(ctx context.Context, pipeline *config.Pipeline, options RunOptions) err
 	}
 	defer stop()
 	return runtime.Run(ctx, jobs, runtime.Options{
-		Once: options.Once, Flows: options.Flows, FullRefresh: options.FullRefresh,
+		Once: options.Once, Flows: options.Flows, FullRefresh: options.FullRefresh, RebuildState: options.RebuildState,
 		Transforms: options.Transforms, Sinks: options.Sinks, Console: options.Console,
 		Logger: options.Logger, Progress: options.Progress,
 	}, p.Memory)
+}
+
+// checkRebuilds refuses a flow in RebuildState that could not go on from its tables.
+func checkRebuilds(compiled *plan.Plan, options RunOptions) error {
+	for _, name := range options.RebuildState {
+		jobs, err := compiled.JobsOf([]string{name})
+		switch {
+		case err != nil:
+			return err
+		case slices.Contains(options.FullRefresh, name):
+			return fault.Usage("the flow %s cannot both go on from its tables and begin anew", name).
+				Fix("leave out --rebuild-state or --full-refresh")
+		case jobs[0].ReadsOnlyDatabases():
+			return fault.Usage("the flow %s reads a database, and rebuilds its state unasked", name).
+				Fix("leave out --rebuild-state")
+		case !jobs[0].CanRebuildState():
+			return fault.Usage("the flow %s has steps, several destinations or partitions, or shares its source, "+
+				"and its tables do not show that state", name).
+				Fix("bring back the state folder; or run once with --full-refresh %s", name)
+		}
+	}
+	return nil
 }

@@ -56,6 +56,7 @@ const (
 	hasOptionsID              // The stored entry has its optionsID next. Without this flag that is zero.
 	isSnapshot                // The row was read from the table, so its time yields to that of the next entry.
 	isAmendment               // The entry takes the place of the one that has its order.
+	isRebuilt                 // The entry was made from a version, so no event can be placed before it.
 )
 
 // sequence is the entry's place in time.

@@ -47,6 +47,12 @@ type feed struct {
 	// unbounded says that highest is not known, as in a state from before it was stored.
 	unbounded bool
 
+	// rebuiltThrough is the highest sequence among the entries that were made from the table, or nil.
+	rebuiltThrough record.Value
+
+	// leavingOut says that the rows of the export under way are passed over.
+	leavingOut bool
+
 	// These fields are of the batch under way.
 	latestHorizon, settledHorizon record.Value
 	export                        entry
@@ -81,6 +87,7 @@ type feedState struct {
 	Swept           []byte           `json:"swept"`
 	Highest         []byte           `json:"highest"`
 	Bounded         bool             `json:"bounded"`
+	RebuiltThrough  []byte           `json:"rebuilt_through,omitempty"`
 }
 
 // CheckEvents returns the error with which a Stage would refuse a state folder that lacks the events behind a table.
@@ -152,13 +159,14 @@ func (f *feed) load() error {
 	f.optionsVersions = m.OptionsVersions
 	f.highest = m.Highest
 	f.unbounded = !m.Bounded
+	f.rebuiltThrough = m.RebuiltThrough
 	return nil
 }
 
 func (f *feed) save(update *state.Update) error {
 	m := feedState{
 		Emptied: f.emptied, OptionsVersions: f.optionsVersions, Horizon: f.horizon, Swept: f.swept, Highest: f.highest,
-		Bounded: !f.unbounded,
+		Bounded: !f.unbounded, RebuiltThrough: f.rebuiltThrough,
 	}
 	for i := range f.tableEvents {
 		f.tableEvents[i].ordinal = 0

@@ -21,6 +21,8 @@ func (s *Stage) takeFromFeed(t *table, change *record.Change) error {
 		return nil
 	case change.Op == record.BeginCopy:
 		return s.beginExport(t, change)
+	case change.Op == record.Copy && t.feed.leavingOut:
+		return nil
 	case change.Op == record.Tombstone && t.latest.reader.ordering == byColumns && t.options.Feed.Enveloped:
 		// A tombstone has no sequence, and follows a delete that has one.
 		return nil
@@ -28,6 +30,12 @@ func (s *Stage) takeFromFeed(t *table, change *record.Change) error {
 	e, op, err := s.readEntry(t, change)
 	if err != nil {
 		return s.reject(change, err)
+	}
+	switch places, problem, err := s.screenRebuilt(t, &e, op); {
+	case problem != nil:
+		return s.reject(change, problem)
+	case !places || err != nil:
+		return err
 	}
 	s.batch.touch(t)
 	t.feed.batchEvents++
@@ -71,6 +79,10 @@ func (s *Stage) beginExport(t *table, change *record.Change) error {
 			change.Schema.Name)
 	}
 	at := slices.Clone(change.Row.At(0))
+	t.feed.leavingOut = t.leavesOutExport(at)
+	if t.feed.leavingOut {
+		return nil
+	}
 	t.feed.export = entry{
 		order: append(t.latest.reader.sequence.AppendOrdered(nil, at), rankEvent), Event: autocdc.Event{
 			At: at, Cause: slices.Clone(s.causeOf(t, change, autocdc.OpDelete)),

@@ -193,13 +193,16 @@ func familyOf(t record.Type) string {
 	}
 }
 
+// exportsOrder begins the description of the order of exports.
+const exportsOrder = "full exports"
+
 // describeOrder says how events are ordered. Orders that have one description can be compared.
 func (r *feedReader) describeOrder() string {
 	switch r.ordering {
 	case byEnvelope:
 		return "the order of the messages"
 	case byExport:
-		return "full exports (" + familyOf(r.sequence) + ")"
+		return exportsOrder + " (" + familyOf(r.sequence) + ")"
 	}
 	var families []string
 	for _, t := range r.terms {

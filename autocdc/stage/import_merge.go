@@ -220,8 +220,7 @@ func (w *importMerger) step(at record.Value, row record.Row) error {
 	kept.Row = bytes.Clone(row)
 	if w.feedEvents.ordering == byEnvelope {
 		kept.flags = isImported
-		// The order is below every log position.
-		kept.order = append(append(appendLogBase(nil, []byte{}), rankEvent), kept.order...)
+		kept.order = orderBeforeLog(w.sequence, at)
 	} else {
 		for range max(0, len(w.options.Feed.SequenceBy)-1) {
 			kept.order = w.sequence.AppendOrdered(kept.order, nil)

@@ -19,6 +19,7 @@ type rig struct {
 	t          *testing.T
 	options    Options
 	quarantine *record.Name
+	rebuilds   bool
 	store      *state.Store
 	target     *fakeTarget
 	stage      *Stage
@@ -69,7 +70,7 @@ func (r *rig) restart() error {
 	}
 	r.stage, err = Open(r.t.Context(), Config{
 		Flow: "f", Writer: r.target, Store: r.store, Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
-		Committed: committed, Options: r.route, Quarantine: r.quarantine,
+		Committed: committed, Options: r.route, Quarantine: r.quarantine, RebuildsEvents: r.rebuilds,
 	})
 	return err
 }

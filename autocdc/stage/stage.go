@@ -59,6 +59,9 @@ type Config struct {
 	Around func(ctx context.Context, commit func() error) error
 	// Rebuilding, unless nil, is called before the index of a table is read back from the target.
 	Rebuilding func() error
+
+	// RebuildsEvents lets a feed whose events are lost go on from its tables. rebuild.go says at what cost.
+	RebuildsEvents bool
 }
 
 // Stage is the sink of an Auto CDC flow. One goroutine uses it, and after an
@@ -150,6 +153,9 @@ func (s *Stage) add(source record.Name, options Options) *table {
 
 // recover brings a table's state up to its snapshot, which is nil for a new table.
 func (s *Stage) recover(ctx context.Context, t *table, snapshot merge.Snapshot) error {
+	if err := s.rebuildEvents(ctx, t, snapshot); err != nil {
+		return err
+	}
 	if t.feed != nil {
 		if err := t.feed.recover(t.meta.Feed, t.options.Into, s.config.Flow); err != nil {
 			return err

@@ -133,10 +133,16 @@ func (s *session) restore(start capture.Start) (err error) {
 	}
 	s.start = start
 	s.origins = feed.Origins(start)
-	if s.ledger, err = loadLedger(s.options.Folder, from.Resume); err != nil {
-		return err
+	s.ledger, err = loadLedger(s.options.Folder, from.Resume)
+	if err == nil {
+		s.legs, err = s.findLegs(from.Position)
 	}
-	s.legs, err = s.findLegs(from.Position)
+	if start.MayReread && fault.IsStateLost(err) {
+		// The checkpoint still knows the newest files. To read only the others would let old rows replace new ones.
+		s.options.Logger.Warn("reading all files again, since the list of those that were read is lost")
+		s.unsaved = true
+		s.ledger, err = loadLedger(s.options.Folder, "")
+	}
 	return err
 }
 

@@ -22,7 +22,7 @@ func (a *app) runCommand() *cobra.Command {
 			"A second signal exits at once, which loses nothing.",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := refuseEmpty(command, "flow", "full-refresh"); err != nil {
+			if err := refuseEmpty(command, "flow", "full-refresh", "rebuild-state"); err != nil {
 				return err
 			}
 			return profiled(profile, func() error { return a.run(command.Context(), options) })
@@ -33,6 +33,8 @@ func (a *app) runCommand() *cobra.Command {
 	flags.StringSliceVar(&options.Flows, "flow", nil, "run only this `FLOW`; may be repeated")
 	flags.StringSliceVar(&options.FullRefresh, "full-refresh", nil,
 		"build this `FLOW`'s tables anew, and keep the old ones under other names; may be repeated")
+	flags.StringSliceVar(&options.RebuildState, "rebuild-state", nil,
+		"let this `FLOW` over a feed go on from its tables, if its state is lost; may be repeated")
 	a.log.addTo(command)
 	flags.StringVar(&profile, "cpuprofile", "", "write a CPU profile to `FILE`")
 	flags.Lookup("cpuprofile").Hidden = true

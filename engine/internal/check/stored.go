@@ -80,7 +80,12 @@ func checkEvents(j *plan.Job, w plan.Writer, committed []stage.Committed) error 
 	}
 	defer store.Close()
 	for _, c := range committed {
-		if err := stage.CheckEvents(store, c, w.Flow); err != nil {
+		err := stage.CheckEvents(store, c, w.Flow)
+		if fault.IsStateLost(err) && j.CanRebuildState() {
+			message, fix := fault.Split(err)
+			return fault.StateLost(fault.Errorf("%s", message).Fix("%s; %s", fix, j.RebuildFix()))
+		}
+		if err != nil {
 			return err
 		}
 	}

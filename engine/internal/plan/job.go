@@ -144,6 +144,25 @@ func (j *Job) destinationsOf(f spec.Flow) (all []destination) {
 // Direct reports whether the job's source feeds its one writer with no outbox between them.
 func (j *Job) Direct() bool { return len(j.Writers) == 1 && len(j.Streams) == 0 && !j.settings.Durable }
 
+// CanRebuildState reports whether the job is a feed's that can go on from its tables. Those show nothing of the
+// state of steps, nor of what several destinations or partitions have yet to be given.
+func (j *Job) CanRebuildState() bool {
+	if !j.Direct() {
+		return false
+	}
+	w := j.Writers[0]
+	return w.Kind.IsFeed() && j.Pipeline.Sources[w.Source].ScaleOut == nil
+}
+
+// RebuildFix returns the last choice in the fix for a lost state folder, or "" where the job does not have it.
+func (j *Job) RebuildFix() string {
+	if !j.CanRebuildState() {
+		return ""
+	}
+	return "or go on from the table with `varve run --rebuild-state " + j.Writers[0].Flow +
+		"`, after which some late events cannot be placed"
+}
+
 // Names returns the names of the job's flows.
 func (j *Job) Names() (names []string) {
 	for _, f := range j.Flows {

@@ -128,6 +128,7 @@ func (in *input) from(has committed) dataflow.Source {
 		Until:          has.Until,
 		Once:           in.pass.once,
 		Resync:         in.pass.resync != nil,
+		MayReread:      r.state.restoring.fromTables,
 		Newcomer:       has.Newcomer && !refreshing,
 		WholeSnapshots: j.Joins(),
 		Labels:         slices.ContainsFunc(j.Writers, plan.Writer.WantsLabels),

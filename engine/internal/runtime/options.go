@@ -18,6 +18,9 @@ type Options struct {
 	// Flows names those to run, and FullRefresh those that begin anew. No Flows are all.
 	Flows, FullRefresh []string
 
+	// RebuildState names the flows over a feed that may go on from their tables, if their state is lost.
+	RebuildState []string
+
 	Transforms map[string]streaming.Transformer
 	Sinks      map[string]streaming.Sink
 	Console    io.Writer

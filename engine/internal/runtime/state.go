@@ -21,6 +21,10 @@ type stateManager struct {
 	checkpoints *state.Checkpoints // nil unless the state is copied
 	rebuilds    bool               // an empty folder will do
 
+	// rebuildFix, unless empty, tells how to let a feed go on from its tables. goesOnFromTables says that it may.
+	rebuildFix       string
+	goesOnFromTables bool
+
 	restoring  restoring
 	needsPurge bool // the folder, or one that it has replaced, is older than an erasure
 	stoodBy    bool // another daemon has had the source since the folder was last used
@@ -31,6 +35,9 @@ type restoring struct {
 	cause   error    // what was wrong with the folder; nil while it is not being replaced
 	untried []string // checkpoints, newest first
 	emptied bool
+
+	// fromTables says that a feed is to make up for what its folder lacks.
+	fromTables bool
 }
 
 // copyTo has the state of a flow copied to the pipeline's checkpoints, if it has any.
@@ -111,12 +118,23 @@ func (m *stateManager) restore(ctx context.Context, cause error) error {
 	if restored, err := m.restoreNext(ctx, message); restored || err != nil {
 		return err
 	}
+	if m.rebuildFix != "" {
+		fix += "; " + m.rebuildFix
+	}
+	rebuilds := m.rebuilds || m.goesOnFromTables
 	switch {
-	case m.rebuilds && !r.emptied:
+	case m.goesOnFromTables && !r.fromTables:
+		// The folder is emptied only if it is damaged, since it may hold the only record of an erasure.
+		r.fromTables = true
+		if m.checkpoints == nil {
+			return nil
+		}
+		return state.PutBack(m.folder)
+	case rebuilds && !r.emptied:
 		m.log.Warn("rebuilding the state folder", "cause", message)
 		r.emptied = true
 		return state.Discard(m.folder)
-	case m.rebuilds:
+	case rebuilds:
 		return cause
 	case m.checkpoints == nil:
 		return fault.Errorf("%s", message).

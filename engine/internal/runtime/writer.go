@@ -71,6 +71,8 @@ func (r *runner) newWriter(planned plan.Writer) (*writer, error) {
 		folder: plan.StateFolder(r.job.Pipeline, w.Name), budget: w.memory, log: w.log, openStore: state.Open,
 		// A database's writer has no state that its target cannot give back.
 		rebuilds: !w.Kind.IsFeed() && w.share.Whole(),
+
+		rebuildFix: r.job.RebuildFix(), goesOnFromTables: slices.Contains(r.options.RebuildState, planned.Flow),
 	}
 	if w.state.rebuilds {
 		return w, nil
@@ -360,7 +362,7 @@ func (w *writer) stageConfig(claim merge.Writer, existing []stage.Committed) sta
 	return stage.Config{
 		Flow: w.Name, Writer: claim, Store: w.state.store, Logger: w.log, Committed: existing,
 		Options: w.job.Router(w.Writer), Around: w.state.aroundCommit, Shared: !w.share.Whole(),
-		Rebuilding: w.noteIndexRebuilt, ReadGaps: w.target.Gaps,
+		Rebuilding: w.noteIndexRebuilt, ReadGaps: w.target.Gaps, RebuildsEvents: w.state.restoring.fromTables,
 	}
 }
 
