@@ -15,6 +15,9 @@ func Drop(ctx context.Context, pipeline *config.Pipeline) (removed []string, err
 	if err != nil {
 		return nil, err
 	}
+	if err := checkNotACopy(ctx, compiled.Pipeline); err != nil {
+		return nil, err
+	}
 	for _, j := range compiled.Jobs {
 		for _, name := range j.Sources() {
 			source, err := j.OpenSource(name, nil)

@@ -3,13 +3,17 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/internal/spec"
+	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/query"
 	"github.com/varve-cdc/varve/targets/iceberg"
 )
 
@@ -61,4 +65,25 @@ func relocate(ctx context.Context, warehouse relocator, options RelocateOptions)
 		err = relocation.Apply(ctx)
 	}
 	return relocation.RelocationReport, cmp.Or(err, relocation.Close())
+}
+
+// checkNotACopy is for a command that needs no target, and would harm the original's flows if it were run for a copy.
+// It passes over a target that cannot be read.
+func checkNotACopy(ctx context.Context, p *spec.Pipeline) error {
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, name := range slices.Sorted(maps.Keys(p.Targets)) {
+		if _, movable := p.Targets[name].Tables.(relocator); !movable {
+			continue
+		}
+		err := query.EachTarget(query.WithOnly(p, name), nil, func(_ string, target merge.Target) error {
+			_, err := target.Flows(ctx)
+			return err
+		})
+		if errors.Is(err, iceberg.ErrMoved) {
+			return err
+		}
+	}
+	return nil
 }

@@ -72,6 +72,6 @@ func replayTranscript(t *testing.T, p *testenv.Pipeline, transcript string) {
 // withoutWhatVaries blanks what differs between runs. A time from the clock starts a line of the log or has
 // a fraction, unlike the times in the pages' data, which are compared.
 func withoutWhatVaries(output string) string {
-	varying := regexp.MustCompile(`(?m)^\d{4}-\S+Z|\d{4}-[\d-]+T[\d:]+\.\d+Z|(operation|took|from)=\S+|files at \S+|--+`)
+	varying := regexp.MustCompile(`(?m)^\d{4}-\S+Z|\d{4}-[\d-]+T[\d:]+\.\d+Z|(operation|took|from)=\S+|(files|warehouse) at \S+|--+`)
 	return strings.Join(strings.Fields(varying.ReplaceAllString(output, "…")), " ")
 }

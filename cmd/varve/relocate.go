@@ -59,7 +59,7 @@ func printRelocation(to io.Writer, target string, r engine.Relocation) {
 			printLine(to, "Target %s names the files at %s", target, from)
 			printLine(to, "and has all of those files at %s", r.To)
 		}
-		printLine(to, "  %s: %s", table.Name, count(table.Files, "file"))
+		printLine(to, "  %s: %s", table.Name, count(table.DataFiles, "data file"))
 		if table.Expired > 0 {
 			printLine(to, "    without %s whose files are gone; no row is missing", count(table.Expired, "earlier snapshot"))
 		}

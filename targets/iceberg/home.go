@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"errors"
 	"regexp"
 	"strings"
 
@@ -19,6 +20,9 @@ import (
 // catalog may serve several warehouses, and `warehouse` only says where new tables go. There a table that lies
 // elsewhere is refused if the warehouse has a folder of its name, which is random, or of the progress table's.
 // A REST catalog says by itself where its tables are.
+
+// ErrMoved is wrapped by the error of a warehouse that has yet to be relocated.
+var ErrMoved = errors.New("was moved or copied")
 
 // tableFolder is a folder that draftTable has named.
 type tableFolder struct {
@@ -60,8 +64,8 @@ func (t *target) checkHome(name record.Name, metadataFile string) error {
 	if !displaced {
 		return err
 	}
-	return fault.Errorf("the warehouse %s was moved or copied, and its table %s still names the files at %s",
-		shown(t.location), name, shown(folder.warehouse)).
+	return fault.Errorf("the warehouse at %s %w: its table %s still names the files at %s",
+		shown(t.location), ErrMoved, name, shown(folder.warehouse)).
 		Fix("run `varve relocate` to make it usable where it is; or set `warehouse` to where it was")
 }
 

@@ -59,8 +59,8 @@ type RelocatedTable struct {
 	// From is the warehouse that it names.
 	From string
 
-	// Files counts those that were found.
-	Files int
+	// DataFiles counts those of its current snapshot.
+	DataFiles int
 
 	// Expired counts the earlier snapshots that are dropped, because some file of theirs is gone.
 	Expired int

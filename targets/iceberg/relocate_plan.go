@@ -37,6 +37,9 @@ type tableMove struct {
 	needed  fileTree
 	expired []int64
 
+	// dataFiles counts those of the current snapshot.
+	dataFiles int
+
 	// manifests has what each manifest that has been read leads to.
 	manifests map[string]fileTree
 
@@ -46,6 +49,15 @@ type tableMove struct {
 
 // fileTree has files by the locations that the table names.
 type fileTree map[string]treeFile
+
+func (t fileTree) count(role fileRole) (files int) {
+	for _, file := range t {
+		if file.role == role {
+			files++
+		}
+	}
+	return files
+}
 
 // treeFile is a file that a snapshot leads to.
 type treeFile struct {
@@ -146,6 +158,9 @@ func (m *tableMove) findFiles(ctx context.Context) error {
 		default:
 			maps.Copy(m.needed, tree)
 		}
+		if snapshot == m.table.meta.CurrentSnapshot() {
+			m.dataFiles = tree.count(roleData)
+		}
 	}
 	return nil
 }
@@ -215,10 +230,7 @@ func (m *tableMove) checkSize(location string, size int64) error {
 }
 
 func (m *tableMove) describe() RelocatedTable {
-	const metadataFiles = 1
-	return RelocatedTable{
-		Name: m.name, From: shown(m.folder.warehouse), Files: metadataFiles + len(m.needed), Expired: len(m.expired),
-	}
+	return RelocatedTable{Name: m.name, From: shown(m.folder.warehouse), DataFiles: m.dataFiles, Expired: len(m.expired)}
 }
 
 // movedStorage opens, for each file that a table names, the one in its new place.
