@@ -64,6 +64,17 @@ func TestAFeedGoesOnFromARestoredWarehouseThatNoCheckpointMatches(t *testing.T) 
 	f.wantRows(t, "v __START_AT __END_AT", []string{"history", "feed"}, "a 10 20", "b 20 30", "c 30 NULL")
 }
 
+func TestAKeyStaysForgottenWhenAFeedGoesOnFromItsTable(t *testing.T) {
+	f := newFeed(t, rebuiltSource, rebuiltFlow)
+	f.Write(t, "in/1.jsonl", fixtureEvents("a", 10)+`{"id": 2, "v": "secret", "seq": 10}`+"\n")
+	f.capture(t)
+	f.Run(t, "forget", "feed", "--key", "id=2", "--yes")
+	f.loseState(t)
+	f.Write(t, "in/2.jsonl", fixtureEvents("b", 20)+`{"id": 2, "v": "secret", "seq": 20}`+"\n")
+	f.Run(t, "run", "--once", "--rebuild-state", "f")
+	f.wantRows(t, "id v __START_AT __END_AT", []string{"history", "feed"}, "1 a 10 20", "1 b 20 NULL")
+}
+
 func TestOnlyAPlainFeedCanGoOnFromItsTable(t *testing.T) {
 	f := newFeed(t, rebuiltSource, "steps: [dedupe: {keys: [id, seq]}], "+rebuiltFlow)
 	f.Fails(t, 2, []string{"has steps", "--full-refresh f"}, "run", "--once", "--rebuild-state", "f")

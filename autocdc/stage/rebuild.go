@@ -13,6 +13,7 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/state"
 )
 
 // Going on from a feed's table, once its entries are lost.
@@ -67,6 +68,26 @@ func (s *Stage) rebuildEvents(ctx context.Context, t *table, snapshot merge.Snap
 	}
 	t.feed.log.Warn("going on from the table, since the events behind it are lost; " + r.describeLoss())
 	return update.Apply()
+}
+
+// DropStaleEvents empties the events that do not match their table, and so are to be rebuilt from it. It returns the
+// other tables.
+func DropStaleEvents(store *state.Store, tables []merge.Snapshot) (others []merge.Snapshot, _ error) {
+	for _, table := range tables {
+		stored := table.Stored()
+		meta, err := parseTableMeta(stored)
+		intact := true
+		if err == nil && meta.Feed != nil {
+			intact, err = store.Space(spaceOf(stored.Name) + eventsEnding).Recover(meta.Feed.Batch)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if intact {
+			others = append(others, table)
+		}
+	}
+	return others, nil
 }
 
 // eachIndexed visits the versions in a feed's index, with their places there.

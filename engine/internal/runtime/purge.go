@@ -103,6 +103,11 @@ func (w *writer) scrubIfStale(ctx context.Context, tables []merge.Snapshot) (cou
 	maps.DeleteFunc(forgotten, func(table record.Name, _ *stage.Forgotten) bool {
 		return !slices.Contains(missed, table)
 	})
+	if w.state.restoring.fromTables {
+		if tables, err = stage.DropStaleEvents(w.state.store, tables); err != nil {
+			return count, err
+		}
+	}
 	if w.share.Whole() {
 		return count, stage.ScrubForgotten(w.state.store, tables, forgotten)
 	}
