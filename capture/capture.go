@@ -93,6 +93,9 @@ type Selection struct {
 	// Masks says that some values are masked once they are emitted, so none may be written to disk in the clear before.
 	Masks bool
 
+	// Masked, unless nil, reports whether a column of some name may be masked, so that no message may show its values.
+	Masked func(column string) bool
+
 	// ByName, unless nil, reports whether something reads a table's columns by name, and not by
 	// Fields. The table is then copied again when a name comes to mean another column.
 	ByName func(record.Name) bool

@@ -45,7 +45,8 @@ func TestPostgresBadInputGivesOneMessageAndLosesNothing(t *testing.T) {
 			f.exec("GRANT SELECT ON t TO " + role)
 			refuses(f, 1, pgOptions{url: url}, `ALTER ROLE "`+role+`" REPLICATION`)
 			f.exec("ALTER ROLE " + role + " REPLICATION; REVOKE SELECT ON t FROM " + role)
-			refuses(f, 1, pgOptions{url: url}, `GRANT SELECT ON "public"."t"`)
+			f.configure(pgOptions{url: url})
+			pgOneMessage(f.t, f.Try(f.t, "resync"), 1, `GRANT SELECT ON "public"."t"`)
 			f.exec("GRANT SELECT ON t TO " + role + "; GRANT CREATE ON DATABASE " + f.db.Name + " TO " + role)
 			refuses(f, 1, pgOptions{url: url, source: "publication: another"}, "privilege to publish public.t", "--print-sql")
 		},
@@ -144,7 +145,7 @@ func pgFillsDisk(f *pgFlow, folder string) {
 
 func TestPostgresRefusesAServerThatItCannotFollow(t *testing.T) {
 	t.Parallel()
-	server := testenv.Postgres(t, testenv.WithSetting("wal_level", "replica"))
+	server := testenv.Postgres(t, testenv.WithVersion(14), testenv.WithSetting("wal_level", "replica"))
 	f := newPGFlow(t, server.NewDatabase(t), "")
 	f.exec(pgTable)
 	f.stops("wal_level is replica", "ALTER SYSTEM SET wal_level = logical")

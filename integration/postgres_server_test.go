@@ -168,12 +168,15 @@ func pgFollowsAdministratorsSetUp(t *testing.T, f *pgFlow) {
 	}
 	pgContains(t, f.Run(t, "check").Stdout, "Ready to run")
 	f.sync("UPDATE shop.t SET v = 'b'")
-	log := f.sync("UPDATE shop.t SET v = 'c'; UPDATE shop.bare SET a = 1; CREATE TABLE shop.late (id int PRIMARY KEY)")
-	pgContains(t, log, "shop.late is not in the publication")
+	f.sync("UPDATE shop.t SET v = 'c'; UPDATE shop.bare SET a = 1; CREATE TABLE shop.late (id int PRIMARY KEY)",
+		"INSERT INTO shop.late VALUES (1); CREATE TABLE shop.later (id int); UPDATE shop.later SET id = 1")
+	f.expect("shop.late", "id", "1 [0,)")
+	f.sync("INSERT INTO shop.later VALUES (2); ALTER TABLE shop.later ADD PRIMARY KEY (id)")
+	f.expect("shop.later", "id", "2 [0,)")
 	f.expect("shop.t", "id v", "1 b [0,1)", "1 c [1,)")
 	f.verify()
 	f.Run(t, "drop", "--yes")
-	f.expectPublished("t")
+	f.expectPublished("late", "later", "t")
 }
 
 func pgLosesPosition(f *pgFlow, reason string, lose func()) {

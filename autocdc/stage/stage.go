@@ -204,6 +204,10 @@ func (s *Stage) tableFor(ctx context.Context, source record.Name) (*table, error
 func (s *Stage) Write(ctx context.Context, chunk *record.Chunk) error {
 	s.batch.meter.Take(chunk)
 	for _, gap := range chunk.Gaps {
+		if gap.IsLeftOut() {
+			s.noteLeftOut(gap)
+			continue
+		}
 		t, err := s.tableFor(ctx, gap.Table)
 		if err != nil {
 			return err

@@ -87,7 +87,10 @@ func (r *run) applyEvents(ctx context.Context, events *binlog.Spool) error {
 		case binlog.IsRows(e.Type):
 			return r.applyRows(ctx, e)
 		case e.Type == replication.TABLE_MAP_EVENT:
-			return r.mapTable(ctx, e.Body)
+			if err := r.mapTable(ctx, e.Body); err != nil {
+				return err
+			}
+			return r.noticeTableMap(ctx, e.Body)
 		case binlog.IsQuery(e.Type):
 			return r.applyStatement(ctx, e)
 		default:
@@ -130,7 +133,7 @@ func (r *run) applyFollowedRows(ctx context.Context, t *table, e binlog.Event, l
 		return refused
 	})
 	if err != nil && refused == nil {
-		return r.unreadable(ctx, t, err)
+		return r.unreadable(ctx, t, t.explainLogged(err))
 	}
 	return err
 }

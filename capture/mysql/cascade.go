@@ -341,17 +341,10 @@ func (r *run) doubtTable(ctx context.Context, name record.Name) error {
 
 // doubtTables is doubtTable for the parents and children that a test picks.
 func (r *run) doubtTables(ctx context.Context, picks func(record.Name) bool) error {
-	var names []record.Name
-	for _, c := range r.cascades.family.sorted() {
-		names = append(names, r.server.fold(c.Name))
-		for _, key := range c.ForeignKeys {
-			names = append(names, key.Parent)
-		}
+	if s := r.snapshot; s != nil && s.inWindow {
+		s.spoiled = s.spoiled || slices.ContainsFunc(r.membersOf(s.family), picks)
 	}
-	if r.snapshot != nil && r.snapshot.inWindow && len(r.snapshot.family) > 0 {
-		r.snapshot.spoiled = true
-	}
-	for _, name := range names {
+	for _, name := range r.membersOf(r.cascades.family) {
 		if !picks(name) {
 			continue
 		}
@@ -360,6 +353,17 @@ func (r *run) doubtTables(ctx context.Context, picks func(record.Name) bool) err
 		}
 	}
 	return nil
+}
+
+// membersOf returns the folded names of a family's children and parents.
+func (r *run) membersOf(f family) (names []record.Name) {
+	for _, c := range f.sorted() {
+		names = append(names, r.server.fold(c.Name))
+		for _, key := range c.ForeignKeys {
+			names = append(names, key.Parent)
+		}
+	}
+	return names
 }
 
 func anyTable(record.Name) bool { return true }

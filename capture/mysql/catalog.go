@@ -35,7 +35,9 @@ type definition struct {
 
 	// flaw, unless empty, says why the table cannot be followed.
 	flaw, fix string
+	passes    bool // That flaw goes with a grant or a lock, and no change of the table.
 
+	locked   bool // by another session, so that it could not be inspected
 	noEngine bool // as while it is being created or altered
 }
 
@@ -44,6 +46,12 @@ func (d *definition) refuse(flaw, fix string) {
 		d.flaw = flaw
 		d.fix = fix
 	}
+}
+
+// postpone is refuse for a flaw that passes.
+func (d *definition) postpone(flaw, fix string) {
+	d.passes = d.passes || d.flaw == ""
+	d.refuse(flaw, fix)
 }
 
 // matches applies a selection, whose wildcards leave out the server's own tables.

@@ -21,7 +21,6 @@ const (
 type checker struct {
 	*server
 	report    capture.Report
-	account   string
 	databases []string  // those of the selected tables
 	collator  *collator // It is nil where all values are compared by their bytes.
 }
@@ -35,13 +34,6 @@ func (s *source) check(ctx context.Context, srv *server, selection capture.Selec
 		c.find(capture.Problem, "upgrade to MySQL 8.0 or MariaDB 10.6, or later", "%s is too old", srv)
 		return c.report, nil
 	}
-	row, err := c.control.Row(ctx, "SELECT CURRENT_USER()")
-	if err != nil {
-		return c.report, err
-	}
-	at := max(strings.LastIndexByte(row[0], '@'), 0)
-	c.account = wire.Identifier(row[0][:at]) + "@" + wire.Identifier(strings.TrimPrefix(row[0][at:], "@"))
-
 	c.checkSettings()
 	if err := c.checkDatabase(ctx); err != nil {
 		return c.report, err
@@ -176,23 +168,6 @@ func (c *checker) addDatabase(name string) {
 	if !slices.Contains(c.databases, name) {
 		c.databases = append(c.databases, name)
 	}
-}
-
-// inspect refuses a table that cannot be read whole, for which the catalog hides columns that the log would show.
-func (s *server) inspect(ctx context.Context, d *definition) error {
-	if d.flaw != "" {
-		return nil
-	}
-	err := s.control.Exec(ctx, "SHOW CREATE TABLE "+qualified(d.name), "SELECT * FROM "+qualified(d.name)+" LIMIT 0")
-	switch {
-	case isDenied(err):
-		d.refuse("may not be read by "+s.address.User, "grant that user SELECT on "+qualified(d.name))
-	case wire.Code(err) == codeNoSuchTable:
-		d.refuse("was dropped a moment ago", "create it again, or exclude it")
-	default:
-		return err
-	}
-	return nil
 }
 
 // checkCascades names the tables through which a cascade may pass unseen, or at the cost of a copy.

@@ -216,8 +216,7 @@ func readRanges(
 			if fault.IsTransient(err) {
 				return err
 			} else if err != nil {
-				return fault.OfSourceTable(t.name, fault.Errorf("column %q: %w", d.columns[i].Name, err).
-					Fix("correct the value, or add the column to the table's except_column_list"))
+				return t.explainQueried(fields, i, err)
 			}
 		}
 		row := arena[start:len(arena):len(arena)]

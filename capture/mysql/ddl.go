@@ -14,23 +14,42 @@ import (
 // errStatement leaves out the statement's text, which may hold a secret.
 var errStatement = errors.New("a statement that may have changed it was logged as text, without its rows")
 
-func (r *run) applyStatement(ctx context.Context, e binlog.Event) error {
+// readQuery returns a statement with its text in UTF-8.
+func (r *run) readQuery(e binlog.Event) (binlog.Query, error) {
 	q, err := binlog.ParseQuery(e)
 	if err != nil {
-		return r.unreadableForAll(ctx, err)
+		return q, err
 	}
 	if charset, unknown := r.charsets.ofCollation(q.Collation); unknown == nil {
 		// Text that does not decode has a binary literal in it, and is read as it is.
 		if text, err := charset.Decode(q.Text); err == nil {
 			q.Text = text
 		} else if fault.IsTransient(err) {
-			return err
+			return q, err
 		}
+	}
+	return q, nil
+}
+
+func (r *run) applyStatement(ctx context.Context, e binlog.Event) error {
+	q, err := r.readQuery(e)
+	if fault.IsTransient(err) {
+		return err
+	} else if err != nil {
+		return r.unreadableForAll(ctx, err)
+	}
+	if write, ok := statement.ParseWrite(string(q.Text), string(q.Database), q.SQLMode); ok {
+		return r.applyWrite(ctx, write)
+	}
+	clear(r.reaches.byTable)
+	if statement.HasVerb(string(q.Text), q.SQLMode, "GRANT") {
+		return r.askForSurvey(ctx) // A table may have become readable.
 	}
 	effects := statement.Effects(string(q.Text), string(q.Database), q.SQLMode)
 	for i := range effects {
 		effects[i].Table, effects[i].To = r.server.fold(effects[i].Table), r.server.fold(effects[i].To)
 	}
+	r.noticeEffects(effects)
 	if err := r.followRenames(ctx, effects); err != nil {
 		return err
 	}
@@ -91,6 +110,9 @@ func (r *run) applyToTable(ctx context.Context, e statement.Effect, later []stat
 		r.snapshot.spoiled = true
 	}
 	if t == nil || !t.live {
+		if e.Kind == statement.Drop && r.newcomers.waiting[e.Table] {
+			return r.askForSurvey(ctx) // That ends its gap.
+		}
 		if e.Kind != statement.Drop && e.Kind != statement.Truncate && selects(r.selection, e.Table) {
 			return r.askForSurvey(ctx) // it may be new, or have become fit to follow
 		}

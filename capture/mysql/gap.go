@@ -48,6 +48,8 @@ func remedy(cause error) string {
 		return "see that binlog_row_metadata is FULL"
 	case errors.Is(cause, errStatement):
 		return "see that every session has binlog_format = ROW"
+	case errors.As(cause, new(*txlog.ValueError)):
+		return "correct the value in the source, or add the column to the table's except_column_list"
 	default:
 		return "correct the cause"
 	}

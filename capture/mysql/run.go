@@ -53,6 +53,9 @@ type run struct {
 	resync   *txlog.Resync[*table]
 	cascades cascades
 
+	newcomers newcomers
+	reaches   reaches
+
 	lastNews time.Time
 	emitted  bool // a change, since lastNews was set
 }
@@ -68,6 +71,8 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 	r.ahead = map[record.Position]string{}
 	r.prepared = map[string]*binlog.Spool{}
 	r.strangers = map[record.Name]departure{}
+	r.newcomers = s.newNewcomers()
+	r.reaches = newReaches()
 	var refused error
 	r.writer = txlog.New(r.start, func(chunk record.Chunk) error {
 		r.emitted = r.emitted || len(chunk.Changes) > 0
@@ -93,7 +98,7 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 	if flushErr := r.flush(); flushErr != nil {
 		return flushErr
 	}
-	return err
+	return txlog.NameKey(err, s.selection)
 }
 
 func (r *run) follow(ctx context.Context) (err error) {
@@ -291,6 +296,9 @@ func (r *run) pause(ctx context.Context) (err error) {
 		return err
 	}
 	r.backlog.report(r.stream.Place(), r.start.Progress)
+	if err := r.probeWaiting(ctx); err != nil {
+		return err
+	}
 	if r.emitted {
 		r.lastNews = time.Now()
 		r.emitted = false
@@ -333,6 +341,7 @@ func (r *run) arrive(ctx context.Context) (done bool, err error) {
 	if !r.backlog.caughtUp && r.reached(r.backlog.end) {
 		r.backlog.finish(r.start.Progress)
 	}
+	r.newcomers.Announce(r.writer)
 	if r.snapshot != nil || r.surveyAt != nil {
 		return false, nil
 	}

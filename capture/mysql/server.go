@@ -40,6 +40,7 @@ type server struct {
 	dialect   binlog.Dialect
 	version   int // 80406 is 8.4.6
 	identity  string
+	account   string // as GRANT spells it
 	settings  map[string]string
 	foldsCase bool // of the names of tables
 }
@@ -81,6 +82,12 @@ func (s *server) identify(ctx context.Context) error {
 		}
 	}
 	s.foldsCase = s.settings["lower_case_table_names"] != "0"
+	user, err := s.control.Row(ctx, "SELECT CURRENT_USER()")
+	if err != nil {
+		return err
+	}
+	at := max(strings.LastIndexByte(user[0], '@'), 0)
+	s.account = wire.Identifier(user[0][:at]) + "@" + wire.Identifier(strings.TrimPrefix(user[0][at:], "@"))
 	s.identity, err = s.identityOf(ctx, s.control)
 	return err
 }

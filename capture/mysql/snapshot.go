@@ -283,6 +283,11 @@ func (r *run) planSnapshot(ctx context.Context, from *cursor) (*snapshot, error)
 }
 
 func (r *run) chooseTables(ctx context.Context) error {
+	if err := r.server.rereadPrivileges(ctx); err != nil {
+		return err
+	}
+	clear(r.newcomers.waiting)
+	clear(r.newcomers.locked)
 	found, err := r.server.survey(ctx, r.selection)
 	if err != nil {
 		return err
@@ -306,6 +311,7 @@ func (r *run) chooseTables(ctx context.Context) error {
 		if err := r.server.inspect(ctx, d); err != nil {
 			return err
 		}
+		r.passOverLocked(d, t)
 		switch {
 		case d.flaw == "":
 			if t == nil {
@@ -322,9 +328,12 @@ func (r *run) chooseTables(ctx context.Context) error {
 		case d.stops:
 			s.verdict = fault.Errorf("table %s %s, and on_keyless is fail", d.name, d.flaw).
 				Fix("%s", d.fix)
-		case r.backlog.caughtUp: // Open warned of those that were there before
-			r.log.Warn(fmt.Sprintf("table %s is left out: it %s", d.name, d.flaw), "fix", d.fix)
+		case !d.noEngine:
+			r.leaveOut(d)
 		}
+	}
+	if err := r.findHidden(ctx, found); err != nil {
+		return err
 	}
 	for _, t := range r.sortedTables() {
 		if !t.live || present[t] || t.origin.Dropped && !r.needsCopy(t) {
@@ -365,6 +374,7 @@ func (r *run) defineTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.keepPassingOver(found)
 	locked := r.snapshot.read()
 	if err := r.planFamily(ctx, found); err != nil {
 		return err

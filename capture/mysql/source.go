@@ -154,7 +154,7 @@ func (s *source) open(ctx context.Context, tables capture.Selection) (*session, 
 		srv.control.Quit()
 		return nil, report, err
 	}
-	ses := &session{source: s, server: srv, selection: tables, schemas: report.Tables}
+	ses := &session{source: s, server: srv, selection: tables, schemas: report.Tables, leftOut: report.LeftOut}
 	ses.collations = txlog.CollationsOf(report.Tables)
 	ses.start(ctx)
 	return ses, report, nil
@@ -188,6 +188,7 @@ type session struct {
 	server     *server
 	selection  capture.Selection
 	schemas    []*record.Schema
+	leftOut    []capture.Omission
 	collations txlog.Collations
 	serverID   uint32
 	observing  bool

@@ -28,6 +28,10 @@ func (s *source) assess(t *catalogTable, pub *publication, version int, chosen [
 			return
 		}
 	}
+	if hasGarbledName(t) {
+		unusable("has a name, or a column with a name, that is not UTF-8", "rename it")
+		return
+	}
 	index := t.chooseIndex(chosen)
 	switch {
 	case index == nil && len(t.Indexes) > 0:
@@ -51,9 +55,10 @@ func (s *source) assess(t *catalogTable, pub *publication, version int, chosen [
 			identity := "FULL"
 			if index.Primary {
 				identity = "DEFAULT"
-			} else if !t.Partitioned {
+			} else if index.Name != "" && !t.Partitioned {
 				identity = "USING INDEX " + quote(index.Name)
 			}
+			t.mayRecover = t.Partitioned
 			unusable("has a replica identity that does not hold its key",
 				"ALTER TABLE %s REPLICA IDENTITY %s;", leaf.Name, identity)
 			return
@@ -61,6 +66,11 @@ func (s *source) assess(t *catalogTable, pub *publication, version int, chosen [
 		for _, column := range t.Columns {
 			identifies := slices.Contains(index.Columns, column.Name) || slices.Contains(leaf.Identity, column.Name) ||
 				leaf.Full && version >= generatedInLog
+			if identifies && column.unlisted {
+				unusable(fmt.Sprintf("is identified in the log by the column %q, which the publication's column list lacks",
+					column.Name), "%s", s.republish(t))
+				return
+			}
 			if identifies && !column.inLog(logsGenerated) {
 				unusable(fmt.Sprintf("is identified in the log by the generated column %q, which is not published",
 					column.Name),
@@ -69,23 +79,12 @@ func (s *source) assess(t *catalogTable, pub *publication, version int, chosen [
 			}
 		}
 	}
-	t.keys = index.Columns
-
-	switch {
-	case t.needsFull && (!t.Owned || !s.mayAlter(pub)):
-		unusable("has no key, and no replica identity that says which row a change means", "%s", fullIdentity(t))
-	case t.Filtered:
-		unusable("is published with a row filter or a column list", "%s", s.republish(t))
-	case pub != nil && !pub.holds(t) && !s.mayAlter(pub):
-		unusable("is not in the publication "+s.Publication, "ALTER PUBLICATION %s ADD TABLE %s;",
-			quote(s.Publication), table)
+	if t.needsFull && t.HasColumnList {
+		unusable("has no key, and a column list in the publication, with which REPLICA IDENTITY FULL would make "+
+			"its updates fail", "BEGIN; %s %s COMMIT;", fullIdentity(t), s.withoutFilters(t))
+		return
 	}
-}
-
-func (s *source) republish(t *catalogTable) string {
-	return fmt.Sprintf("BEGIN; ALTER PUBLICATION %[1]s DROP TABLE ONLY %[2]s; "+
-		"ALTER PUBLICATION %[1]s ADD TABLE ONLY %[2]s; COMMIT;",
-		quote(s.Publication), quoteTable(t.Name))
+	t.keys = index.Columns
 }
 
 // chooseIndex returns the index on the chosen columns; or else the replica
@@ -108,5 +107,5 @@ func (t *catalogTable) chooseIndex(chosen []string) *uniqueIndex {
 
 // inLog reports whether the log gives the column's values.
 func (c catalogColumn) inLog(logsGenerated bool) bool {
-	return c.Generated == "" || c.Generated == "s" && logsGenerated
+	return c.Listed || !c.unlisted && (c.Generated == "" || c.Generated == "s" && logsGenerated)
 }

@@ -24,6 +24,10 @@ type catalog struct {
 	tables      []*catalogTable
 	types       pgtext.Types
 	money       string // how moneySample is printed
+	role        string // that looked
+
+	// unselected are the tables that the flow does not select, partitions aside.
+	unselected []record.Name
 
 	conflicts []capture.Finding // between the flows that share the source
 
@@ -45,7 +49,6 @@ type catalogTable struct {
 	Owned       bool
 	RowSecurity bool   // policies would hide rows from this role
 	Membership  uint32 // its entry in the publication, if it is listed by name
-	Filtered    bool   // that entry has a row filter or a column list
 	Parents     string // the transactions that made it inherit
 	Placed      uint32 // the transaction that put it in its schema
 	HasMoney    bool   // in a column, or within a column's type
@@ -55,12 +58,23 @@ type catalogTable struct {
 	Leaves      []catalogLeaf
 	Labels      []typeLabel
 
+	// These are of its entry in the publication.
+	HasRowFilter  bool
+	HasColumnList bool
+	rowFilter     string // It is set by readRowFilters, and is empty where all rows are published.
+
 	// Set by assess.
 	keys      []string
 	unusable  *capture.Finding
 	stops     bool // the flow, for want of a key
 	unchecked bool // no index has the keys, of which there may be none
 	needsFull bool // as its replica identity, which it has yet to be given
+
+	// mayRecover says that what makes it unusable is part of ordinary upkeep, so that its history waits.
+	mayRecover bool
+
+	// obstacle is set by findObstacle, for a table that is usable and cannot be copied yet.
+	obstacle *obstacle
 
 	// Set by findHeirs and assessHeirs.
 	heirs     []*catalogTable
@@ -77,6 +91,8 @@ type catalogColumn struct {
 	attnum.Column
 	Generated string // "s" for stored, "v" for virtual
 	Version   uint32 // the transaction that last altered it
+	Listed    bool   // in the publication's column list
+	unlisted  bool   // the table has such a list, and it is not in that
 }
 
 // uniqueIndex is a whole-table unique index on columns that are never NULL.
@@ -100,6 +116,7 @@ type catalogLeaf struct {
 	Logged   bool
 	Full     bool
 	Identity []string // the columns that the log gives for an old row
+	Key      []string // the columns of its replica identity's index, or else of its primary key
 	Filled   []string // columns that were added with a value for the existing rows
 }
 
@@ -137,6 +154,7 @@ func (s *source) readCatalog(ctx context.Context, conn *pgx.Conn, selection capt
 	described := map[uint32]*catalogTable{}
 	for _, t := range all {
 		described[t.OID] = t
+		t.applyColumnList()
 		if !t.Foreign && selection.Match(t.Name) {
 			c.tables = append(c.tables, t)
 		}
@@ -149,8 +167,11 @@ func (s *source) readCatalog(ctx context.Context, conn *pgx.Conn, selection capt
 			c.conflicts = append(c.conflicts, t.conflicts(selection)...)
 		}
 	}
-	if err := conn.QueryRow(ctx, "SELECT "+moneySample).Scan(&c.money); err != nil {
+	if err := conn.QueryRow(ctx, "SELECT current_user::text, "+moneySample).Scan(&c.role, &c.money); err != nil {
 		return nil, fmt.Errorf("reading lc_monetary: %w", err)
+	}
+	for _, t := range c.usable() {
+		t.obstacle = s.findObstacle(t, c)
 	}
 	var types []uint32
 	for _, t := range c.tables {
@@ -181,6 +202,8 @@ func (c *catalog) list(ctx context.Context, conn *pgx.Conn, selection capture.Se
 	_, err := pgx.ForEachRow(rows, []any{&oid, &name.Namespace, &name.Table, &parent}, func() error {
 		c.exists[oid] = true
 		switch {
+		case !selection.Match(name) && parent == "":
+			c.unselected = append(c.unselected, name)
 		case !selection.Match(name):
 		case parent != "":
 			c.partitions[name] = parent
@@ -202,6 +225,11 @@ func (c *catalog) table(name record.Name) *catalogTable {
 // usable returns the tables that can be followed.
 func (c *catalog) usable() []*catalogTable {
 	return slices.DeleteFunc(slices.Clone(c.tables), func(t *catalogTable) bool { return t.unusable != nil })
+}
+
+// copyable returns the usable tables that have no obstacle.
+func (c *catalog) copyable() []*catalogTable {
+	return slices.DeleteFunc(c.usable(), func(t *catalogTable) bool { return t.obstacle != nil })
 }
 
 // published returns the tables that a publication must hold.

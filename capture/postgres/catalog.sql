@@ -25,6 +25,14 @@ WITH RECURSIVE tree (root, member, link, born) AS (
             FROM pg_index x JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = ANY (x.indkey[0:x.indnkeyatts - 1])
             WHERE x.indrelid = c.oid AND x.indisvalid AND x.indimmediate
               AND CASE c.relreplident WHEN 'd' THEN x.indisprimary WHEN 'i' THEN x.indisreplident END),
+        'Key', (
+            SELECT (
+                SELECT json_agg(a.attname ORDER BY k.place)
+                FROM unnest(x.indkey[0:x.indnkeyatts - 1]) WITH ORDINALITY AS k (attnum, place)
+                JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.attnum)
+            FROM pg_index x
+            WHERE x.indrelid = c.oid AND x.indisvalid AND x.indimmediate AND (x.indisprimary OR x.indisreplident)
+            ORDER BY x.indisreplident DESC LIMIT 1),
         'Filled', (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND atthasmissing)
       ) ORDER BY c.oid) AS list
     FROM tree JOIN pg_class c ON c.oid = tree.member AND c.relkind <> 'p'
@@ -46,10 +54,12 @@ SELECT json_build_object(
     'Placed', (
         SELECT max(xmin::text::int8) FROM pg_depend
         WHERE classid = 'pg_class'::regclass AND objid = c.oid AND objsubid = 0 AND refclassid = 'pg_namespace'::regclass),
-    'Filtered', to_jsonb(member) ->> 'prqual' IS NOT NULL OR to_jsonb(member) ->> 'prattrs' IS NOT NULL,
+    'HasRowFilter', to_jsonb(member) ->> 'prqual' IS NOT NULL,
+    'HasColumnList', to_jsonb(member) ->> 'prattrs' IS NOT NULL,
     'Columns', (
         SELECT json_agg(json_build_object(
             'Number', attnum, 'Name', attname, 'OID', atttypid::int8, 'Modifier', atttypmod,
+            'Listed', to_jsonb(member) -> 'prattrs' @> to_jsonb(attnum),
             'Generated', attgenerated::text, 'Version', xmin::text::int8) ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
     'Drops', (SELECT json_object_agg(attnum, xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped),

@@ -24,6 +24,11 @@ type serverSettings struct {
 	CanCreate      bool
 	FreeSlots      int
 	AnyStandby     bool // any replication client would count as a synchronous standby
+
+	// These matter only on a standby.
+	Feedback        bool
+	HasPrimarySlot  bool
+	ReadsStatistics bool
 }
 
 func (s *source) Check(ctx context.Context, selection capture.Selection) (capture.Report, error) {
@@ -74,6 +79,9 @@ func (s *source) inspect(
 			'ManagedRole', to_regrole('rds_replication'),
 			'CanCreate', has_database_privilege(current_database(), 'CREATE'),
 			'FreeSlots', current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
+			'Feedback', current_setting('hot_standby_feedback')::bool,
+			'HasPrimarySlot', current_setting('primary_slot_name') <> '',
+			'ReadsStatistics', pg_has_role('pg_read_all_stats', 'USAGE'),
 			'AnyStandby', current_setting('synchronous_standby_names') LIKE '%*%')
 		FROM pg_roles WHERE rolname = current_user`).Scan(&in.settings)
 	if err != nil {
@@ -85,16 +93,26 @@ func (s *source) inspect(
 	if in.catalog, err = s.readCatalog(ctx, conn, selection); err != nil {
 		return capture.Report{}, err
 	}
+	if in.settings.Standby && in.version < standbyDecoding {
+		in.add(capture.Problem, fmt.Sprintf("the server is a standby, which can be followed only from PostgreSQL %d",
+			standbyDecoding), "point the URL at the primary")
+		return in.report, nil
+	}
+	if in.settings.Standby {
+		in.checkStandby(ctx, conn)
+	}
 	in.checkServer()
 	in.checkSlot()
 	in.checkPublication()
 	in.checkTables(ctx, selection)
-	in.checkPrivileges()
+	if in.catalog.publication == nil {
+		in.checkPrivileges(in.followed(ctx, selection))
+	}
 	in.report.Findings = append(in.report.Findings, in.catalog.conflicts...)
-	if in.report.Tables, err = s.collatedSchemas(ctx, conn, in.catalog, in.catalog.usable()); err != nil {
+	if in.report.Tables, err = s.collatedSchemas(ctx, conn, in.catalog, in.followed(ctx, selection)); err != nil {
 		return capture.Report{}, err
 	}
-	in.report.Script = in.script()
+	in.report.Script = in.script(selection)
 	in.report.IfNew, err = s.takeover(ctx, conn, in.slot)
 	return in.report, err
 }
@@ -115,9 +133,6 @@ func (in *inspection) grantReplication() string {
 }
 
 func (in *inspection) checkServer() {
-	if in.settings.Standby {
-		in.add(capture.Problem, "the server is a standby", "point the URL at the primary")
-	}
 	if in.settings.WALLevel != "logical" {
 		in.add(capture.Problem, fmt.Sprintf("wal_level is %s, and following changes needs logical", in.settings.WALLevel),
 			"ALTER SYSTEM SET wal_level = logical; and restart the server (on Amazon RDS, set rds.logical_replication to 1)")
@@ -126,7 +141,7 @@ func (in *inspection) checkServer() {
 		in.add(capture.Problem, fmt.Sprintf("the role %s lacks the REPLICATION privilege", in.settings.Role),
 			in.grantReplication())
 	}
-	if in.settings.AnyStandby {
+	if in.settings.AnyStandby && !in.settings.Standby {
 		in.add(capture.Problem, "synchronous_standby_names has a *, "+
 			"so the server could take Varve for a standby and make commits wait for it",
 			"list the real standbys by name in synchronous_standby_names")
@@ -155,10 +170,14 @@ func (in *inspection) checkPublication() {
 	pub := in.catalog.publication
 	partitioned := slices.ContainsFunc(in.catalog.usable(), func(t *catalogTable) bool { return t.Partitioned })
 	switch {
+	case pub == nil && in.settings.Standby:
+		in.add(capture.Problem, fmt.Sprintf("the publication %s does not exist, and a standby cannot create it",
+			in.Publication),
+			"have an administrator run the script from `varve check --print-sql` on the primary")
 	case pub == nil && !in.ManagePublication:
 		in.add(capture.Problem, fmt.Sprintf("the publication %s does not exist, and manage_publication is false",
 			in.Publication),
-			in.createPublication(in.catalog.published(), in.version))
+			strings.Join(in.publishing(in.catalog.published()), " "))
 	case pub == nil && !in.settings.CanCreate:
 		in.add(capture.Problem, fmt.Sprintf("the role %s lacks the privilege to create the publication %s",
 			in.settings.Role, in.Publication),
@@ -186,52 +205,78 @@ func (in *inspection) checkTables(ctx context.Context, selection capture.Selecti
 		}
 	}
 	for _, t := range in.catalog.tables {
-		if t.isOmitted(named) {
-			reason := strings.TrimPrefix(t.unusable.Message, t.Name.String()+" ")
-			in.report.LeftOut = append(in.report.LeftOut,
-				capture.Omission{Table: t.Name, Reason: reason, Fix: t.unusable.Fix})
-		}
-		switch {
-		case t.unusable != nil && !t.isOmitted(named):
-		case t.stops:
-			in.add(capture.Problem, t.unusable.Message+", and on_keyless is fail", t.unusable.Fix)
-		case t.unusable != nil && slices.Contains(named, t.Name) && !slices.Contains(selection.Followed(ctx), t.Name):
-			in.add(capture.Problem, t.unusable.Message, t.unusable.Fix)
-		case t.unusable != nil:
-			in.add(capture.Warning, t.unusable.Message+", so it is left out", t.unusable.Fix)
-		default:
-			if t.needsFull {
-				in.add(capture.Warning,
-					t.Name.String()+" has no key, so Varve will give it REPLICA IDENTITY FULL, "+
-						"which locks it for a moment and logs whole old rows",
-					"none; or give it a primary key")
-			}
-			if heirs := len(identityChanges(t.heirs)); heirs > 0 {
-				in.add(capture.Warning,
-					fmt.Sprintf("%d of the tables that inherit from %s lack its key, so Varve will give them "+
-						"REPLICA IDENTITY FULL, which locks them for a moment and logs whole old rows", heirs, t.Name),
-					"none; or give each of them that primary key")
-			}
-			for _, column := range t.Columns {
-				if !column.inLog(in.catalog.publication.logsGenerated(in.version)) {
-					in.add(capture.Warning,
-						fmt.Sprintf("the generated column %q of %s is not in the log, so it is left out", column.Name, t.Name),
-						"compute it in your queries; from PostgreSQL 18, "+
-							"a publication with publish_generated_columns = stored carries stored ones")
-				}
-			}
-		}
+		in.checkTable(ctx, t, selection)
 	}
-	if len(named) == 0 && len(in.catalog.usable()) == 0 && len(selection.Followed(ctx)) == 0 {
+	if len(named) == 0 && len(in.followed(ctx, selection)) == 0 && len(selection.Followed(ctx)) == 0 {
 		in.add(capture.Problem, fmt.Sprintf("the database %s has no table that matches `from` and can be followed",
 			in.settings.Database),
-			"correct `from` or the URL; a table needs a primary key")
+			"correct `from` or the URL, or mend a table that is left out")
 	}
 }
 
-func (in *inspection) checkPrivileges() {
+// isLeftOut reports whether an obstacle keeps a usable table from beginning a history. Before there is a
+// publication, nothing has been set up, and checkPrivileges refuses such a table instead.
+func (in *inspection) isLeftOut(ctx context.Context, t *catalogTable, selection capture.Selection) bool {
+	return t.obstacle != nil && (in.catalog.publication != nil || t.obstacle.hidesChanges) &&
+		!slices.Contains(selection.Followed(ctx), t.Name)
+}
+
+// followed returns the tables that a run would follow.
+func (in *inspection) followed(ctx context.Context, selection capture.Selection) []*catalogTable {
+	return slices.DeleteFunc(in.catalog.usable(), func(t *catalogTable) bool { return in.isLeftOut(ctx, t, selection) })
+}
+
+func (in *inspection) checkTable(ctx context.Context, t *catalogTable, selection capture.Selection) {
+	finding := t.hindrance()
+	switch {
+	case finding == nil:
+		in.checkFollowedTable(t)
+		return
+	case !t.isOmitted(selection.Named):
+		return
+	case t.unusable == nil && !in.isLeftOut(ctx, t, selection):
+		if in.catalog.publication != nil {
+			in.add(capture.Warning, finding.Message+", so it cannot be copied", finding.Fix)
+		}
+		return
+	}
+	in.report.LeftOut = append(in.report.LeftOut, t.asOmission())
+	switch {
+	case t.stops:
+		in.add(capture.Problem, finding.Message+", and on_keyless is fail", finding.Fix)
+	case slices.Contains(selection.Named, t.Name) && !slices.Contains(selection.Followed(ctx), t.Name):
+		in.add(capture.Problem, finding.Message, finding.Fix)
+	default:
+		in.add(capture.Warning, finding.Message+", so it is left out", finding.Fix)
+	}
+}
+
+func (in *inspection) checkFollowedTable(t *catalogTable) {
+	if t.needsFull {
+		in.add(capture.Warning,
+			t.Name.String()+" has no key, so Varve will give it REPLICA IDENTITY FULL, "+
+				"which locks it for a moment and logs whole old rows",
+			"none; or give it a primary key")
+	}
+	if heirs := len(identityChanges(t.heirs)); heirs > 0 {
+		in.add(capture.Warning,
+			fmt.Sprintf("%d of the tables that inherit from %s lack its key, so Varve will give them "+
+				"REPLICA IDENTITY FULL, which locks them for a moment and logs whole old rows", heirs, t.Name),
+			"none; or give each of them that primary key")
+	}
+	for _, column := range t.Columns {
+		if !column.unlisted && !column.inLog(in.catalog.publication.logsGenerated(in.version)) {
+			in.add(capture.Warning,
+				fmt.Sprintf("the generated column %q of %s is not in the log, so it is left out", column.Name, t.Name),
+				"compute it in your queries; from PostgreSQL 18, "+
+					"a publication with publish_generated_columns = stored carries stored ones")
+		}
+	}
+}
+
+// checkPrivileges is for a flow that has no publication yet.
+func (in *inspection) checkPrivileges(among []*catalogTable) {
 	role := in.settings.Role
-	among := in.catalog.usable()
 	lacking := func(lacks func(*catalogTable) bool) (tables []*catalogTable, names string) {
 		var list []string
 		for _, t := range among {
@@ -244,67 +289,19 @@ func (in *inspection) checkPrivileges() {
 	}
 	if tables, names := lacking(func(t *catalogTable) bool { return !t.Readable }); tables != nil {
 		in.add(capture.Problem, fmt.Sprintf("the role %s lacks the privilege to read %s", role, names),
-			strings.Join(in.grantSelect(tables), " "))
+			strings.Join(grantSelect(tables, role), " "))
 	}
 	if tables, names := lacking(func(t *catalogTable) bool { return t.RowSecurity }); tables != nil {
 		in.add(capture.Problem, fmt.Sprintf("row security would hide rows of %s from the role %s", names, role),
-			"ALTER ROLE "+quote(role)+" BYPASSRLS;")
+			bypassRowSecurity(role))
 	}
-	pub := in.catalog.publication
-	among = in.catalog.published()
+	among = withHeirs(among)
 	if tables, names := lacking(func(t *catalogTable) bool {
-		return !t.Owned && !pub.holds(t) && in.mayAlter(pub)
+		return !t.Owned && in.ManagePublication && !in.settings.Standby
 	}); tables != nil {
 		in.add(capture.Problem,
 			fmt.Sprintf("the role %s lacks the privilege to publish %s, which only a table's owner has", role, names),
 			"make it a member of the role that owns them, "+
 				"or have an administrator run the script from `varve check --print-sql`")
 	}
-}
-
-func (in *inspection) grantSelect(tables []*catalogTable) []string {
-	var schemas, names []string
-	for _, t := range tables {
-		schemas = append(schemas, quote(t.Name.Namespace))
-		names = append(names, quoteTable(t.Name))
-	}
-	return []string{
-		fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;",
-			strings.Join(slices.Compact(schemas), ", "), quote(in.settings.Role)),
-		fmt.Sprintf("GRANT SELECT ON %s TO %s;", strings.Join(names, ", "), quote(in.settings.Role)),
-	}
-}
-
-// script is all that an administrator has to do, after which the role only reads.
-func (in *inspection) script() string {
-	lines := []string{"-- Run this as an administrator, in the database that Varve follows."}
-	if in.settings.WALLevel != "logical" {
-		lines = append(lines, "ALTER SYSTEM SET wal_level = logical; -- takes effect when the server restarts")
-	}
-	if !in.settings.Replication {
-		lines = append(lines, in.grantReplication())
-	}
-	// Those with a key: one that is unusable only for want of publishing is mended here.
-	tables := slices.DeleteFunc(slices.Clone(in.catalog.tables), func(t *catalogTable) bool {
-		return t.keys == nil || t.Filtered
-	})
-	if len(tables) > 0 {
-		lines = append(lines, in.grantSelect(tables)...)
-	}
-	if slices.ContainsFunc(tables, func(t *catalogTable) bool { return t.RowSecurity }) {
-		lines = append(lines, "ALTER ROLE "+quote(in.settings.Role)+" BYPASSRLS;")
-	}
-	for _, t := range tables {
-		for _, heir := range t.heirs {
-			heir.needsFull = heir.needsFull || !heir.identifies(t.keys)
-		}
-	}
-	tables = withHeirs(tables)
-	lines = append(lines, identityChanges(tables)...)
-	if pub := in.catalog.publication; pub == nil {
-		lines = append(lines, in.createPublication(tables, in.version))
-	} else if missing := slices.DeleteFunc(tables, pub.holds); len(missing) > 0 {
-		lines = append(lines, fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE %s;", quote(in.Publication), tableList(missing)))
-	}
-	return strings.Join(lines, "\n") + "\n"
 }

@@ -35,8 +35,12 @@ const (
 // database or the role; of lc_monetary it keeps the default. The second keeps their limits from cutting a long copy
 // short, and makes row security an error where it would hide rows. The third lets
 // the server notice a daemon that vanished, and free its slot.
+//
+// A database in SQL_ASCII sends its bytes unchecked. Otherwise the server would refuse a byte that is not UTF-8
+// without saying where it is, and a slot could not get past it.
 const sessionSettings = `SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
-	('client_encoding', 'UTF8'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'),
+	('client_encoding', CASE pg_catalog.getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END),
+	('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'),
 	('bytea_output', 'hex'), ('extra_float_digits', '3'), ('lc_monetary', pg_catalog.current_setting('lc_monetary')),
 	('search_path', 'pg_catalog'), ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off'),
 
@@ -117,7 +121,10 @@ func disconnect(conn interface{ Close(context.Context) error }) {
 
 // The SQLSTATE codes that are told apart.
 const (
+	codeBadByte          = "22021"
+	codeUntranslatable   = "22P05"
 	codeBadAuthorization = "28000"
+	codeDeadlock         = "40P01"
 	codeBadPassword      = "28P01"
 	codeNoDatabase       = "3D000"
 	codeNoPrivilege      = "42501"
@@ -127,7 +134,7 @@ const (
 	codeLimitExceeded    = "53400"
 	codeLockNotAvailable = "55P03"
 	codeInUse            = "55006"
-	codeClosed           = "55000" // of a database, in answer to a connection
+	codeClosed           = "55000" // of a database, in answer to a connection; or of logical decoding
 )
 
 func sqlState(err error) string {
@@ -192,6 +199,15 @@ func explain(err error) error {
 }
 
 func quote(identifier string) string { return pgx.Identifier{identifier}.Sanitize() }
+
+// quoteAll returns a list of identifiers.
+func quoteAll(identifiers []string) string {
+	quoted := make([]string, len(identifiers))
+	for i, identifier := range identifiers {
+		quoted[i] = quote(identifier)
+	}
+	return strings.Join(quoted, ", ")
+}
 
 func quoteTable(name record.Name) string {
 	return pgx.Identifier{name.Namespace, name.Table}.Sanitize()

@@ -62,7 +62,7 @@ func (s *snapshot) read(
 		reader := &rowReader{ctx: ctx, table: t, blocks: blocks}
 		for part := started.Add(1) - 1; part < parts; part = started.Add(1) - 1 {
 			if _, err := conn.PgConn().CopyTo(ctx, reader, t.copyStatement(part, parts)); err != nil {
-				return err
+				return explainCopy(t, err)
 			}
 			finished.Add(1)
 		}
@@ -126,10 +126,7 @@ func (r *rowReader) Write(line []byte) (int, error) {
 	start := len(r.arena)
 	arena, err := pgtext.AppendCopyRow(r.arena, text, r.table.decoders, &r.scratch)
 	if err != nil {
-		if bad, ok := errors.AsType[*pgtext.ColumnError](err); ok && bad.Column < len(r.table.decoders) {
-			return 0, badValue(r.table.schema, bad.Column, bad.Err)
-		}
-		return 0, err
+		return 0, explainLine(r.table, text, err)
 	}
 	r.arena = arena
 	r.rows = append(r.rows, arena[start:len(arena):len(arena)])

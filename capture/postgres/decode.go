@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
-	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
 	"github.com/varve-cdc/varve/internal/spare"
 	"github.com/varve-cdc/varve/record"
 )
@@ -214,18 +214,31 @@ func (f *follower) decodeRowOf(ctx context.Context, t *table, op record.Op, body
 	}
 	change := record.Change{Schema: t.schema, Op: op}
 	if len(f.old) > 0 && len(t.schema.Keys) > 0 {
+		if t.shape.Partitioned && lacksKey(t, r, f.old) {
+			return f.doubt(t, "a partition had, for a time, a replica identity without the table's key")
+		}
 		if change.Old, err = f.encodeKey(t, r); err != nil {
-			return f.unreadable(t, err)
+			return f.unreadable(t, explainTuple(t, r, f.old, err))
 		}
 	}
 	if op == record.Delete {
 		change.Row = change.Old
 		change.Old = nil
 	} else if change.Row, change.Unchanged, err = f.encodeRow(t, r); err != nil {
-		return f.unreadable(t, err)
+		return f.unreadable(t, explainTuple(t, r, f.new, err))
+	}
+	if op == record.Insert && change.Unchanged != nil {
+		return f.doubt(t, "an update brought a row into the row filter, and the log lacks its large values")
 	}
 	f.rows++
 	return f.out.Add(change)
+}
+
+// lacksKey reports whether an old tuple has no value for a column of the table's key.
+func lacksKey(t *table, r *relation, old []field) bool {
+	return slices.ContainsFunc(t.schema.Keys, func(column int) bool {
+		return old[r.places[column]].kind != pglogrepl.TupleDataTypeText
+	})
 }
 
 // unreadable stops the flow at a value that cannot be stored, unless the user
@@ -323,12 +336,7 @@ func (f *follower) appendField(t *table, column int, value field) (err error) {
 	if value.kind != pglogrepl.TupleDataTypeText {
 		f.row = f.row.Append(nil)
 	} else if f.row, err = t.decoders[column].Append(f.row, value.text); err != nil {
-		return badValue(t.schema, column, err)
+		return &pgtext.ColumnError{Column: column, Err: err}
 	}
 	return nil
-}
-
-func badValue(schema *record.Schema, column int, err error) error {
-	return fault.OfSourceTable(schema.Name, fmt.Errorf("the column %q of %s holds a value that cannot be stored: %w",
-		schema.Columns[column].Name, schema.Name, err))
 }

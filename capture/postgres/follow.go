@@ -53,7 +53,12 @@ type follower struct {
 
 	tables map[record.Name]*table
 	byOID  map[uint32]*table
-	warned map[record.Name]bool
+
+	leftOut    *txlog.LeftOut
+	heldBack   map[record.Name]string // It has the last warning of each table that could not be copied again.
+	busy       map[uint32]bool        // These tables were locked at the last poll.
+	rowFilters map[string]string      // They are kept by readRowFilters.
+	lastClock  time.Time              // It is kept by readClock, on a standby.
 
 	holders map[uint32][]*table // by an heir's OID
 	newLeaf *newLeaf            // that the last relation message may have described
@@ -97,7 +102,9 @@ func newFollower(se *session, start capture.Start, emit func(record.Chunk) error
 	return &follower{
 		session: se, start: start, out: txlog.New(start, emit),
 		decoder: decoder{relations: map[uint32]*relation{}},
-		tables:  map[record.Name]*table{}, byOID: map[uint32]*table{}, warned: map[record.Name]bool{},
+		tables:  map[record.Name]*table{}, byOID: map[uint32]*table{},
+		leftOut:       txlog.NewLeftOut(se.Logger, se.report.LeftOut),
+		heldBack:      map[record.Name]string{},
 		holders:       map[uint32][]*table{},
 		recollated:    map[record.Name]error{},
 		lastHeartbeat: time.Now(),
@@ -175,6 +182,9 @@ func (f *follower) prepare(ctx context.Context) (replayable bool, err error) {
 // in yet, and which on a quiet server may stay short of the end for a long time.
 // Taking a transaction id logs a commit after that end, and so has it flushed.
 func (f *follower) flushLog(ctx context.Context) (m mark, err error) {
+	if f.standby {
+		return f.markReplayed(ctx)
+	}
 	var xid *string
 	err = f.control.QueryRow(ctx, `
 		SELECT now(), (inserted - '0/0')::int8, CASE WHEN inserted > pg_current_wal_flush_lsn() THEN pg_current_xact_id()::text END
@@ -248,6 +258,8 @@ func (f *follower) readBlock(ctx context.Context, block []byte) (done bool, err 
 func (f *follower) explainStream(ctx context.Context, err error) error {
 	if sqlState(err) == codeNoObject {
 		return f.abandonSlot(ctx, fmt.Errorf("the slot or the publication was dropped (%w)", err))
+	} else if isUnconvertible(err) {
+		return f.passUnconvertible(ctx, err)
 	} else if err != nil {
 		return fmt.Errorf("reading the replication slot %s: %w", f.Slot, err)
 	}
@@ -294,6 +306,7 @@ func (f *follower) betweenTransactions(ctx context.Context) (done bool, err erro
 			return false, err
 		}
 	}
+	f.leftOut.Announce(f.out)
 	if f.start.Once && f.position() >= f.goal.end && f.actAt == 0 && f.columnsAt == 0 && f.rewritesAt == 0 {
 		f.reportBacklog()
 		return true, f.out.Heartbeat(f.goal.time)

@@ -19,8 +19,9 @@ func (s *source) Backlog(ctx context.Context, _ *record.Checkpoint) (b monitor.B
 	}
 	defer disconnect(conn)
 	err = conn.QueryRow(ctx, `
-		SELECT (pg_current_wal_flush_lsn() - confirmed_flush_lsn)::int8, (pg_current_wal_flush_lsn() - restart_lsn)::int8, safe_wal_size
-		FROM pg_replication_slots WHERE slot_name = $1`, s.Slot).Scan(&b.Bytes, &b.Retained, &b.Headroom)
+		SELECT (log_end - confirmed_flush_lsn)::int8, (log_end - restart_lsn)::int8, safe_wal_size
+		FROM pg_replication_slots, (SELECT `+logEnd+`) AS server (log_end)
+		WHERE slot_name = $1`, s.Slot).Scan(&b.Bytes, &b.Retained, &b.Headroom)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return b, nil
 	}

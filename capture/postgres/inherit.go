@@ -107,8 +107,7 @@ func (s *source) assessHeirs(t *catalogTable, pub *publication, version int) {
 	t.unchecked = true
 	for _, heir := range t.heirs {
 		if what, fix := s.heirProblem(t, heir, pub, version); what != "" && t.unusable == nil {
-			message := fmt.Sprintf("%s holds the rows of %s, which %s", t.Name, heir.Name, what)
-			t.unusable = &capture.Finding{Message: message, Fix: fix}
+			t.unusable = &capture.Finding{Message: t.Name.String() + " " + t.through(heir, what), Fix: fix}
 		}
 	}
 	if t.unusable != nil {
@@ -128,7 +127,6 @@ func (t *catalogTable) identifies(key []string) bool {
 
 func (s *source) heirProblem(t, heir *catalogTable, pub *publication, version int) (what, fix string) {
 	table := quoteTable(heir.Name)
-	mayAlter := heir.Owned && s.mayAlter(pub)
 	unpublished := func(c catalogColumn) bool { return !c.inLog(pub.logsGenerated(version)) }
 	switch {
 	case !heir.Leaves[0].Logged:
@@ -137,13 +135,8 @@ func (s *source) heirProblem(t, heir *catalogTable, pub *publication, version in
 	case !heir.identifies(t.keys) && version >= generatedInLog && slices.ContainsFunc(heir.Columns, unpublished):
 		return "has no key, and a generated column that is not published",
 			fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (%s);", table, strings.Join(t.keys, ", "))
-	case !heir.identifies(t.keys) && !mayAlter:
-		return "has no replica identity that says which row a change means", fullIdentity(heir)
-	case heir.Filtered:
+	case heir.HasRowFilter || heir.HasColumnList:
 		return "is published with a row filter or a column list", s.republish(heir)
-	case pub != nil && !pub.holds(heir) && !s.mayAlter(pub):
-		return "is not in the publication " + s.Publication,
-			fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE ONLY %s;", quote(s.Publication), table)
 	}
 	return "", ""
 }
@@ -272,19 +265,7 @@ func (t *table) isEmptiedBy(oids []uint32) bool {
 	return true
 }
 
-// rowsCondition picks, from a SELECT on the table, the rows that belong in its history.
-func (t *table) rowsCondition() string {
-	if len(t.sighting.apart) == 0 {
-		return "true"
-	}
-	oids := make([]string, len(t.sighting.apart))
-	for i, oid := range t.sighting.apart {
-		oids[i] = fmt.Sprint(oid)
-	}
-	return "tableoid <> ALL ('{" + strings.Join(oids, ",") + "}'::oid[])"
-}
-
 // isOmitted reports whether a selected table's rows are in no history.
 func (t *catalogTable) isOmitted(named []record.Name) bool {
-	return t.unusable != nil && (!t.inherited || slices.Contains(named, t.Name))
+	return t.hindrance() != nil && (!t.inherited || slices.Contains(named, t.Name))
 }

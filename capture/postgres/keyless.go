@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
@@ -23,13 +24,11 @@ func (t *catalogTable) standInIndex(chosen []string, policy capture.Keyless) (in
 		}
 	}
 	switch {
+	case t.Partitioned:
+		return t.partitionsIndex(chosen, policy)
 	case chosen == nil && policy != capture.Append:
 		t.stops = policy == capture.Fail
 		return nil, "has no primary key", fmt.Sprintf(keylessFix, quoteTable(t.Name))
-	case t.Partitioned:
-		return nil, "is partitioned and has no primary key, " +
-				"so that the updates of each new partition would fail once it is published",
-			"ALTER TABLE " + quoteTable(t.Name) + " ADD PRIMARY KEY (...);"
 	}
 	t.unchecked = true
 	t.needsFull = !t.Full
@@ -37,6 +36,35 @@ func (t *catalogTable) standInIndex(chosen []string, policy capture.Keyless) (in
 		t.Leaves[i].Full = true
 	}
 	return &uniqueIndex{Immediate: true, Columns: append([]string{}, chosen...)}, "", ""
+}
+
+// partitionsIndex is standInIndex for a partitioned table. Its key is the one that each of its partitions has, as
+// pg_partman makes them. No index spans the partitions, so nothing keeps two of their rows from sharing it.
+func (t *catalogTable) partitionsIndex(chosen []string, policy capture.Keyless) (_ *uniqueIndex, message, fix string) {
+	t.mayRecover = true
+	first := slices.IndexFunc(t.Leaves, func(l catalogLeaf) bool { return l.Key != nil })
+	if first < 0 {
+		t.stops = chosen == nil && policy == capture.Fail
+		return nil, "is partitioned and has no primary key, nor have its partitions",
+			"ALTER TABLE " + quoteTable(t.Name) + " ADD PRIMARY KEY (...); or give each partition the same primary key"
+	}
+	key := t.Leaves[first].Key
+	for _, leaf := range t.Leaves {
+		if leaf.Key == nil {
+			return nil, "has its key on its partitions, and the partition " + leaf.Name + " lacks it",
+				fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (%s);", leaf.Name, quoteAll(key))
+		}
+		if chosen == nil && !txlog.SameColumns(leaf.Key, key) {
+			return nil, "has its key on its partitions, and the partition " + leaf.Name + " has another",
+				fmt.Sprintf("give it the primary key (%s)", quoteAll(key))
+		}
+	}
+	if chosen != nil {
+		key = chosen
+	}
+	t.unchecked = true
+	t.mayRecover = false
+	return &uniqueIndex{Primary: chosen == nil, Immediate: true, Columns: slices.Clone(key)}, "", ""
 }
 
 func fullIdentity(t *catalogTable) string {

@@ -18,9 +18,8 @@ func (f *follower) noteLogEnd(ctx context.Context) error {
 		return nil
 	}
 	f.logEndNoted = time.Now()
-	var m mark
-	row := f.control.QueryRow(ctx, "SELECT now(), (pg_current_wal_insert_lsn() - '0/0')::int8")
-	if err := row.Scan(&m.time, (*uint64)(&m.end)); err != nil {
+	m, err := f.markInserted(ctx)
+	if err != nil {
 		return fmt.Errorf("the connection to the source was lost: %w", err)
 	}
 	for len(f.logEnds) > 1 && f.logEnds[1].end <= f.position() {
@@ -31,6 +30,16 @@ func (f *follower) noteLogEnd(ctx context.Context) error {
 	}
 	f.logEnds = append(f.logEnds, m)
 	return nil
+}
+
+// markInserted returns where the log ends, whether or not it is flushed that far.
+func (f *follower) markInserted(ctx context.Context) (m mark, err error) {
+	if f.standby {
+		return f.markReplayed(ctx)
+	}
+	row := f.control.QueryRow(ctx, "SELECT now(), (pg_current_wal_insert_lsn() - '0/0')::int8")
+	err = row.Scan(&m.time, (*uint64)(&m.end))
+	return m, err
 }
 
 // boundCommitTime is called before the first change of a transaction that has an origin. A note is not in

@@ -20,6 +20,9 @@ type resume struct {
 	System   string `json:"system"` // the identifier of the server's cluster
 	Timeline int32  `json:"timeline"`
 
+	// Standby says that the server was one. It may have gone on to later timelines while it was read.
+	Standby bool `json:"standby,omitempty"`
+
 	// Offset is what a position is above its LSN. Positions must rise, also
 	// where a flow goes on with a server whose log is shorter than the last one's.
 	Offset uint64 `json:"offset,omitempty"`
@@ -87,6 +90,7 @@ func (f *follower) locate(ctx context.Context) (lost loss, err error) {
 	}
 	f.resume.System = system.SystemID
 	f.resume.Timeline = system.Timeline
+	f.resume.Standby = f.standby
 	f.resumeText = f.resume.String()
 	f.checked = f.resume.Checked
 	return lost, nil
@@ -142,6 +146,8 @@ func (f *follower) divergence(ctx context.Context, system pglogrepl.IdentifySyst
 	case f.resume.Timeline > system.Timeline:
 		return fmt.Sprintf("the server is on timeline %d, and the flow has followed timeline %d, as after a failover",
 			system.Timeline, f.resume.Timeline), nil
+	case f.resume.Standby && f.slot != nil && !f.slot.Synced:
+		// A standby's slot is on no other server, so this is the one that was read.
 	case f.resume.Timeline < system.Timeline:
 		history, err := pglogrepl.TimelineHistory(ctx, f.replication, system.Timeline)
 		if err != nil {
@@ -152,6 +158,11 @@ func (f *follower) divergence(ctx context.Context, system pglogrepl.IdentifySyst
 				"as after a failover to a standby that was behind",
 				f.resume.Timeline, left, read), nil
 		}
+	}
+	if read > system.XLogPos && f.standby && f.slot != nil {
+		return "", fault.Transient(fault.Errorf("the standby has the log up to %s, and the flow has read it to %s",
+			system.XLogPos, read).
+			Fix("let the standby catch up with its primary"))
 	}
 	if read > system.XLogPos {
 		return fmt.Sprintf("the server's log ends at %s, before the flow's position %s, as after a restore",

@@ -113,6 +113,10 @@ func (s *source) Release(ctx context.Context) (removed []string, err error) {
 		s.Logger.Info("the publication stays, because Varve did not create it", "publication", s.Publication)
 		return removed, nil
 	}
+	if standby, err := isStandby(ctx, conn); standby || err != nil {
+		s.Logger.Info("the publication stays, because a standby cannot drop it", "publication", s.Publication)
+		return removed, err
+	}
 	if _, err := conn.Exec(ctx, "DROP PUBLICATION "+quote(s.Publication)); err != nil {
 		return removed, fmt.Errorf("dropping the publication %s: %w", s.Publication, err)
 	}

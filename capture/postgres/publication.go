@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/varve-cdc/varve/capture"
-	"github.com/varve-cdc/varve/internal/fault"
 )
 
 type publication struct {
@@ -18,7 +16,7 @@ type publication struct {
 	Version   uint32 // the transaction that last altered its options, owner or name
 	Ours      bool   // Varve created it for this slot, so nothing else relies on it
 	Kept      bool   // and some target holds a history that the slot feeds
-	Owned     bool
+	Owned     bool   // by this role, on a server that can be written
 	AllTables bool
 	AllOps    bool
 	ViaRoot   bool
@@ -51,7 +49,7 @@ func (s *source) readPublication(ctx context.Context, conn *pgx.Conn) (*publicat
 		SELECT json_build_object(
 			'OID', p.oid::int8, 'Version', p.xmin::text::int8,
 			'Ours', obj_description(p.oid, 'pg_publication') IN ($2, $3), 'Kept', obj_description(p.oid, 'pg_publication') = $3,
-			'Owned', pg_has_role(pubowner, 'USAGE'),
+			'Owned', pg_has_role(pubowner, 'USAGE') AND NOT pg_is_in_recovery(),
 			'AllTables', puballtables, 'AllOps', pubinsert AND pubupdate AND pubdelete AND pubtruncate, 'ViaRoot', pubviaroot,
 			'Generated', to_jsonb(p) ->> 'pubgencols' = 's', 'Schemas', `+schemas+`,
 			'Members', (SELECT json_agg(json_build_object('OID', prrelid::int8, 'Name', prrelid::regclass::text))
@@ -70,9 +68,9 @@ func (p *publication) holds(t *catalogTable) bool {
 }
 
 // bySchema returns what changes whenever a table that is published with its schema leaves the publication.
-// For any other table it is empty.
+// So it does when a schema that is published lifts a table's row filter. For any other table it is empty.
 func (p *publication) bySchema(t *catalogTable) string {
-	if p == nil || p.AllTables || t.Membership != 0 {
+	if p == nil || p.AllTables || t.Membership != 0 && !t.HasRowFilter {
 		return ""
 	}
 	return fmt.Sprint(p.Schemas[t.Name.Namespace], ".", t.Placed)
@@ -131,55 +129,11 @@ func tableList(tables []*catalogTable) string {
 	return strings.Join(names, ", ")
 }
 
-// publicationChanges returns the statements that make the publication hold the
-// usable tables. Tables are taken out only of Varve's own publication. That
-// includes one that lost its key, whose updates would otherwise begin to fail.
-func (s *source) publicationChanges(c *catalog, version int) []string {
-	pub, usable := c.publication, c.published()
-	if pub == nil {
-		return []string{
-			s.createPublication(usable, version),
-			s.commentOnPublication(s.publicationComment()),
-		}
-	}
-	var statements []string
-	alter := "ALTER PUBLICATION " + quote(s.Publication)
-	for _, member := range pub.Members {
-		if pub.Ours && !slices.ContainsFunc(usable, func(t *catalogTable) bool { return t.OID == member.OID }) {
-			statements = append(statements, alter+" DROP TABLE ONLY "+member.Name+";")
-		}
-	}
-	if missing := slices.DeleteFunc(usable, pub.holds); len(missing) > 0 {
-		statements = append(statements, alter+" ADD TABLE "+tableList(missing)+";")
-	}
-	return statements
+func (s *source) addToPublication(tables ...*catalogTable) string {
+	return fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE %s;", quote(s.Publication), tableList(tables))
 }
 
-// tableLockTimeout bounds a wait for a lock, where the application's statements may be queueing behind Varve's.
-const tableLockTimeout = "1s"
-
-// publish brings the publication in line with the catalog where it may, and
-// reports whether it changed anything.
-func (s *source) publish(ctx context.Context, conn *pgx.Conn, c *catalog) (bool, error) {
-	identities := identityChanges(c.published())
-	changes := slices.Concat(identities, s.publicationChanges(c, serverVersion(conn)))
-	if len(changes) == 0 || !s.mayAlter(c.publication) {
-		return false, nil
-	}
-	script := strings.Join(changes, "\n")
-	if identities != nil { // which lock their tables against everything, until the end
-		script = "SET LOCAL lock_timeout = " + literal(tableLockTimeout) + ";\n" + script
-	}
-	if _, err := conn.PgConn().Exec(ctx, script).ReadAll(); sqlState(err) == codeNoTable {
-		return false, fault.Transient(fault.Errorf("a table was dropped or renamed while it was being published: %w", err).
-			Fix("start again"))
-	} else if sqlState(err) == codeLockNotAvailable {
-		return false, fault.Transient(fault.Errorf("a table was too busy to be published, "+
-			"or to be given a replica identity: %w", err).
-			Fix("start again; or, at a quiet time: %s", strings.Join(changes, " ")))
-	} else if err != nil {
-		return false, fault.Errorf("updating the publication %s: %w", s.Publication, err).
-			Fix("`varve check` shows what is missing")
-	}
-	return true, nil
+// dropFromPublication takes a name that is quoted.
+func (s *source) dropFromPublication(table string) string {
+	return fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE ONLY %s;", quote(s.Publication), table)
 }

@@ -25,6 +25,7 @@ type session struct {
 	slot    *slot     // as it was at the start; nil while there is none
 	kept    bool      // markKept has done its work
 
+	standby    bool // It stays so for the session, which ends if the server is promoted.
 	lcMonetary string
 	collations txlog.Collations
 
@@ -87,6 +88,9 @@ func (s *source) open(
 		err = se.readMoney(ctx)
 	}
 	if err == nil {
+		se.standby, err = isStandby(ctx, control)
+	}
+	if err == nil {
 		err = prepare(se)
 	}
 	if err != nil {
@@ -106,7 +110,7 @@ func (se *session) Run(ctx context.Context, start capture.Start, emit func(recor
 	if flushErr := f.out.Flush(); err == nil {
 		err = flushErr
 	}
-	return explain(err)
+	return explain(txlog.NameKey(f.locateUnconvertible(ctx, err), se.selection))
 }
 
 func (se *session) startStream(ctx context.Context, from pglogrepl.LSN) (*stream, error) {

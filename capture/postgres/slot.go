@@ -30,6 +30,7 @@ type slot struct {
 	ActivePID int
 	Confirmed pglogrepl.LSN
 	Lost      bool
+	Synced    bool // from the primary's slot of that name
 }
 
 // readSlot returns nil if the slot does not exist.
@@ -38,7 +39,8 @@ func (s *source) readSlot(ctx context.Context, conn *pgx.Conn) (*slot, error) {
 	err := conn.QueryRow(ctx, `
 		SELECT json_build_object(
 			'Plugin', plugin, 'Database', database, 'Here', database = current_database(), 'ActivePID', active_pid,
-			'Confirmed', confirmed_flush_lsn - '0/0', 'Lost', wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL)
+			'Confirmed', confirmed_flush_lsn - '0/0', 'Lost', wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+			'Synced', to_jsonb(s) -> 'synced')
 		FROM pg_replication_slots s WHERE slot_name = $1`, s.Slot).Scan(&found)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil

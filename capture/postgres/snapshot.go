@@ -106,12 +106,10 @@ func (f *follower) openSnapshot(ctx context.Context, tables []*table) error {
 	temporary := f.slot != nil || f.observer
 	if temporary {
 		create = "CREATE_REPLICATION_SLOT " + temporarySlotName() + " TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT"
-	} else if serverVersion(f.control) >= failoverSlots {
+	} else if serverVersion(f.control) >= failoverSlots && !f.standby {
 		create = "CREATE_REPLICATION_SLOT " + quote(f.Slot) + " LOGICAL pgoutput (SNAPSHOT 'export', FAILOVER true)"
 	}
-	slow := time.AfterFunc(5*time.Second, func() {
-		f.Logger.Info("waiting for the transactions that are open in the source to end, before the copy can begin")
-	})
+	slow := time.AfterFunc(5*time.Second, f.explainSlowSlot)
 	created, err := pglogrepl.ParseCreateReplicationSlot(exporter.Exec(ctx, create))
 	slow.Stop()
 	if ctx.Err() != nil {
@@ -133,7 +131,7 @@ func (f *follower) openSnapshot(ctx context.Context, tables []*table) error {
 		f.slot = &slot{}
 		f.confirm(f.snapshot.position)
 	}
-	if err := f.control.QueryRow(ctx, "SELECT clock_timestamp()").Scan(&f.snapshot.time); err != nil {
+	if err := f.readClock(ctx, &f.snapshot.time, new(string)); err != nil {
 		return err
 	}
 	for _, t := range tables {

@@ -47,12 +47,14 @@ type sighting struct {
 	decoder decoderFor
 	apart   []uint32 // the descendants whose rows are not its own
 	listed  bool     // the publication names it, so that it cannot be made unlogged
+
+	rowFilter string // It is empty where all rows are published.
 }
 
 func (f *follower) sight(found *catalogTable, c *catalog) *sighting {
 	return &sighting{
 		shape: shapeOf(found, c, serverVersion(f.control)), drops: found.Drops, decoder: f.decoders(c.types),
-		apart: found.apart, listed: found.Membership != 0,
+		apart: found.apart, listed: found.Membership != 0, rowFilter: found.rowFilter,
 	}
 }
 

@@ -15,8 +15,7 @@ import (
 func (f *follower) poll(ctx context.Context) error {
 	f.pollDue = false
 	var m mark
-	if err := f.control.QueryRow(ctx, "SELECT clock_timestamp(), pg_current_snapshot()::text").
-		Scan(&m.time, &f.visible); err != nil {
+	if err := f.readClock(ctx, &m.time, &f.visible); err != nil {
 		return fmt.Errorf("the connection to the source was lost: %w", err)
 	}
 	c, err := f.readPublished(ctx)
@@ -38,8 +37,9 @@ func (f *follower) poll(ctx context.Context) error {
 		}
 	}
 	f.admit(c)
+	f.noteLeftOut(c, record.StampOf(m.time))
 	f.indexHeirs()
-	if err := f.control.QueryRow(ctx, "SELECT (pg_current_wal_flush_lsn() - '0/0')::int8").
+	if err := f.control.QueryRow(ctx, "SELECT ("+logEnd+" - '0/0')::int8").
 		Scan((*uint64)(&m.end)); err != nil {
 		return err
 	}
@@ -61,18 +61,6 @@ func (f *follower) poll(ctx context.Context) error {
 	}
 	f.planAction()
 	return nil
-}
-
-// readPublished reads the catalog, having first published what is missing.
-func (f *follower) readPublished(ctx context.Context) (*catalog, error) {
-	c, err := f.readCatalog(ctx, f.control, f.selection)
-	if err != nil || f.observer {
-		return c, err
-	}
-	if changed, err := f.publish(ctx, f.control, c); err != nil || !changed {
-		return c, err
-	}
-	return f.readCatalog(ctx, f.control, f.selection)
 }
 
 // planAction sets or clears actAt.
@@ -121,6 +109,9 @@ func (f *follower) compare(ctx context.Context, t *table, c *catalog) error {
 		return f.openGap(t, f.checked, "the table was dropped, renamed or made a partition")
 	}
 	t.sighting = f.sight(found, c)
+	if inGap, err := f.holdBack(t, found); inGap || err != nil {
+		return err
+	}
 	switch omission := f.omission(c.publication, found.Partitioned); {
 	case t.broken != nil:
 		return nil //nolint:nilerr // the flow stops for it once the log has caught up
@@ -181,13 +172,7 @@ func (f *follower) compareRows(ctx context.Context, t *table, found *catalogTabl
 func (f *follower) admit(c *catalog) {
 	for _, found := range c.tables {
 		switch {
-		case f.tables[found.Name] != nil || f.observer:
-		case found.unusable != nil:
-			// Open has warned of those that were there at the start.
-			if !f.warned[found.Name] && !found.inherited && !f.polled.time.IsZero() {
-				f.Logger.Warn(found.unusable.Message+", so it is left out", "fix", found.unusable.Fix)
-			}
-			f.warned[found.Name] = true
+		case f.tables[found.Name] != nil || f.observer || found.hindrance() != nil:
 		case c.publication.holds(found):
 			t := &table{name: found.Name, sighting: f.sight(found, c)}
 			f.adopt(t, t.sighting.shape, t.sighting.decoder)

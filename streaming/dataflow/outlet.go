@@ -206,8 +206,11 @@ func (o *outlet) relay(ctx context.Context, b *batch) error {
 	o.noteTables()
 	o.announceGaps(out)
 	for _, gap := range in.Gaps {
-		if o.Selects(gap.Table) && slices.Contains(o.saved.Copied, gap.Table) &&
-			(gap.From != 0 || o.awaited(gap.Table) < 0) {
+		switch {
+		case !o.Selects(gap.Table):
+		case gap.IsLeftOut():
+			out.Gaps = append(out.Gaps, gap)
+		case slices.Contains(o.saved.Copied, gap.Table) && (gap.From != 0 || o.awaited(gap.Table) < 0):
 			out.Gaps = append(out.Gaps, o.unobserved(gap))
 		}
 	}

@@ -22,6 +22,9 @@ func WithDefaults(s capture.Selection) capture.Selection {
 	if s.Ignores == nil {
 		s.Ignores = func(record.Name, string) bool { return false }
 	}
+	if s.Masked == nil {
+		s.Masked = func(string) bool { return s.Masks }
+	}
 	if s.ByName == nil {
 		s.ByName = func(record.Name) bool { return false }
 	}

@@ -21,6 +21,7 @@ func readerSelection(j *plan.Job, r plan.Reader) capture.Selection {
 		Keys:    func(name record.Name) []string { return r.TableOptions(name).Keys },
 		Keyless: func(name record.Name) capture.Keyless { return keylessPolicy(r.Input, name) },
 		Masks:   plan.Hiding(r.Input) != nil,
+		Masked:  func(column string) bool { return masksAnywhere(j, column) },
 	}
 	if r.Kind.IsFeed() { // A feed's expressions may read any column.
 		return s
@@ -72,6 +73,7 @@ func OfJob(j *plan.Job, source string) capture.Selection {
 	merged := capture.Selection{
 		Match:   func(name record.Name) bool { return len(matching(name)) > 0 },
 		Keyless: func(name record.Name) capture.Keyless { return sharedKeyless(concerned(name), name) },
+		Masked:  func(column string) bool { return masksAnywhere(j, column) },
 		Merges: func(parent, child record.Name) bool {
 			return slices.ContainsFunc(matching(parent), func(s capture.Selection) bool { return !s.Match(child) })
 		},
@@ -108,6 +110,12 @@ func OfJob(j *plan.Job, source string) capture.Selection {
 		return !slices.ContainsFunc(concerned(name), func(s capture.Selection) bool { return !s.Ignores(name, column) })
 	}
 	return merged
+}
+
+// masksAnywhere reports whether a job may mask a column. Behind another step, a mask may know it by any name.
+func masksAnywhere(j *plan.Job, column string) bool {
+	return slices.ContainsFunc(j.Readers(""), func(r plan.Reader) bool { return plan.MasksAnywhere(r.Input, column) }) ||
+		slices.ContainsFunc(j.Streams, func(s plan.Stream) bool { return steps.Has[steps.Mask](s.Steps) })
 }
 
 // followed returns a function that lists the source's tables which a writer has met. Where

@@ -1,8 +1,10 @@
 package binlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -50,6 +52,19 @@ func HidesCascades(e Event, dialect Dialect) bool {
 	flags := r.Uint(2)
 	return flags&noForeignKeyChecks == 0 && (dialect == MariaDB || flags&sqlForeignKeys == 0)
 }
+
+// ColumnError says which value of a row could not be read.
+type ColumnError struct {
+	Column string
+	Err    error
+
+	// Row has the row's other values, as far as they are wanted and could be read.
+	Row record.Row
+}
+
+func (e *ColumnError) Error() string { return fmt.Sprintf("column %q: %v", e.Column, e.Err) }
+
+func (e *ColumnError) Unwrap() error { return e.Err }
 
 // Role says how much of a column is wanted.
 type Role uint8
@@ -141,17 +156,17 @@ func isSet(bitmap []byte, i int) bool { return i/8 < len(bitmap) && bitmap[i/8]&
 
 func (d *RowDecoder) readBefore(r *wire.Reader) error {
 	nulls := r.Bytes((len(d.columns) + 7) / 8)
+	var bad *ColumnError
 	for i := range d.columns {
 		c := &d.columns[i]
 		var stored []byte
 		switch {
 		case isSet(nulls, i):
 		case d.roles[i] == Key:
-			row, err := c.AppendLogged(d.before, r)
-			if err != nil {
-				return fmt.Errorf("column %q: %w", c.Name, err)
+			if c.Class == column.JSON {
+				d.documents[i] = c.SkipLogged(new(*r))
 			}
-			d.before = row
+			d.before, bad = appendValue(d.before, c, r, bad)
 			continue
 		default:
 			stored = c.SkipLogged(r)
@@ -163,7 +178,7 @@ func (d *RowDecoder) readBefore(r *wire.Reader) error {
 			d.before = d.before.Append(nil)
 		}
 	}
-	return r.Err()
+	return rowError(r, d.before, bad)
 }
 
 // readAfter reads a new row. Patched has a bit for each JSON column, which is
@@ -171,12 +186,12 @@ func (d *RowDecoder) readBefore(r *wire.Reader) error {
 func (d *RowDecoder) readAfter(r *wire.Reader, patched []byte) error {
 	nulls := r.Bytes((len(d.columns) + 7) / 8)
 	row, document := d.after, -1
+	var bad *ColumnError
 	for i := range d.columns {
 		c := &d.columns[i]
 		if c.Class == column.JSON {
 			document++
 		}
-		var err error
 		switch {
 		case d.roles[i] == Hidden:
 			if !isSet(nulls, i) {
@@ -185,14 +200,34 @@ func (d *RowDecoder) readAfter(r *wire.Reader, patched []byte) error {
 		case isSet(nulls, i):
 			row = row.Append(nil)
 		case c.Class == column.JSON && isSet(patched, document):
-			row, err = column.AppendPatchedJSON(row, d.documents[i], c.SkipLogged(r))
+			longer, err := column.AppendPatchedJSON(row, d.documents[i], c.SkipLogged(r))
+			if err != nil {
+				longer = row.Append(nil)
+				bad = cmp.Or(bad, &ColumnError{Column: c.Name, Err: err})
+			}
+			row = longer
 		default:
-			row, err = c.AppendLogged(row, r)
-		}
-		if err != nil {
-			return fmt.Errorf("column %q: %w", c.Name, err)
+			row, bad = appendValue(row, c, r, bad)
 		}
 	}
 	d.after = row
-	return r.Err()
+	return rowError(r, row, bad)
+}
+
+// appendValue reads on past a value that cannot be stored, since the row's key may follow it. It returns the
+// row's first such value.
+func appendValue(row record.Row, c *column.Column, r *wire.Reader, bad *ColumnError) (record.Row, *ColumnError) {
+	longer, err := c.AppendLogged(row, r)
+	if err == nil {
+		return longer, bad
+	}
+	return row.Append(nil), cmp.Or(bad, &ColumnError{Column: c.Name, Err: err})
+}
+
+func rowError(r *wire.Reader, row record.Row, bad *ColumnError) error {
+	if bad == nil {
+		return r.Err()
+	}
+	bad.Row = slices.Clone(row)
+	return bad
 }

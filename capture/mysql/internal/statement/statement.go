@@ -43,6 +43,7 @@ type parser struct {
 }
 
 // Effects returns what a statement did, in order, given its session's default database and sql_mode.
+// A statement that writes rows is Opaque to it; ParseWrite says more of most of those.
 func Effects(text, database string, sqlMode uint64) []Effect {
 	p := parser{database: database}
 	ts := tokenize(text, sqlMode)
@@ -113,24 +114,9 @@ func (p *parser) statement(ts tokens) {
 		p.alter(ts)
 	case verb.is("RENAME"):
 		p.rename(ts)
-	case verb.is("INSERT", "REPLACE"):
-		// The tables that it only reads do not count, or pt-table-checksum would stop every flow.
-		ts.skip("LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO")
-		p.add(Opaque, record.Name{Namespace: p.table(&ts).Namespace})
-	case verb.is("UPDATE"):
-		ts.skip("LOW_PRIORITY", "IGNORE")
-		p.singleWrite(ts, "SET")
-	case verb.is("DELETE") && ts.take("FROM"):
-		p.singleWrite(ts, "WHERE")
 	default:
 		p.unclear = true
 	}
-}
-
-// singleWrite reads the target of a statement that has only one.
-func (p *parser) singleWrite(ts tokens, follower string) {
-	p.add(Opaque, record.Name{Namespace: p.table(&ts).Namespace})
-	p.unclear = p.unclear || len(ts) > 0 && !ts.take(follower)
 }
 
 // holdsNoRows reports whether what follows CREATE, ALTER or DROP is an object other than a table.

@@ -60,8 +60,6 @@ func TestEachStatementHasItsEffects(t *testing.T) {
 		{"ALTER TABLE t RENAME TO u", "rename d.t u"},
 		{"ALTER TABLE t SYNTAX OF THE FUTURE", "rewrite d.t"},
 
-		{"INSERT IGNORE INTO e.u SELECT * FROM t", "opaque e."},
-		{"UPDATE e.u SET a = 1", "opaque e."},
 		{"UPDATE e.u JOIN f.w USING (id) SET a = 1", "opaque d., opaque e., opaque f."},
 		{"DELETE FROM e.u, t USING e.u, t", "opaque d., opaque e."},
 		{"SELECT `e`.`writes`()", "opaque d., opaque e."},

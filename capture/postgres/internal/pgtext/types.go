@@ -2,7 +2,7 @@
 // log both send that text, so a value is the same whichever way it came.
 //
 // The session must have DateStyle=ISO, TimeZone=UTC, IntervalStyle=postgres,
-// bytea_output=hex, extra_float_digits=3 and client_encoding=UTF8.
+// bytea_output=hex, extra_float_digits=3 and client_encoding=UTF8, or SQL_ASCII in such a database.
 package pgtext
 
 import (
