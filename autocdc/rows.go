@@ -30,6 +30,21 @@ func AppendFilled(dst, row, previous record.Row, columns []int) record.Row {
 	return append(dst, row...)
 }
 
+// Overlaid returns a new row, with the values of over where those are not NULL, and otherwise those of row.
+func Overlaid(row, over record.Row) record.Row {
+	result := make(record.Row, 0, len(row)+len(over))
+	for len(over) > 0 {
+		var value, other record.Value
+		value, row = row.Next()
+		other, over = over.Next()
+		if other != nil {
+			value = other
+		}
+		result = result.Append(value)
+	}
+	return append(result, row...)
+}
+
 // appendMarked appends row with the columns whose byte in marks is not zero taken from previous.
 func appendMarked(dst, row, previous record.Row, marks record.Value) record.Row {
 	for _, mark := range marks {

@@ -36,6 +36,10 @@ type Rule struct {
 	cause       Cause
 	unsettled   bool
 
+	// defaults are the values that Fill has given the latest row, and that the open version lacks until it is settled.
+	defaults record.Row
+	filled   bool // filled says that the key has had a Fill.
+
 	buffers buffers
 }
 
@@ -59,13 +63,30 @@ func (r *Rule) Begin(stored StoredVersion) {
 	r.openIsStored = stored.Row != nil
 	r.cause = r.cause[:0]
 	r.unsettled = false
+	r.defaults = nil
+	r.filled = false
 }
 
 // Latest returns the key's row after the last event, or nil if it has none.
 func (r *Rule) Latest() record.Row { return r.latest }
 
-// HadEvents reports whether the key has had an event since Begin.
-func (r *Rule) HadEvents() bool { return r.unsettled }
+// HadEvents reports whether the key has had an event or a Fill since Begin.
+func (r *Rule) HadEvents() bool { return r.unsettled || r.filled }
+
+// Fill gives the key's row, if it has one, the values with which some columns were added to its table.
+// Defaults has NULL in all other columns. That starts no version.
+func (r *Rule) Fill(defaults record.Row) {
+	if r.latest == nil {
+		return
+	}
+	r.filled = true
+	r.latest = Overlaid(r.latest, defaults)
+	if r.unsettled { // The last event may yet close the open version, which then never had the columns.
+		r.defaults = Overlaid(r.defaults, defaults)
+	} else {
+		r.open.Row = Overlaid(r.open.Row, defaults)
+	}
+}
 
 // Apply takes the key's next event, which need not outlive the call.
 func (r *Rule) Apply(e Event) error {
@@ -120,12 +141,18 @@ func (r *Rule) Finish() (open StoredVersion, changed bool, err error) {
 func (r *Rule) settle() error {
 	shown := r.latest
 	staysAlive := r.open.Row != nil && r.latest != nil
+	before := r.open.Row
+	if staysAlive && r.defaults != nil {
+		r.open.Row = Overlaid(before, r.defaults)
+	}
+	r.defaults = nil
 	if staysAlive && len(r.dropped) > 0 {
 		r.buffers.withDropped = appendMarked(r.buffers.withDropped[:0], r.latest, r.open.Row, r.dropped)
 		shown = r.buffers.withDropped
 	}
 	switch {
 	case !staysAlive || r.table.IsTypeTwo() && r.startsVersion(shown):
+		r.open.Row = before
 		if err := r.closeVersion(); err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@
 //
 // A database's columns may change in any way, and its schemas tell them apart by their
 // Fields. It copies a table again after a change that gave rows values without logging
-// them, and empties a table that was dropped.
+// them, and empties a table that was dropped. A table's key may change only in a gap, with the copy that ends it.
 package capture
 
 import (
@@ -99,6 +99,10 @@ type Selection struct {
 	// ByName, unless nil, reports whether something reads a table's columns by name, and not by
 	// Fields. The table is then copied again when a name comes to mean another column.
 	ByName func(record.Name) bool
+
+	// TakesDefaults, unless nil, reports whether all that read a table take a new column's default from the Row of a
+	// record.Describe. Otherwise the table is copied again.
+	TakesDefaults func(record.Name) bool
 
 	// Compared, unless nil, reports whether something compares a table's values by the Collations that the session's
 	// Tables gave it. The run must end with a transient error when those have changed.

@@ -147,10 +147,10 @@ func conformsInSuspension(t *testing.T, db sourceDatabase) {
 	f := newSourceFlow(t, db, "CREATE TABLE t (id int PRIMARY KEY, v varchar(20) NOT NULL)",
 		"INSERT INTO t VALUES (1, 'a')",
 		"CREATE TABLE u (id int PRIMARY KEY)", "CREATE TABLE d (id int PRIMARY KEY, day date)")
-	setKey := "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY "
+	dropKey := "ALTER TABLE t DROP CONSTRAINT t_pkey"
 	badDay := "INSERT INTO d VALUES (1, " + tooLate + ")"
 	if db.kind == "mysql" {
-		setKey = "ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY "
+		dropKey = "ALTER TABLE t DROP PRIMARY KEY"
 		badDay = "SET sql_mode = ''; INSERT INTO d VALUES (1, '0000-00-15')"
 	}
 	f.configure(t, flowSettings{target: sqliteTarget, flow: "on_table_error: suspend"})
@@ -158,7 +158,7 @@ func conformsInSuspension(t *testing.T, db sourceDatabase) {
 
 	t.Log("one table's fault is the source's to find, and another's the target's")
 	daemon := f.Start(t, "run")
-	f.commit(t, "UPDATE t SET v = 'b'", setKey+"(v)", "UPDATE t SET v = 'c'", badDay, "INSERT INTO u VALUES (1)")
+	f.commit(t, "UPDATE t SET v = 'b'", dropKey, "UPDATE t SET v = 'c'", badDay, "INSERT INTO u VALUES (1)")
 	daemon.Await(t, "both to be suspended", func() bool { return strings.Count(daemon.Log(), "is suspended") == 2 })
 	f.commit(t, "INSERT INTO u VALUES (2)")
 	f.awaitRow(t, daemon, "u", "id = 2")
@@ -171,7 +171,7 @@ func conformsInSuspension(t *testing.T, db sourceDatabase) {
 	pgContains(t, f.capture(t, "INSERT INTO u VALUES (3)").Stderr, "is suspended", "varve resync")
 	f.Fails(t, 1, []string{"key"}, "resync", "t")
 
-	f.commit(t, setKey+"(id)", "UPDATE d SET day = '2026-01-31'")
+	f.commit(t, "ALTER TABLE t ADD PRIMARY KEY (id)", "UPDATE d SET day = '2026-01-31'")
 	f.capture(t)
 	f.Run(t, "resync")
 	f.wantGaps(t, "d ended, t ended")

@@ -42,6 +42,10 @@ func sourceConforms(t *testing.T, newDatabase func(*testing.T) sourceDatabase) {
 		{"ADroppedColumnStaysInOlderVersions", conformsInDroppedColumn},
 		{"EachChangeIsReadWithTheColumnsOfItsTime", conformsInRenames},
 		{"TypesWidenOrStartANewColumn", conformsInTypeChanges},
+		{"ALosslessTypeChangeConvertsThePast", conformsInConversions},
+		{"AConstantDefaultCostsNoCopyAndNoVersion", conformsInDefaults},
+		{"AKeyColumnIsSwappedForAnother", conformsInKeySwap},
+		{"AKeyGainsAColumn", conformsInWiderKey},
 		{"OptionsFollowARenamedColumn", conformsInRenamedOptions},
 		{"DroppedTablesAreClosedAndMayComeBack", conformsInDroppedTables},
 		{"ResyncStoresOnlyDifferences", conformsInResync},
@@ -101,11 +105,9 @@ func conformsInAdditions(t *testing.T, db sourceDatabase) {
 		"UPDATE t SET c = 5 WHERE id = 1")
 	f.wantHistory(t, "t", "id v c", "1 a NULL [0,1)", "1 a2 NULL [1,2)", "1 a2 5 [2,)", "2 b NULL [0,)")
 
-	// A default changes every row and logs none.
 	f.capture(t, "ALTER TABLE t ADD COLUMN d int DEFAULT 7", "CREATE TABLE u (id int PRIMARY KEY)",
 		"INSERT INTO u VALUES (1)")
-	f.wantHistory(t, "t", "id c d", "1 NULL NULL [0,1)", "1 NULL NULL [1,2)", "1 5 NULL [2,3)", "1 5 7 [3,)",
-		"2 NULL NULL [0,3)", "2 NULL 7 [3,)")
+	f.wantHistory(t, "t", "id c d", "1 NULL NULL [0,1)", "1 NULL NULL [1,2)", "1 5 7 [2,)", "2 NULL 7 [0,)")
 	f.capture(t, "INSERT INTO u VALUES (2)")
 	f.wantHistory(t, "u", "id", "1 [0,)", "2 [1,)")
 }

@@ -66,7 +66,7 @@ func TestGuarantee6AnyEngineReadsIt(t *testing.T) {
 		INSERT INTO users SELECT g, 'żółw ' || g, g * 1.25 FROM generate_series(1, 50) g`)
 	f.sync("UPDATE users SET balance = -balance WHERE id % 2 = 0",
 		"DELETE FROM users WHERE id % 5 = 0", "UPDATE users SET name = NULL WHERE id % 4 = 0")
-	f.exec("ALTER TABLE users ADD plan text DEFAULT 'free'")
+	f.exec("ALTER TABLE users ADD plan text DEFAULT 'free' || left(random()::text, 0)")
 	inGap := f.clock()
 	f.sync()
 	f.sync("UPDATE users SET id = -id WHERE id < 9", "TRUNCATE users", "INSERT INTO users VALUES (1, 'Ada', 0, 'paid')")
@@ -110,7 +110,7 @@ func TestGuarantee6AnyEngineReadsIt(t *testing.T) {
 			instants[0]:                        "complete",
 			instants[2].Add(-time.Microsecond): "complete",
 			instants[2]:                        "complete",
-			inGap:                              `gap: the column "plan" was added with values`,
+			inGap:                              "gap: the table was rewritten",
 			instants[4]:                        "complete", // where the gap ends
 			instants[6]:                        "complete", // when the table was empty
 			f.clock():                          "not complete yet",

@@ -366,7 +366,7 @@ func TestTheLogIsReadAgainForADestinationThatLagsWhenTheStateIsLost(t *testing.T
 		f.commit(t, fmt.Sprint("SET timestamp = ", at, "; UPDATE sales SET amt = ", amount, " WHERE id = 1"))
 	}
 	setAmount(11)
-	f.commit(t, fmt.Sprint("SET timestamp = ", at, "; ALTER TABLE other ADD n int DEFAULT 7"))
+	f.commit(t, fmt.Sprint("SET timestamp = ", at, "; ALTER TABLE other ADD n int DEFAULT (7)"))
 	f.Run(t, "run", "--once", "--flow", "quick")
 	setAmount(12)
 	f.Run(t, "run", "--once", "--flow", "quick")

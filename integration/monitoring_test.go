@@ -116,7 +116,7 @@ func TestReadinessAndStatusFollowTheSource(t *testing.T) {
 	f.commit(s.Process, "INSERT INTO t VALUES (1, 'a')")
 	s.Await(t, "it to be ready again", s.isReady)
 
-	f.exec("ALTER TABLE u DROP CONSTRAINT u_pkey, ADD PRIMARY KEY (v)")
+	f.exec("ALTER TABLE u DROP CONSTRAINT u_pkey")
 	s.awaitMetric(`varve_suspended_tables{flow="history"}`, 1)
 	f.commit(s.Process, "INSERT INTO t VALUES (2, 'a')")
 

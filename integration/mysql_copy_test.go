@@ -66,7 +66,7 @@ func mysqlCopyDuringTransfers(t *testing.T, f *mysqlFlow) {
 func mysqlInvisibleCommit(t *testing.T, f *mysqlFlow) {
 	f.begin(t)
 	fresh := newSourceFlow(t, f.sourceDatabase)
-	f.commit(t, "ALTER TABLE t ADD c int DEFAULT 7",
+	f.commit(t, "ALTER TABLE t ADD c int DEFAULT (7)",
 		f.either("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'", "DO 0"))
 	semiSync := f.either("rpl_semi_sync_source_", "rpl_semi_sync_master_")
 	f.setGlobal(t, semiSync+"wait_point", "AFTER_SYNC")
@@ -134,6 +134,6 @@ func mysqlGTIDsLater(t *testing.T, f *mysqlFlow) {
 	f.capture(t, "UPDATE t SET v = 'b'",
 		"SET GLOBAL enforce_gtid_consistency = ON; SET GLOBAL gtid_mode = OFF_PERMISSIVE; "+
 			"SET GLOBAL gtid_mode = ON_PERMISSIVE", "UPDATE t SET v = 'c'")
-	f.capture(t, "SET GLOBAL gtid_mode = ON", "UPDATE t SET v = 'd'", "ALTER TABLE t ADD c int DEFAULT 7")
+	f.capture(t, "SET GLOBAL gtid_mode = ON", "UPDATE t SET v = 'd'", "ALTER TABLE t ADD c int DEFAULT (7)")
 	f.wantHistory(t, "t", "v c", "a NULL [0,1)", "b NULL [1,2)", "c NULL [2,3)", "d NULL [3,4)", "d 7 [4,)")
 }

@@ -171,10 +171,9 @@ func mysqlOtherColumns(t *testing.T, f *mysqlFlow) {
 
 func mysqlAnotherKey(t *testing.T, f *mysqlFlow) {
 	f.begin(t)
-	f.commit(t, "UPDATE t SET v = 'b'", "ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (v)", "UPDATE t SET v = 'c'")
-	f.stops(t, f.name+".t", "changed its key from (id) to (v)", "fix: ")
-	f.wantHistory(t, "t", "id v", "1 a [0,1)", "1 b [1,)")
+	f.capture(t, "UPDATE t SET v = 'b'", "ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (v)", "UPDATE t SET v = 'c'")
 	f.capture(t, "ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id)")
+	f.migrate(t)
 	f.wantHistory(t, "t", "id v", "1 a [0,1)", "1 b [1,2)", "1 c [2,)")
 	f.wantGap(t)
 }

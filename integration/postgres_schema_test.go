@@ -35,7 +35,7 @@ func TestPostgresSchemaChanges(t *testing.T) {
 			f.exec(pgTable + "INSERT INTO t VALUES (1, 'a')")
 			daemon := f.start()
 			f.exec("CREATE TABLE late (id int PRIMARY KEY); INSERT INTO late VALUES (1); CREATE TABLE bare (a int); " +
-				"ALTER TABLE t ADD c int DEFAULT 7")
+				"ALTER TABLE t ADD c int DEFAULT 7 + 0 * random()")
 			daemon.Await(t, "the copies", func() bool {
 				gaps := f.gaps()
 				return len(gaps) == 1 && gaps[0].To != 0
@@ -127,10 +127,6 @@ func TestPostgresChangesThatLogNoRowsAreCopiedAgainWithAGap(t *testing.T) {
 		want                                 []string
 	}{
 		{
-			"a default", plain, "ALTER TABLE t ADD c int DEFAULT 7", `"c" was added with values`, "id c",
-			[]string{"1 NULL [0,1)", "1 7 [1,)"},
-		},
-		{
 			"a volatile default", plain, "ALTER TABLE t ADD c serial", "rewritten", "id c",
 			[]string{"1 NULL [0,1)", "1 1 [1,)"},
 		},
@@ -206,25 +202,30 @@ func TestPostgresChangesThatLogNoRowsAreCopiedAgainWithAGap(t *testing.T) {
 	pgCases(t, testenv.Postgres(t), cases)
 }
 
-func TestPostgresStopsAtAnotherKey(t *testing.T) {
+func TestPostgresTakesAnotherKey(t *testing.T) {
 	cases := map[string]func(*testing.T, *pgFlow){}
-	for name, c := range map[string]struct{ change, message string }{
-		"other columns": {"ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v)",
-			`had the key ["id"] and now has ["v"]`},
-		"another type": {"ALTER TABLE t ALTER id TYPE text", "is part of the key and is now string"},
+	for name, change := range map[string]string{
+		"other columns":         "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v)",
+		"whole rows in the log": "ALTER TABLE t REPLICA IDENTITY FULL, DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, v)",
+		"text":                  "ALTER TABLE t ALTER id TYPE text",
+		"a fraction":            "ALTER TABLE t ALTER id TYPE numeric(12,1)",
 	} {
 		cases[name] = func(_ *testing.T, f *pgFlow) {
-			f.sync(pgTable + "CREATE TABLE other (id int PRIMARY KEY); INSERT INTO t VALUES (1, 'a')")
+			f.sync(pgTable + "INSERT INTO t VALUES (1, 'a')")
 			f.sync("UPDATE t SET v = 'b'")
-			f.exec(c.change, "INSERT INTO other VALUES (1)")
-			f.stops(c.message)
-			f.stops(c.message)
-			f.configure(pgOptions{flow: "exclude: db.public.t"})
-			f.sync()
-			f.expect("other", "id", "1 [0,)")
-			f.expect("t", "id v", "1 a [0,1)", "1 b [1,)")
+			f.sync(change, "UPDATE t SET v = 'c'")
+			f.sync("UPDATE t SET v = 'd'")
+			pgSame(f.t, "the row's versions", f.lines("v", "history", "t", "--where", "CAST(id AS double) = 1"),
+				[]string{"a", "b", "c", "d"})
 			f.verify()
 		}
+	}
+	cases["two rows that began with what is now one key"] = func(_ *testing.T, f *pgFlow) {
+		f.sync(pgTable + "INSERT INTO t VALUES (1, 'a'), (2, 'a')")
+		f.exec("DELETE FROM t WHERE id = 2", "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v)")
+		f.stops("cannot take the key (v string)", "`keys`")
+		f.sync("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)")
+		f.expect("t", "id v", "1 a [0,)", "2 a [0,1)")
 	}
 	pgCases(t, testenv.Postgres(t), cases)
 }

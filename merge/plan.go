@@ -21,13 +21,17 @@ type Table struct {
 	Name record.Name
 
 	// Columns are the data columns. Over a table's life they are only appended to,
-	// given wider types (see record.Type.WidensTo), or renamed.
+	// given wider types (see record.Type.WidensTo), or renamed, unless it is Rewritten.
 	Columns []record.Column
 	Keys    []int // places in Columns
 
 	// Renamed lists the places of stored columns to which a plan gives other names. A
 	// name that differs and is not listed is refused. It is nil in a stored table.
 	Renamed []int
+
+	// Rewritten says that the plan begins with no versions, and inserts all that the table is to have. It may then
+	// give the table other keys, and its columns any types. It is false in a stored table, and in a share's plan.
+	Rewritten bool
 
 	// Sequence is the type of StartColumn and EndColumn: an int, bigint, decimal,
 	// date, timestamp, timestamptz, or string, which is ordered by its bytes. It is
@@ -78,7 +82,8 @@ type RowID struct {
 // may be open or closed, before and after. A plan may remove a version and insert
 // another with its key and Start, in either order. Once a plan is applied, no two
 // versions have the same key and Start, and no Start is NULL. A key column may be
-// NULL, as a group's is, and that NULL equals itself.
+// NULL, as a group's is, and that NULL equals itself. Closed versions that are never edited
+// again may share such a key and a Start.
 type Plan interface {
 	// Insert adds a version.
 	Insert(v Version) (RowID, error)

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/output"
 	"github.com/varve-cdc/varve/internal/spec"
+	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/state"
 )
@@ -88,6 +89,9 @@ type Differ struct {
 	Key   []byte
 	sides [2]record.Row // of key; empty where it has no such side
 	row   record.Row
+
+	// spansKeys says that the key changed between the instants. Earlier rows may then lack the later key, or share it.
+	spansKeys bool
 }
 
 // diffSuffix is the length of what follows the key in the sorter: side and serial.
@@ -114,6 +118,7 @@ func (d *Differ) gather(ctx context.Context, from, to record.Value) error {
 	data := len(d.View.Columns)
 	var order []byte
 	var serial uint64
+	keyed := d.keyedFor(from, to)
 	collect := func(side byte, instant record.Value, bound string, place int) error {
 		filter := ValidAt(instant)
 		filter.Ranges = []record.Range{{Column: bound, Min: from, Max: to}}
@@ -122,7 +127,11 @@ func (d *Differ) gather(ctx context.Context, from, to record.Value) error {
 				return nil
 			}
 			serial++
-			order = binary.BigEndian.AppendUint64(append(AppendKeyOrder(order[:0], d.View.Table, values), side), serial)
+			order = AppendKeyOrder(order[:0], keyed, values)
+			if d.spansKeys && slices.ContainsFunc(keyed.Keys, func(key int) bool { return values[key] == nil }) {
+				order = binary.BigEndian.AppendUint64(order, serial)
+			}
+			order = binary.BigEndian.AppendUint64(append(order, side), serial)
 			d.row = appendFields(d.row[:0], values[:data]...)
 			return d.Sorter.Add(order, d.row)
 		})
@@ -131,6 +140,19 @@ func (d *Differ) gather(ctx context.Context, from, to record.Value) error {
 		return err
 	}
 	return collect(laterSide, to, d.View.StartName(), data)
+}
+
+// keyedFor returns the table with the key that it had at the later of two instants.
+func (d *Differ) keyedFor(from, to record.Value) merge.Table {
+	table := d.View.Table
+	for _, former := range stage.MigrationsOf(d.View.Stored).FormerKeys {
+		if to != nil && record.Stamp(to.Int()) < former.Until {
+			table.Keys = former.Places
+			break
+		}
+		d.spansKeys = d.spansKeys || record.Stamp(from.Int()) < former.Until
+	}
+	return table
 }
 
 func (d *Differ) columns() []record.Column {
@@ -149,7 +171,7 @@ func (d *Differ) columns() []record.Column {
 func (d *Differ) take(order, row []byte) error {
 	key := order[:len(order)-diffSuffix]
 	side := order[len(order)-diffSuffix]
-	if !bytes.Equal(key, d.Key) {
+	if !bytes.Equal(key, d.Key) || d.spansKeys && side == earlierSide {
 		if err := d.finishKey(); err != nil {
 			return err
 		}

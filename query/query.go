@@ -42,11 +42,11 @@ func Rows(ctx context.Context, p *spec.Pipeline, options Options, out RowWriter)
 
 // WriteRows writes the rows that some options select.
 func (v *View) WriteRows(ctx context.Context, options Options, out RowWriter) error {
-	columns, places, err := v.PickColumns(options.Columns)
+	instant, err := v.AsOf(options.AsOf)
 	if err != nil {
 		return err
 	}
-	instant, err := v.AsOf(options.AsOf)
+	columns, places, err := v.PickColumns(options.Columns)
 	if err != nil {
 		return err
 	}
@@ -99,6 +99,7 @@ func AppendPicked(row record.Row, values []record.Value, places []int) record.Ro
 }
 
 // AsOf reads the instant of a query, and warns where the table may be wrong at it. It is nil for the current rows.
+// From then on the view has the columns of that instant.
 func (v *View) AsOf(text string) (record.Value, error) {
 	if text == "" {
 		v.warnOfLastingGap()
@@ -107,7 +108,11 @@ func (v *View) AsOf(text string) (record.Value, error) {
 	if err := v.RequireHistory("--as-of"); err != nil {
 		return nil, err
 	}
-	return v.instant("--as-of", text)
+	instant, err := v.instant("--as-of", text)
+	if instant != nil && v.Stamped() {
+		v.restoreNames(record.Stamp(instant.Int()))
+	}
+	return instant, err
 }
 
 // PickColumns returns the named columns and their places in allColumns.
@@ -118,9 +123,7 @@ func (v *View) PickColumns(names []string) (columns []record.Column, places []in
 		known[i] = column.Name
 	}
 	if len(names) == 0 {
-		names = slices.DeleteFunc(slices.Clone(known[:len(v.Columns)]), func(name string) bool {
-			return name == spec.RowID
-		})
+		names = v.shownNames()
 	}
 	for _, name := range names {
 		place := slices.Index(known, name)

@@ -26,6 +26,11 @@ type View struct {
 	Gaps     []record.Gap
 	Logger   *slog.Logger
 	now      time.Time
+
+	// These are set by restoreNames. Renamed has the names that mean other columns than in the target, and hidden
+	// has places.
+	renamed []string
+	hidden  []int
 }
 
 // ViewTable calls read with the table that text names.
@@ -175,6 +180,7 @@ type versionScan struct {
 
 // PrepareScan compiles where, which may be empty, and adds its ranges to the filter.
 func (v *View) PrepareScan(filter merge.Filter, where string) (versionScan, error) {
+	filter.Ranges = v.storedRanges(filter.Ranges)
 	if where == "" {
 		return versionScan{view: v, filter: filter}, nil
 	}
@@ -182,7 +188,7 @@ func (v *View) PrepareScan(filter merge.Filter, where string) (versionScan, erro
 	if err != nil {
 		return versionScan{}, fault.Usage("--where: %w", err)
 	}
-	filter.Ranges = append(filter.Ranges, condition.Ranges()...)
+	filter.Ranges = append(filter.Ranges, v.storedRanges(condition.Ranges())...)
 	return versionScan{view: v, filter: filter, where: condition}, nil
 }
 

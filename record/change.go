@@ -42,7 +42,8 @@ const (
 
 // Operations that a source makes itself. A replay does not repeat them.
 const (
-	// Describe announces a new Schema and changes no row.
+	// Describe announces a new Schema. Its Row, unless nil, has the value that every row of the table got
+	// in each column that is new with that schema, and NULL in the others.
 	Describe Op = iota + 16
 	// BeginCopy says that the Copy changes which follow, in the same
 	// transaction, are all the rows that the table now has. For a full export,

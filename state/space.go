@@ -45,6 +45,9 @@ type staged struct {
 	Revision string `json:"revision"`
 	Files    int    `json:"files"`
 
+	// Clears says that the space loses all its keys first.
+	Clears bool `json:"clears,omitempty"`
+
 	// Batch holds what was too small for a file, as a Pebble batch.
 	Batch []byte `json:"batch"`
 
@@ -146,7 +149,24 @@ func (sp *Space) Discard(keys [][]byte) error {
 	return sp.store.explain(batch.Commit(pebble.NoSync))
 }
 
+// clear removes the keys and the revision, unless some of the update's files have been taken since it did so.
+func (sp *Space) clear(update staged) error {
+	if _, err := os.Stat(sp.file(0)); update.Files > 0 && errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	batch := sp.store.db.NewBatch()
+	defer batch.Close()
+	data := sp.key(dataKey)
+	err := errors.Join(batch.Delete(sp.key(revisionKey), nil), batch.DeleteRange(data, above(data), nil))
+	return errors.Join(err, batch.Commit(pebble.Sync))
+}
+
 func (sp *Space) apply(update staged) error {
+	if update.Clears {
+		if err := sp.clear(update); err != nil {
+			return sp.store.explain(err)
+		}
+	}
 	for from := 0; from < update.Files; {
 		end := update.groupEnd(from)
 		if err := sp.ingest(from, end); err != nil {

@@ -32,6 +32,9 @@ type Update struct {
 // Update starts an update.
 func (sp *Space) Update() *Update { return &Update{space: sp} }
 
+// Replacement starts an update after which the space has only the keys that it sets.
+func (sp *Space) Replacement() *Update { return &Update{space: sp, staged: staged{Clears: true}} }
+
 // Set gives a key a value, which is not empty. It copies both. A full buffer is
 // written on another goroutine, whose failure a later call returns.
 func (u *Update) Set(key, value []byte) error {

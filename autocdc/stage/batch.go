@@ -168,6 +168,9 @@ func (s *Stage) reconcile(ctx context.Context) (err error) {
 		}
 		return err
 	}
+	if err := s.rewriteTables(ctx); err != nil {
+		return err
+	}
 	if err := s.choosePrefetchKeys(); err != nil {
 		return err
 	}
@@ -220,6 +223,7 @@ func (s *Stage) finishTable(t *table, r reconciler) error {
 
 // committed applies the table's staged updates, once the target has committed the batch.
 func (t *table) committed(checkpoint record.Checkpoint) error {
+	t.recodings = nil
 	if t.edits == nil {
 		return nil
 	}

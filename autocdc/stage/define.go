@@ -29,11 +29,12 @@ type definition struct {
 }
 
 // table returns the target table. Where the target has it already, the result is the
-// stored one with columns appended, renamed or widened, and a difference that would
+// stored one with columns appended, renamed or retyped, and a difference that would
 // change the meaning of its history is refused.
 func (d *definition) table(stored *targetSchema) (targetSchema, error) {
-	next := targetSchema{Table: merge.Table{Name: d.Into}}
+	next := targetSchema{Table: merge.Table{Name: d.Into}, convertible: d.converts()}
 	if stored != nil {
+		next.Migrations = stored.Migrations
 		next.Columns = slices.Clone(stored.Columns)
 		next.fields = slices.Clone(stored.fields)
 	}
@@ -71,13 +72,24 @@ func (d *definition) table(stored *targetSchema) (targetSchema, error) {
 	if stored == nil {
 		return next, nil
 	}
-	if !sameSet(next.Keys, stored.Keys) {
-		return targetSchema{}, fault.Errorf("%s is stored with the key (%s), and the key of %s is now (%s)",
-			d.Into, strings.Join(keyNames(stored.Table), ", "), d.source.Name, strings.Join(keyNames(next.Table), ", ")).
+	if next.hasOtherKey(stored) && !(d.copying && d.takesOtherKey()) {
+		return targetSchema{}, fault.Errorf("%s is stored with the key (%s), and %s now has %w (%s)",
+			d.Into, describeKey(stored.Table), d.source.Name, errOtherKey, describeKey(next.Table)).
 			Fix(startAfresh)
 	}
-	next.Keys = stored.Keys
+	if sameSet(next.Keys, stored.Keys) {
+		next.Keys = stored.Keys
+	}
 	return next, nil
+}
+
+// converts reports whether the table's past can be given another type. A feed keeps events that would lack it, and
+// a share has only some of the rows.
+func (o Options) converts() bool { return o.Feed == nil && !o.shared }
+
+// takesOtherKey reports whether the table can be given another key by a copy.
+func (d *definition) takesOtherKey() bool {
+	return d.converts() && !d.OfSteps && !d.source.Unchecked && !d.source.Appends
 }
 
 func (d *definition) stores(i int) bool {
@@ -105,7 +117,7 @@ func (d *definition) checkColumn(stored *targetSchema, i int) error {
 		return err
 	}
 	if at := slices.Index(stored.fields, d.source.Field(i)); slices.Contains(stored.Keys, at) &&
-		!column.Type.SharesColumn(stored.Columns[at].Type) {
+		!column.Type.SharesColumn(stored.Columns[at].Type) && !d.takesOtherKey() {
 		return fault.Errorf("is part of the key and is now %s, and %s stores it as %s",
 			column.Type, d.Into, stored.Columns[at].Type).
 			Fix(startAfresh)
@@ -119,4 +131,12 @@ func keyNames(table merge.Table) []string {
 		names[i] = table.Columns[key].Name
 	}
 	return names
+}
+
+func describeKey(table merge.Table) string {
+	parts := make([]string, len(table.Keys))
+	for i, key := range table.Keys {
+		parts[i] = table.Columns[key].Name + " " + table.Columns[key].Type.String()
+	}
+	return strings.Join(parts, ", ")
 }

@@ -40,7 +40,7 @@ func (s *Stage) takeFromFeed(t *table, change *record.Change) error {
 	s.batch.touch(t)
 	t.feed.batchEvents++
 	if op == record.Truncate {
-		t.truncates = append(t.truncates, truncate{s.batch.pending.nextOrdinal(), appendPendingEntry(nil, &e)})
+		t.truncates = append(t.truncates, truncate{ordinal: s.batch.pending.nextOrdinal(), value: appendPendingEntry(nil, &e)})
 		return nil
 	}
 	if len(s.oldKey) > 0 && !bytes.Equal(s.oldKey, s.key) {
@@ -88,7 +88,9 @@ func (s *Stage) beginExport(t *table, change *record.Change) error {
 			At: at, Cause: slices.Clone(s.causeOf(t, change, autocdc.OpDelete)),
 		},
 	}
-	t.truncates = append(t.truncates, truncate{s.batch.pending.nextOrdinal(), appendPendingEntry(nil, &t.feed.export)})
+	t.truncates = append(t.truncates, truncate{
+		ordinal: s.batch.pending.nextOrdinal(), value: appendPendingEntry(nil, &t.feed.export),
+	})
 	s.batch.touch(t)
 	return nil
 }

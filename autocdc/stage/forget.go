@@ -27,6 +27,9 @@ type Forgotten struct {
 	Former  []record.Name
 	Allowed map[string]bool
 
+	// Carried is the table's Migrations.CarriedErasures.
+	Carried map[string]string
+
 	// Fields has the source's column behind each of Columns that the table still has.
 	Fields map[string]record.Field
 
@@ -50,13 +53,22 @@ func (f *Forgotten) Digest(texts ...string) string { return keyDigest(f.Table, t
 // HasKeyText reports whether a key, given as the text of its values, is forgotten.
 // The latest name that says anything of it decides.
 func (f *Forgotten) HasKeyText(texts ...string) bool {
+	_, isForgotten := f.find(texts)
+	return isForgotten
+}
+
+// find is HasKeyText, and also returns the digest under which the key was forgotten.
+func (f *Forgotten) find(texts []string) (digest string, isForgotten bool) {
 	for _, table := range slices.Backward(append(slices.Clip(f.Former), f.Table)) {
 		digest := keyDigest(table, texts)
 		if f.Keys[digest] || f.Allowed[digest] {
-			return f.Keys[digest]
+			return digest, f.Keys[digest]
+		}
+		if former, isCarried := f.Carried[digest]; isCarried {
+			return former, f.Keys[former]
 		}
 	}
-	return false
+	return "", false
 }
 
 func keyDigest(table record.Name, texts []string) string {
@@ -73,11 +85,15 @@ func (f *Forgotten) HasKey(table *merge.Table, key record.Row) bool {
 	if f == nil || len(f.Keys) == 0 {
 		return false
 	}
+	return f.HasKeyText(keyTexts(table, key)...)
+}
+
+func keyTexts(table *merge.Table, key record.Row) []string {
 	texts := make([]string, len(table.Keys))
 	for i, at := range table.Keys {
 		texts[i] = table.Columns[at].Type.Format(key.At(i))
 	}
-	return f.HasKeyText(texts...)
+	return texts
 }
 
 // HasColumn reports whether a column is forgotten, under its present name or an earlier one.

@@ -61,7 +61,7 @@ func (o Options) Importable(stored *merge.Stored, source *record.Schema) (merge.
 		if err != nil {
 			return merge.Table{}, nil, err
 		}
-		f = storedSchema(stored.Table, n.Fields)
+		f = storedSchema(stored.Table, n)
 	} else {
 		l, err := newLayout(source, o, nil)
 		if err != nil {
@@ -266,10 +266,7 @@ func (s *Stage) sortForImport(ctx context.Context, w *importMerger, h History, s
 	sequence := *l.table.Sequence
 	var key, value, row record.Row
 	add := func(side byte, v autocdc.StoredVersion) error {
-		key = key[:0]
-		for _, at := range l.table.Keys {
-			key = key.Append(v.Row.At(at))
-		}
+		key = appendPlaces(key[:0], v.Row, l.table.Keys)
 		value = appendStoredVersion(append(value[:0], side), v)
 		return sorter.Add(sequence.AppendOrdered(append(key, side), v.Start), value)
 	}

@@ -84,10 +84,7 @@ func indexTable(
 	var key record.Row
 	var order, value []byte
 	return snapshot.Scan(ctx, merge.Filter{Current: !withClosed}, func(id merge.RowID, v merge.Version) error {
-		key = key[:0]
-		for _, i := range stored.Keys {
-			key = key.Append(v.Row.At(i))
-		}
+		key = appendPlaces(key[:0], v.Row, stored.Keys)
 		if withClosed {
 			order = stored.Sequence.AppendOrdered(order[:0], v.Start)
 			key = appendInverted(key, order)

@@ -16,16 +16,21 @@ import (
 // This file takes the changes of a database's log. They come in order, so they go
 // to the rule as they are, and no event is kept once it is committed.
 
-func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change) error {
+// hasCommitted reports whether a database's table committed a change before a crash.
+func (t *table) hasCommitted(change *record.Change) bool {
 	isNewRepair := change.Stamp == t.resyncedAt && change.Stamp > t.checkpoint.Stamp
-	if change.Op < record.Describe && change.Position <= t.checkpoint.Position && !isNewRepair {
-		// The table committed this change before a crash.
+	return t.feed == nil && change.Op < record.Describe && change.Position <= t.checkpoint.Position && !isNewRepair
+}
+
+func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change) error {
+	if t.hasCommitted(change) {
 		return nil
 	}
 	if t.stored == nil && !t.copied && change.Op != record.BeginCopy {
 		return fmt.Errorf("the source sent a change of %s before its first copy", change.Schema.Name)
 	}
 	s.batch.touch(t)
+	s.lastStamp = change.Stamp
 	s.at = s.at[:0].AppendInt(int64(change.Stamp))
 	at, _ := s.at.Next()
 
@@ -50,8 +55,8 @@ func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change
 	case record.Truncate:
 		t.resyncing = false
 		t.truncates = append(t.truncates, truncate{
-			s.batch.pending.nextOrdinal(),
-			appendEvent(nil, autocdc.Event{At: at, Cause: s.causeOf(t, change, t.opOf(change.Op))}),
+			ordinal: s.batch.pending.nextOrdinal(),
+			value:   appendEvent(nil, autocdc.Event{At: at, Cause: s.causeOf(t, change, t.opOf(change.Op))}),
 		})
 		return nil
 	default:
@@ -117,6 +122,10 @@ func (s *Stage) takeRow(t *table, change *record.Change, at record.Value) (err e
 		}
 		return t.explain(s.key, t.edits.finishKey(s.key))
 	}
+	if change.Op == record.Copy && t.options.forgotten != nil {
+		t.carryErasure(s.key, e.Row)
+	}
+
 	from := s.key
 	if change.Old != nil {
 		if s.oldKey, err = t.latest.appendKey(s.oldKey[:0], change.Old); err != nil {
@@ -185,15 +194,19 @@ func (s *Stage) latestRow(t *table, key []byte) (record.Row, error) {
 	}
 	value, err := cursor.Get(key)
 	stored := parseOpenVersion(value)
+	columns := t.latest.table.Columns
 	row := slices.Clone(stored.LatestRow())
+	if t.stored != nil {
+		row = converted(row, t.stored.Columns, columns)
+	}
 	if err := errors.Join(err, cursor.Close()); err != nil {
 		return nil, err
 	}
-	err = s.batch.pending.ofKey(t.number, key, func(_ uint64, value []byte) error {
+	err = s.batch.pending.ofKey(t.number, key, func(ordinal uint64, value []byte) error {
 		if e := parseEvent(value); e.Row == nil || len(e.Unchanged) > 0 && row == nil {
 			row = nil
 		} else {
-			row = autocdc.AppendFilled(nil, e.Row, row, e.Unchanged)
+			row = autocdc.AppendFilled(nil, t.recoded(ordinal, e.Row, columns), row, e.Unchanged)
 		}
 		return nil
 	})
@@ -220,18 +233,21 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 		if err := r.moveTo(key); err != nil {
 			return err
 		}
-		stored, err := r.cursor.Get(key)
+		stored, err := r.openVersion(key)
 		if err != nil {
 			return err
 		}
 		r.key = append(r.key[:0], key...)
 		r.truncatesAhead = r.truncates
-		r.edits.rule.Begin(parseOpenVersion(stored))
+		r.edits.rule.Begin(stored)
 	}
 	if err := r.truncateBefore(ordinal); err != nil {
 		return err
 	}
 	e, tally := parseTalliedEvent(value)
+	if r.recodings != nil {
+		e.Row = r.recoded(ordinal, e.Row, r.edits.layout.table.Columns)
+	}
 	if tally == untallied || !e.At.Equal(r.net.at) {
 		if err := r.applyNet(); err != nil {
 			return err
@@ -250,6 +266,14 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 		return nil
 	}
 	return r.explain(key, err)
+}
+
+func (r *logReconciler) openVersion(key []byte) (autocdc.StoredVersion, error) {
+	if r.edits.rewrites {
+		return autocdc.StoredVersion{}, nil
+	}
+	value, err := r.cursor.Get(key)
+	return parseOpenVersion(value), err
 }
 
 // recordSharedKey gives the table a gap from an instant at which two rows had one key, unless it has one by then.
@@ -287,11 +311,11 @@ func (r *logReconciler) moveTo(next []byte) error {
 			return err
 		}
 	}
-	if len(r.truncates) == 0 {
+	if len(r.truncates) == 0 || r.edits.rewrites {
 		return nil
 	}
 	return r.cursor.Between(r.key, next, func(key, value []byte) error {
-		r.truncatesAhead = r.truncates[:1]
+		r.truncatesAhead = r.truncates
 		r.edits.rule.Begin(parseOpenVersion(value))
 		return r.finishKey(key)
 	})
@@ -312,7 +336,10 @@ func (r *logReconciler) truncateBefore(ordinal uint64) error {
 		if err := r.applyNet(); err != nil {
 			return err
 		}
-		if err := r.edits.rule.Apply(parseEvent(r.truncatesAhead[0].value)); err != nil {
+		next := r.truncatesAhead[0]
+		if next.fills {
+			r.edits.rule.Fill(r.recoded(next.ordinal, next.value, r.edits.layout.table.Columns))
+		} else if err := r.edits.rule.Apply(parseEvent(next.value)); err != nil {
 			return r.explain(r.key, err)
 		}
 	}

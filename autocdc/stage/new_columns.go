@@ -59,7 +59,7 @@ type screened struct {
 func NewScreen(committed []Committed, route Router) *Screen {
 	s := &Screen{route: route, tables: map[record.Name]*screened{}}
 	for _, c := range committed {
-		s.tables[c.Source] = &screened{*storedSchema(c.Snapshot.Stored().Table, c.meta.Fields), c.meta.Stored}
+		s.tables[c.Source] = &screened{*storedSchema(c.Snapshot.Stored().Table, c.meta), c.meta.Stored}
 	}
 	return s
 }

@@ -51,6 +51,10 @@ type Options struct {
 	// The stage sets these fields.
 	forgotten    *Forgotten
 	storedBefore Columns
+	shared       bool
+
+	// copying says that the schema is that of a copy, which may give the table another key.
+	copying bool
 }
 
 // Feed says how to read events that may come in any order, and more than once.
@@ -115,7 +119,8 @@ func sameSet[T cmp.Ordered](a, b []T) bool {
 // CheckAgainst reports why a source table could not go on in the history that has been committed for it.
 func (o Options) CheckAgainst(c Committed, source *record.Schema) error {
 	o.storedBefore = c.meta.Stored
-	_, err := newLayout(source, o, storedSchema(c.Snapshot.Stored().Table, c.meta.Fields))
+	o.copying = true
+	_, err := newLayout(source, o, storedSchema(c.Snapshot.Stored().Table, c.meta))
 	return err
 }
 

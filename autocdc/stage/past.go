@@ -123,21 +123,15 @@ func (p Past) copyTable(ctx context.Context, to merge.Writer, batch merge.Batch,
 	stored := table.Stored()
 	copied := stored.Table
 	copied.Name = p.Names[stored.Name]
-	var earlier merge.Snapshot
 	for _, other := range to.Tables() {
-		if other.Stored().Name == copied.Name {
-			earlier = other
-			copied = storedSchema(copied, nil).tableAfter(storedSchema(other.Stored().Table, nil))
+		if earlier := other.Stored(); earlier.Name == copied.Name {
+			copied = storedSchema(copied, tableMeta{}).tableAfter(storedSchema(earlier.Table, tableMeta{}))
+			copied.Rewritten = true
 		}
 	}
 	plan, err := batch.Plan(ctx, copied, stored.Note)
 	if err != nil {
 		return err
-	}
-	if earlier != nil {
-		if err := earlier.Scan(ctx, merge.Filter{}, plan.Remove); err != nil {
-			return err
-		}
 	}
 	err = table.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
 		if _, err := plan.Insert(v); err != nil {

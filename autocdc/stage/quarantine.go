@@ -47,7 +47,7 @@ func (s *Stage) addQuarantine(ctx context.Context, name record.Name) error {
 				return fault.Usage("bad records would go to %s, which holds a table's history", name).
 					Fix("rename the flow, or change `into`")
 			}
-			t.stored = storedSchema(stored.Table, nil)
+			t.stored = storedSchema(stored.Table, tableMeta{})
 			if err := s.quarantine.recover(ctx, snapshot, s.progress); err != nil {
 				return err
 			}

@@ -57,6 +57,9 @@ type Config struct {
 
 	// Around, unless nil, is to call the target's commit. The batch's updates of the state are staged by then.
 	Around func(ctx context.Context, commit func() error) error
+	// Open returns a table as it was last committed. It is called for one whose versions are to be written again.
+	Open func(context.Context, record.Name) (merge.Snapshot, error)
+
 	// Rebuilding, unless nil, is called before the index of a table is read back from the target.
 	Rebuilding func() error
 
@@ -81,6 +84,9 @@ type Stage struct {
 
 	batch  batch
 	resync resync
+
+	// lastStamp is that of the last change from a database.
+	lastStamp record.Stamp
 
 	// progress is the flow's progress as last committed.
 	progress *merge.Progress
@@ -108,7 +114,7 @@ func Open(ctx context.Context, config Config) (*Stage, error) {
 		options, _ := config.Options(c.Source)
 		t := s.add(c.Source, options)
 		stored := c.Snapshot.Stored()
-		t.stored = storedSchema(stored.Table, c.meta.Fields)
+		t.stored = storedSchema(stored.Table, c.meta)
 		t.meta = c.meta
 		t.checkpoint = c.Checkpoint
 		t.followed = c.followed
@@ -133,6 +139,7 @@ const eventsEnding = "\x00events"
 func (s *Stage) add(source record.Name, options Options) *table {
 	space := spaceOf(options.Into)
 	options.forgotten = s.config.Forgotten[options.Into]
+	options.shared = s.config.Shared
 	t := &table{
 		number:  len(s.tables),
 		options: options,
@@ -188,7 +195,7 @@ func (s *Stage) tableFor(ctx context.Context, source record.Name) (*table, error
 	var others *targetSchema
 	for _, snapshot := range s.config.Writer.Tables() {
 		if stored := snapshot.Stored(); stored.Name == options.Into && s.config.Shared && stored.Revision == "" {
-			others = storedSchema(stored.Table, nil)
+			others = storedSchema(stored.Table, tableMeta{})
 		} else if stored.Name == options.Into {
 			return nil, fault.Usage("%s would be written to %s, which holds the history of another table",
 				source, options.Into).
@@ -240,8 +247,8 @@ func (s *Stage) take(ctx context.Context, change *record.Change) (err error) {
 			return err
 		}
 		if t.latest == nil || t.latest.source != change.Schema {
-			if err := t.bind(change.Schema); err != nil {
-				return t.unbound(change, err)
+			if bound, err := s.bind(t, change); !bound || err != nil {
+				return err
 			}
 			if err := t.checkSharedColumns(); err != nil && s.config.Shared {
 				return err

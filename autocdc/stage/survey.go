@@ -34,7 +34,7 @@ type Committed struct {
 
 // Fields returns, for each of the table's columns, the source's column that feeds it.
 func (c Committed) Fields() []record.Field {
-	return storedSchema(c.Snapshot.Stored().Table, c.meta.Fields).fields
+	return storedSchema(c.Snapshot.Stored().Table, c.meta).fields
 }
 
 // Ignores reports whether OnNewColumn keeps a column out of the table.

@@ -58,6 +58,9 @@ type table struct {
 	// expiredThrough is the horizon through which this stage has dropped versions, or zero.
 	expiredThrough record.Stamp
 
+	// awaited is a schema with another key, whose changes are passed over until its copy comes.
+	awaited *record.Schema
+
 	// latest is the layout of the newest change, and settled that of the newest
 	// whole transaction. Only the latter may be committed.
 	latest, settled *layout
@@ -73,6 +76,9 @@ type table struct {
 	// copied says that the batch copies the table, or ends its resync.
 	copied bool
 
+	// recodings are the changes of type that the batch has met, in order.
+	recodings []recoding
+
 	truncates []truncate
 	prefetch  prefetchKeys
 	edits     *edits
@@ -82,6 +88,9 @@ type table struct {
 type truncate struct {
 	ordinal uint64
 	value   []byte
+
+	// fills says that it deletes nothing. Its value is then a row of the defaults with which columns were added.
+	fills bool
 }
 
 // edits is a table's plan for one batch, with the matching updates of its state.
@@ -93,6 +102,9 @@ type edits struct {
 
 	// events is nil unless the table is a feed's.
 	events *state.Update
+
+	// rewrites says that the plan and the index begin empty, and that the open versions come as events.
+	rewrites bool
 
 	meta  tableMeta
 	value []byte
@@ -130,10 +142,7 @@ func (t *table) reconciler(log *slog.Logger) (reconciler, error) {
 
 // bind makes schema the table's latest.
 func (t *table) bind(schema *record.Schema) error {
-	base := t.stored
-	if t.latest != nil {
-		base = &t.latest.table
-	}
+	base := t.newestSchema()
 	t.options.storedBefore = t.meta.Stored
 	l, err := newLayout(schema, t.options, base)
 	if err == nil && t.feed != nil {
@@ -146,6 +155,14 @@ func (t *table) bind(schema *record.Schema) error {
 		t.latest = l
 	}
 	return t.tableError(err)
+}
+
+// newestSchema returns the target table as of the last change. It is nil for one that has had none.
+func (t *table) newestSchema() *targetSchema {
+	if t.latest != nil {
+		return &t.latest.table
+	}
+	return t.stored
 }
 
 // warnOfUnknownColumns speaks up before a new feed stores what a mistyped list was to keep out.
@@ -167,6 +184,11 @@ func (t *table) tableError(err error) error { return fault.OfTargetTable(t.optio
 // startEdits begins the table's plan in the batch with the given id.
 func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l *layout) error {
 	e := &edits{layout: l, index: t.index.Update(), meta: t.meta}
+	if l.table.rewrites(t.stored) {
+		e.rewrites = true
+		e.index = t.index.Replacement()
+	}
+	e.meta.Migrations = l.table.Migrations
 	e.meta.Origin = l.source.Origin
 	e.meta.Fields = l.table.fieldsToStore()
 	e.meta.Behind = !t.followed && !t.copied

@@ -29,6 +29,8 @@ type tableMeta struct {
 	// Fields has, by a column's name, the source's column that feeds it, unless that is the first of the name.
 	Fields map[string]record.Field `json:"fields,omitempty"`
 
+	Migrations
+
 	Feed       *feedMeta `json:"feed,omitempty"`
 	Quarantine bool      `json:"quarantine,omitempty"`
 }
@@ -71,7 +73,7 @@ func FieldsOf(stored merge.Stored) map[string]record.Field {
 	// Without metadata, each column is fed by the one of its own name.
 	n, _ := parseTableMeta(stored)
 	fields := map[string]record.Field{}
-	for i, field := range storedSchema(stored.Table, n.Fields).fields {
+	for i, field := range storedSchema(stored.Table, n).fields {
 		fields[stored.Columns[i].Name] = field
 	}
 	return fields

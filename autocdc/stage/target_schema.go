@@ -16,19 +16,24 @@ const longestColumnName = 63
 //
 // A target's column keeps its place for good, and so its values. It follows the name of
 // the source's column. When that is dropped it stays, and when a new column needs its
-// name, or the source's takes a type that it cannot hold, it is retired as name__1.
+// name, or the source's takes a type that it cannot follow, it is retired as name__1.
 type targetSchema struct {
 	merge.Table
 
 	// fields has the source's column behind each column. It is zero for a column that is retired.
 	fields []record.Field
+
+	Migrations
+
+	// convertible says that the table can be rewritten, so that a column can take a type with another encoding.
+	convertible bool
 }
 
-// storedSchema joins a stored table to the fields that its tableMeta records.
-func storedSchema(table merge.Table, recorded map[string]record.Field) *targetSchema {
-	f := &targetSchema{Table: table}
+// storedSchema joins a stored table to what its tableMeta records.
+func storedSchema(table merge.Table, meta tableMeta) *targetSchema {
+	f := &targetSchema{Table: table, Migrations: meta.Migrations}
 	for _, column := range table.Columns {
-		field, ok := recorded[column.Name]
+		field, ok := meta.Fields[column.Name]
 		if !ok {
 			field.Name = column.Name
 		}
@@ -51,11 +56,10 @@ func (f *targetSchema) fieldsToStore() map[string]record.Field {
 // admit gives a source column its place, and returns that.
 func (f *targetSchema) admit(column record.Column, field record.Field) int {
 	if at := slices.Index(f.fields, field); at >= 0 {
-		if own := &f.Columns[at]; own.Type.SharesColumn(column.Type) {
+		own := &f.Columns[at]
+		if next, follows := own.Type.Following(column.Type); follows && (f.convertible || own.Type.SharesColumn(column.Type)) {
 			own.Name = column.Name
-			if own.Type.WidensTo(column.Type) {
-				own.Type = column.Type
-			}
+			own.Type = next
 			return at
 		}
 		f.fields[at] = record.Field{}
@@ -90,6 +94,7 @@ func (f *targetSchema) spareName(stem string) string {
 // tableAfter returns the table for a plan, with the columns that were renamed since a stored schema, which may be nil.
 func (f *targetSchema) tableAfter(stored *targetSchema) merge.Table {
 	table := f.Table
+	table.Rewritten = f.rewrites(stored)
 	for i := 0; stored != nil && i < len(stored.Columns); i++ {
 		if stored.Columns[i].Name != table.Columns[i].Name {
 			table.Renamed = append(table.Renamed, i)

@@ -118,7 +118,8 @@ func (r *run) applyRows(ctx context.Context, e binlog.Event) error {
 }
 
 func (r *run) applyFollowedRows(ctx context.Context, t *table, e binlog.Event, linked *linkedRows) error {
-	emits, overlays := r.emits(t), r.overlays(t)
+	emits := r.emits(t) && !t.origin.Gap.BringsOtherKey()
+	overlays := r.overlays(t)
 	var refused error
 	err := t.decoder.Decode(e, func(op record.Op, before, after record.Row) error {
 		if overlays {

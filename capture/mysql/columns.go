@@ -1,11 +1,13 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/statement"
 	"github.com/varve-cdc/varve/record"
 )
@@ -34,14 +36,20 @@ func (o origin) moves(table record.Name, effects []statement.Effect) map[string]
 	moves := map[string]string{}
 	for _, e := range effects {
 		from := o.spelled(e.Column)
-		// A key's column is kept. Unless one of its name is back by the next copy, that stops the flow.
+		// A key's column is kept. The next copy brings another of its name, or another key.
 		if e.Kind == statement.MoveColumn && e.Table == table && (e.NewColumn != "" || !slices.Contains(o.Keys, from)) {
 			moves[from] = e.NewColumn
 		}
 	}
 	for from, to := range moves {
-		if _, vacated := moves[o.spelled(to)]; o.column(o.spelled(to)) != nil && !vacated {
-			moves[from] = "" // that name is a key's; or this is IF EXISTS, and it did not
+		holder := o.spelled(to)
+		switch _, vacated := moves[holder]; {
+		case o.column(holder) == nil || vacated:
+		case slices.Contains(o.Keys, holder) && o.column(from) != nil && !slices.Contains(o.Keys, from):
+			moves[holder] = "" // The key's column has been dropped, and this one takes its place.
+			moves[from] = holder
+		default:
+			moves[from] = "" // That name is a key's; or this is IF EXISTS, and it did not.
 		}
 	}
 	return moves
@@ -54,6 +62,12 @@ func (r *run) moveColumns(ctx context.Context, t *table, effects []statement.Eff
 	o.Lineage = o.Lineage.After(moves)
 	o.Keys = slices.Clone(o.Keys)
 	o.Columns = nil
+	o.Declared = map[string]statement.Type{}
+	for name, declared := range t.origin.Declared {
+		if to, moved := moves[name]; !moved || to != "" {
+			o.Declared[cmp.Or(to, name)] = declared
+		}
+	}
 	for i, key := range o.Keys {
 		if to := moves[key]; to != "" {
 			o.Keys[i] = to
@@ -78,6 +92,9 @@ func (r *run) moveColumns(ctx context.Context, t *table, effects []statement.Eff
 		case r.selection.ByName(t.name):
 			reason = fmt.Sprintf("the column %q was renamed or dropped", from)
 		}
+	}
+	if !txlog.SameKey(t.schema, o.schema(t.name)) {
+		return r.awaitKey(ctx, t, o)
 	}
 	t.mapText = nil
 	if err := r.describe(t, o); err != nil || reason == "" {

@@ -96,22 +96,26 @@ func (r *run) emitGone(t *table, stamp record.Stamp) error {
 
 func (r *run) adoptDefinition(t *table) error {
 	d, o := t.copy.definition, t.origin
-	if o.Primary && !txlog.SameColumns(d.primary, o.Keys) || d.chosenKeys && !txlog.SameColumns(d.keys, o.Keys) ||
-		!d.isUnique(o.Keys) && (!d.unchecked || !txlog.SameColumns(d.keys, o.Keys)) ||
-		slices.ContainsFunc(o.Keys, func(key string) bool { return d.columnIndex(key) < 0 }) {
-		return cannotFollow(t.name, o.changedKey(d.keys))
+	if !o.keepsKey(d) {
+		if !o.canTakeKey(d) {
+			return cannotFollow(t.name, o.changedKey(d.keys))
+		}
+		o.Keys = d.keys
+		o.Primary = !d.chosenKeys && d.primary != nil
 	}
-	if o.Dropped || o.Unchecked != d.unchecked {
-		o.Dropped = false
-		o.Unchecked = d.unchecked
-		t.setOrigin(o)
-	}
-	before := t.schema
+	o.Dropped = false
+	o.Unchecked = d.unchecked
 	d.leaveOut(func(column string) bool { return r.ignores(t.name, o, column) })
-	t.adopt(noteColumns(d.columns))
-	if t.schema != before && len(t.copy.overlay) > 0 {
+	o.Declared = d.declaredTypes()
+	columns := noteColumns(d.columns)
+	if !slices.Equal(columns, o.Columns) && len(t.copy.overlay) > 0 {
 		return fault.Transient(fmt.Errorf("table %s has other columns in the log than in the catalog", t.name))
 	}
+	before := t.schema
+	t.origin = o
+	t.adopt(columns)
+	t.setOrigin(t.origin)
+	t.copy.otherKey = !txlog.SameKey(before, t.schema)
 	t.mapText = nil
 	return nil
 }
@@ -221,7 +225,7 @@ func readRanges(
 		}
 		row := arena[start:len(arena):len(arena)]
 		if len(t.copy.overlay) > 0 {
-			key = t.appendKey(key[:0], row)
+			key = t.appendCopyKey(key[:0], row)
 			if _, changed := t.copy.overlay[string(key)]; changed {
 				arena = arena[:start]
 				return nil

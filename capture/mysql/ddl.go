@@ -50,6 +50,7 @@ func (r *run) applyStatement(ctx context.Context, e binlog.Event) error {
 		effects[i].Table, effects[i].To = r.server.fold(effects[i].Table), r.server.fold(effects[i].To)
 	}
 	r.noticeEffects(effects)
+	altered := r.judgeAlteration(effects, q.SQLMode)
 	if err := r.followRenames(ctx, effects); err != nil {
 		return err
 	}
@@ -67,10 +68,12 @@ func (r *run) applyStatement(ctx context.Context, e binlog.Event) error {
 	// Only ALTER TABLE moves columns, and it names one table.
 	if i := slices.IndexFunc(effects, func(e statement.Effect) bool { return e.Kind == statement.MoveColumn }); i >= 0 {
 		if t := r.tables[effects[i].Table]; t != nil && r.emits(t) && !t.origin.Dropped {
-			return r.moveColumns(ctx, t, effects)
+			if err := r.moveColumns(ctx, t, effects); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
+	return r.finishAlteration(ctx, altered)
 }
 
 func (r *run) applyEffect(ctx context.Context, e statement.Effect, later []statement.Effect) error {

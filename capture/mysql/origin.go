@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/column"
+	"github.com/varve-cdc/varve/capture/mysql/internal/statement"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/renames"
 	"github.com/varve-cdc/varve/record"
@@ -22,6 +23,9 @@ type origin struct {
 	Lineage   txlog.Lineage  `json:"lineage,omitempty"`
 	Dropped   bool           `json:"dropped,omitempty"` // and its versions are closed
 	Gap       *txlog.OpenGap `json:"gap,omitempty"`     // set while the table awaits a copy
+
+	// Declared has the types of the columns as the server spells them, where that is known.
+	Declared map[string]statement.Type `json:"declared,omitempty"`
 
 	renames.Note
 	Departed []departure `json:"departed,omitempty"`

@@ -68,6 +68,7 @@ type snapshot struct {
 type tableCopy struct {
 	definition *definition           // nil for a table that is gone
 	overlay    map[string]record.Row // by key; an empty row was deleted
+	otherKey   bool                  // the copy brings another key than the table had until then
 }
 
 // visibleNow returns a point in the log before which every transaction is
@@ -396,6 +397,7 @@ func (r *run) defineTables(ctx context.Context) error {
 			d.columns[i].Charset = r.charsets.named(d.charsets[d.columns[i].Name])
 		}
 		t.copy = &tableCopy{definition: d, overlay: map[string]record.Row{}}
+		t.mapText = nil
 		if !t.live {
 			past := r.pastOf(t.name)
 			d.leaveOut(func(column string) bool {
@@ -404,7 +406,6 @@ func (r *run) defineTables(ctx context.Context) error {
 			o := d.origin()
 			o.Former = past.Former
 			o.Lineage = past.Lineage
-			t.mapText = nil
 			t.setOrigin(o)
 		}
 	}
@@ -438,10 +439,10 @@ func (s *snapshot) overlay(t *table, before, after record.Row) {
 		return
 	}
 	if len(before) > 0 {
-		t.copy.overlay[string(t.appendKey(nil, before))] = nil
+		t.copy.overlay[string(t.appendCopyKey(nil, before))] = nil
 	}
 	if len(after) > 0 {
-		t.copy.overlay[string(t.appendKey(nil, after))] = bytes.Clone(after)
+		t.copy.overlay[string(t.appendCopyKey(nil, after))] = bytes.Clone(after)
 	}
 }
 

@@ -39,14 +39,6 @@ func (t *table) setOrigin(o origin) {
 	t.schema.Collations = t.collations
 }
 
-// appendKey appends bytes that are equal for rows with equal keys.
-func (t *table) appendKey(key, row record.Row) record.Row {
-	for _, i := range t.schema.Keys {
-		key = key.Append(row.At(i))
-	}
-	return key
-}
-
 func (t *table) sameKey(a, b record.Row) bool {
 	for _, i := range t.schema.Keys {
 		if !a.At(i).Equal(b.At(i)) {
@@ -142,7 +134,8 @@ func (r *run) redefine(ctx context.Context, t *table, m *binlog.TableMap) (fits 
 			roles[i] = binlog.Hidden
 			continue
 		}
-		if slices.Contains(t.origin.Keys, c.Name) {
+		isCopyKey := t.copy != nil && t.copy.definition != nil && slices.Contains(t.copy.definition.keys, c.Name)
+		if slices.Contains(t.origin.Keys, c.Name) || isCopyKey {
 			roles[i] = binlog.Key
 		}
 		if err := r.recognise(ctx, t, c); err != nil {
@@ -160,13 +153,22 @@ func (r *run) redefine(ctx context.Context, t *table, m *binlog.TableMap) (fits 
 	noted := origin{Columns: noteColumns(visible)}
 	if t.origin.Primary && !txlog.SameColumns(primary, t.origin.Keys) ||
 		slices.ContainsFunc(t.origin.Keys, func(key string) bool { return noted.column(key) == nil }) {
+		if followed, err := r.followPrimaryKey(ctx, t, primary, noted.Columns); err != nil {
+			return false, err
+		} else if followed {
+			return r.redefine(ctx, t, m)
+		}
 		if r.overlays(t) {
 			r.snapshot.spoiled = true
 		}
 		return false, r.copyAgain(ctx, t, "the table had another key")
 	}
 	t.decoder = binlog.NewRowDecoder(m.Columns, roles)
+	before := t.schema
 	surprise := t.adopt(noted.Columns)
+	if !txlog.SameKey(before, t.schema) {
+		return true, r.awaitKey(ctx, t, t.origin)
+	}
 	if t.origin.Dropped {
 		surprise = createdAgain
 	}

@@ -115,9 +115,9 @@ type catalogLeaf struct {
 	Born     bool
 	Logged   bool
 	Full     bool
-	Identity []string // the columns that the log gives for an old row
-	Key      []string // the columns of its replica identity's index, or else of its primary key
-	Filled   []string // columns that were added with a value for the existing rows
+	Identity []string          // the columns that the log gives for an old row
+	Key      []string          // the columns of its replica identity's index, or else of its primary key
+	Filled   map[string]string // by column, the text of the value that it was added with for the existing rows
 }
 
 // typeLabel is something of a type that shows in the text of its values: a label

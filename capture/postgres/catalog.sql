@@ -33,7 +33,9 @@ WITH RECURSIVE tree (root, member, link, born) AS (
             FROM pg_index x
             WHERE x.indrelid = c.oid AND x.indisvalid AND x.indimmediate AND (x.indisprimary OR x.indisreplident)
             ORDER BY x.indisreplident DESC LIMIT 1),
-        'Filled', (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND atthasmissing)
+        'Filled', (
+            SELECT json_object_agg(attname, array_to_string(attmissingval, ''))
+            FROM pg_attribute WHERE attrelid = c.oid AND atthasmissing)
       ) ORDER BY c.oid) AS list
     FROM tree JOIN pg_class c ON c.oid = tree.member AND c.relkind <> 'p'
     GROUP BY tree.root

@@ -108,14 +108,15 @@ func (sh shape) schema(name record.Name, followed []attnum.Column, decoder decod
 }
 
 // unloggedValues says why a table's rows, once it has other columns, hold values that
-// the flow has not seen, or returns "". Filled are the columns that came with a default.
+// the flow has not seen, or returns "". Filled are the columns that came with a default which
+// the flow is not told.
 func (f *follower) unloggedValues(t *table, next columns, decoder decoderFor, filled []string) string {
 	for _, c := range next.followed(t.name, f.selection.Ignores) {
 		at := slices.IndexFunc(t.followed, func(old attnum.Column) bool { return old.Number == c.Number })
 		now := decoder(c.TypeOID, c.Modifier).Type
 		namesake := t.shape.table().Find(t.shape.number(c.Name))
 		switch {
-		case at >= 0 && !now.SharesColumn(t.decoders[at].Type):
+		case at >= 0 && !now.SharesColumn(t.decoders[at].Type) && !f.onlyGainsZone(t, t.decoders[at].Type, now):
 			return fmt.Sprintf("the column %q changed its type from %s to %s", c.Name, t.decoders[at].Type, now)
 		case f.selection.ByName(t.name) && (at >= 0 || namesake != nil) && t.shape.number(c.Name) != c.Number:
 			return fmt.Sprintf("the name %q now means another column", c.Name)
@@ -129,13 +130,23 @@ func (f *follower) unloggedValues(t *table, next columns, decoder decoderFor, fi
 	return ""
 }
 
+// onlyGainsZone reports whether a column goes from timestamp to timestamptz, in a flow that can take that without
+// a copy. Its values stay as they are unless the table is rewritten, which shows by itself.
+func (f *follower) onlyGainsZone(t *table, was, now record.Type) bool {
+	return was.Kind == record.Timestamp && now.Kind == record.TimestampTZ && f.selection.TakesDefaults(t.name)
+}
+
 // describeAnew hands on a table's new shape.
 func (f *follower) describeAnew(t *table, sh shape, decoder decoderFor) error {
 	if sh.origin() == t.schema.Origin {
 		return nil
 	}
+	defaults, err := f.takeDefaults(t, &sh, decoder)
+	if err != nil {
+		return err
+	}
 	f.adopt(t, sh, decoder)
-	return f.out.Add(record.Change{Schema: t.schema, Op: record.Describe})
+	return f.out.Add(record.Change{Schema: t.schema, Op: record.Describe, Row: defaults})
 }
 
 // planColumns sets or clears columnsAt.
@@ -156,11 +167,16 @@ func (f *follower) planColumns(ctx context.Context) error {
 func (f *follower) catchUpColumns() error {
 	f.columnsAt = 0
 	for _, t := range f.sortedTables() {
-		if t.copied && t.isSighted() && t.broken == nil {
-			if err := f.describeAnew(t, t.caughtUp(), t.sighting.decoder); err != nil {
-				return err
-			}
+		if err := f.catchUp(t); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (f *follower) catchUp(t *table) error {
+	if !t.copied || !t.isSighted() || t.broken != nil || !t.caughtUp().hasKeyColumns() {
+		return nil
+	}
+	return f.describeAnew(t, t.caughtUp(), t.sighting.decoder)
 }

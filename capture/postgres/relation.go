@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/postgres/internal/attnum"
 	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
 	"github.com/varve-cdc/varve/record"
@@ -90,6 +91,11 @@ func (f *follower) redefine(ctx context.Context, r *relation, t *table) error {
 	if err := f.pollPast(ctx, t, logged.Columns); err != nil {
 		return err
 	}
+	if !sees(f.visible, f.xid) && !t.isIdentifiedAsBefore(r.message) {
+		if err := f.poll(ctx); err != nil {
+			return err
+		}
+	}
 	if err := f.recollated[t.name]; err != nil {
 		return err
 	}
@@ -116,6 +122,9 @@ func (f *follower) redefine(ctx context.Context, r *relation, t *table) error {
 		return at < 0 || !t.shape.Partitioned && r.message.Columns[at].Flags&1 == 0
 	})
 	switch {
+	case t.hasNewIdentity(r):
+		r.keyless = true
+		return f.doubt(t, txlog.OtherKeyReason)
 	case r.keyless:
 		return f.doubt(t, "the table had, for a time, a replica identity without its key")
 	case !sure && t.isSighted():

@@ -11,7 +11,8 @@ import (
 // comparesAside reports whether the log need not wait for a table's rows. They are
 // wanted for a resync, and so are likely to be as the target has them.
 func (f *follower) comparesAside(t *table) bool {
-	return f.start.Compare != nil && f.stream.Load() != nil && t.asked && t.copied && t.isSighted()
+	return f.start.Compare != nil && f.stream.Load() != nil && t.asked && t.copied && t.isSighted() &&
+		!t.awaitsKey() && !t.shape.Gap.BringsOtherKey() && txlog.SameKey(t.schema, f.caughtUpSchema(t))
 }
 
 // beginResync takes over the snapshot's connections, where the log has reached it.
@@ -67,4 +68,9 @@ func (f *follower) endResync() error {
 	}
 	f.advance(f.position())
 	return f.out.Barrier()
+}
+
+func (f *follower) caughtUpSchema(t *table) *record.Schema {
+	sh := t.caughtUp()
+	return sh.schema(t.name, sh.followed(t.name, f.selection.Ignores), t.sighting.decoder)
 }

@@ -9,9 +9,7 @@ import (
 
 	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
-	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/renames"
-	"github.com/varve-cdc/varve/record"
 )
 
 // shape is what is remembered of a table's definition. It is the Origin of the
@@ -27,6 +25,10 @@ type shape struct {
 	renames.Note
 	Departed []departure `json:"departed,omitempty"`
 	Released []uint32    `json:"released,omitempty"` // its former leaves, for as long as they exist
+
+	// Defaults has, by number, the columns that the catalog has shown to be added with a default, until the log
+	// gets to them. The catalog forgets such a value when the table is rewritten.
+	Defaults map[int]columnDefault `json:"defaults,omitempty"`
 
 	// Gap is set from when the table is found to need a copy until it has one.
 	Gap *txlog.OpenGap `json:"gap,omitempty"`
@@ -138,17 +140,10 @@ func (sh shape) origin() string {
 	return string(encoded)
 }
 
-// changedKey is the error for a table whose versions could no longer be told apart.
-func changedKey(name record.Name, was, now []string) error {
-	return fault.Errorf("the table %s had the key %q and now has %q, which its history cannot follow; "+
-		"all that came before is committed", name, was, now).
-		Fix("if the old key is still unique, name it in the table's `keys`; or add the table to `exclude`, " +
-			"and follow it with another flow")
-}
-
 // unloggedChange says how a table's rows may have changed between two shapes
 // without a trace in the log, or returns "". Partitions that are new and that
-// startedEmpty accepts have had all their rows logged, and so have the heirs that neverWritten accepts.
+// startedEmpty accepts have had all their rows logged, and so have the partitions and heirs that
+// neverWritten accepts.
 func unloggedChange(old, now shape, t *catalogTable, startedEmpty, neverWritten func(catalogLeaf) bool) string {
 	if old.Membership != now.Membership || old.BySchema != "" && old.BySchema != now.BySchema {
 		return "the table was out of the publication"
@@ -177,7 +172,7 @@ func unloggedChange(old, now shape, t *catalogTable, startedEmpty, neverWritten 
 	for _, l := range t.Leaves {
 		switch _, known := old.Leaves[l.OID]; {
 		case known:
-		case !l.Born || !startedEmpty(l):
+		case l.Born && !startedEmpty(l), !l.Born && !neverWritten(l):
 			return "a partition was attached"
 		case l.File != l.OID: // a table's first file has the table's own number
 			return "a new partition was truncated or rewritten"

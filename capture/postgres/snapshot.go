@@ -200,6 +200,14 @@ func (s *source) connectAndRun(ctx context.Context, statements string) (*pgx.Con
 // copyTables is step 5: it emits the snapshot's tables, where the log has reached it.
 func (f *follower) copyTables(ctx context.Context) error {
 	defer f.dropSnapshot()
+	for _, t := range f.sortedTables() { // Otherwise a default would come with the copy, and give each row a version.
+		if f.current(t.name) == nil || len(t.shape.Defaults) == 0 {
+			continue
+		}
+		if err := f.catchUp(t); err != nil {
+			return err
+		}
+	}
 	if err := f.out.Barrier(); err != nil {
 		return err
 	}
@@ -238,9 +246,11 @@ func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LS
 	sh := t.caughtUp()
 	sh.Gap = nil
 	sh.Rewrite = nil
+	sh.Defaults = nil
 	if sh.Dropped {
 		t.amend(sh)
 	} else {
+		sh.Keys = t.keysOfCopy()
 		f.adopt(t, sh, t.sighting.decoder)
 		f.byOID[sh.OID] = t
 	}

@@ -94,7 +94,12 @@ func (t *table) needsCopy() bool { return !t.unfit && (!t.copied || t.asked || t
 
 // adopt gives a table a shape, and a new schema to match.
 func (f *follower) adopt(t *table, sh shape, decoder decoderFor) {
-	t.shape, t.followed, t.decoders = sh, sh.followed(t.name, f.selection.Ignores), nil
+	t.followed = sh.followed(t.name, f.selection.Ignores)
+	if t.schema != nil && sh.Gap != nil && !txlog.SameKey(t.schema, sh.schema(t.name, t.followed, decoder)) {
+		sh.Gap = sh.Gap.WithOtherKey()
+	}
+	t.shape = sh
+	t.decoders = nil
 	t.schema = sh.schema(t.name, t.followed, decoder)
 	t.schema.Collations = f.collations.Of(t.name)
 	for _, column := range t.followed {
@@ -164,7 +169,7 @@ func (f *follower) restoreTables(ctx context.Context, lost loss) error {
 	return nil
 }
 
-// checkChosenKeys refuses options that give a table another key than its history has.
+// checkChosenKeys refuses options that give a table a key which its history cannot take.
 // Refused here, a slip in the file does not get as far as unpublishing the table.
 func (f *follower) checkChosenKeys(ctx context.Context, t *table) error {
 	chosen := f.selection.Keys(t.name)
@@ -176,19 +181,14 @@ func (f *follower) checkChosenKeys(ctx context.Context, t *table) error {
 	if err != nil {
 		return err
 	}
-	if found := c.table(t.name); found != nil && found.OID == t.shape.OID && t.keepsKey(f.sight(found, c)) {
-		return nil // its columns were renamed
+	if found := c.table(t.name); found != nil && found.unusable == nil {
+		if now := f.sight(found, c); found.OID == t.shape.OID && t.keepsKey(now) || t.canTakeKey(now) {
+			return nil
+		}
 	}
 	return fault.Usage("the history of %s has the key [%s], and the options say keys: [%s]",
 		t.name, strings.Join(keys, ", "), strings.Join(chosen, ", ")).
 		Fix("change `keys` back, or start a new history by changing `into`")
-}
-
-func (t *table) keepsKey(now *sighting) bool {
-	if now.OID != t.shape.OID {
-		return txlog.SameColumns(t.shape.keyNames(), now.keyNames())
-	}
-	return slices.Equal(slices.Sorted(slices.Values(t.shape.Keys)), slices.Sorted(slices.Values(now.Keys)))
 }
 
 // openGap records that a table may be wrong from an instant until it is copied again.

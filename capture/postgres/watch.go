@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/record"
 )
@@ -123,7 +124,7 @@ func (f *follower) compare(ctx context.Context, t *table, c *catalog) error {
 	case found.unusable != nil:
 		t.broken = fault.Errorf("%s, so it can no longer be followed", found.unusable.Message).
 			Fix("%s Or add the table to `exclude`", found.unusable.Fix)
-	case !t.keepsKey(t.sighting):
+	case !t.keepsKey(t.sighting) && !t.canTakeKey(t.sighting):
 		t.broken = changedKey(t.name, t.shape.keyNames(), found.keys)
 	case !t.isSighted() && t.shape.Gap != nil:
 		return nil
@@ -138,11 +139,11 @@ func (f *follower) compare(ctx context.Context, t *table, c *catalog) error {
 
 // compareRows looks for a change that gave a table's rows other values, and logged none.
 func (f *follower) compareRows(ctx context.Context, t *table, found *catalogTable) error {
-	var filled []string
-	for _, l := range found.Leaves {
-		filled = append(filled, l.Filled...)
-	}
+	defaults, filled := f.findDefaults(t, found)
 	reason := f.unloggedValues(t, t.caughtUp().columns, t.sighting.decoder, filled)
+	if t.awaitsKey() {
+		reason = txlog.OtherKeyReason
+	}
 	if reason == "" {
 		startedEmpty := func(l catalogLeaf) bool { return f.startedEmpty(ctx, l) }
 		neverWritten := func(l catalogLeaf) bool { return f.neverWritten(ctx, l) }
@@ -161,6 +162,7 @@ func (f *follower) compareRows(ctx context.Context, t *table, found *catalogTabl
 	sh.storage = t.sighting.storage
 	sh.Former = found.former
 	sh.Rewrite = pending
+	sh.Defaults = defaults
 	if sh.origin() == t.schema.Origin {
 		return nil
 	}

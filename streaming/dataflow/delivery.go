@@ -156,8 +156,12 @@ func (d *delivery) skip(through uint64) error {
 		return nil
 	}
 	lacking := false
+	filled := map[record.Name]string{}
 	for {
 		chunk, err := d.next(through)
+		if chunk != nil {
+			lacking = lacking || d.lacksDefaults(chunk, filled)
+		}
 		if chunk == nil || chunk.End != nil && (lacking || before(*d.has.Checkpoint, *chunk.End)) {
 			if len(d.read) > 0 {
 				d.from = d.read[0].key
@@ -186,6 +190,27 @@ func (d *delivery) lacksCopy(c record.Change) bool {
 	}
 	// A table's first copy is committed one microsecond before its own stamp.
 	return d.has.Tables[c.Schema.Name].Checkpoint.Stamp < c.Stamp-1
+}
+
+// lacksDefaults reports whether a chunk ends changes that brought a column with a default, which the consumer has not
+// committed. Those may end at the very checkpoint that it has, so a table's origin has the last word. Filled keeps the
+// latest origin of each such table from one chunk to the next.
+func (d *delivery) lacksDefaults(chunk *record.Chunk, filled map[record.Name]string) bool {
+	for _, c := range chunk.Changes {
+		if c.Schema != nil && (c.Op == record.Describe && c.Row != nil || filled[c.Schema.Name] != "") {
+			filled[c.Schema.Name] = c.Schema.Origin
+		}
+	}
+	if chunk.End == nil {
+		return false
+	}
+	defer clear(filled)
+	for table, origin := range filled {
+		if !before(*chunk.End, *d.has.Checkpoint) && d.has.Tables[table].Origin != origin {
+			return true
+		}
+	}
+	return false
 }
 
 // endAt notes that all the chunks which have been read end at a checkpoint.

@@ -74,6 +74,7 @@ func (b *batch) startPlan(ctx context.Context, def merge.Table, note string) (*p
 	p, err := newPlan(ctx, t.newEditor(base, b.files, b.budget), live)
 	layout, _ := t.layoutFor(def.Name)
 	p.note = note
+	p.rewritten = def.Rewritten
 	p.copyOnWrite = layout.CopyOnWrite
 	p.explain = func(err error) error { return b.writer.explainMissing(ctx, err) }
 	return p, err

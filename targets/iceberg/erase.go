@@ -145,7 +145,7 @@ func newEraser(files *editor, live *inventory, what merge.Erasure) *eraser {
 	case what.EndedBy != nil:
 		ranges = []record.Range{{Column: e.table.schema.Interval[1].Name, Max: what.EndedBy}}
 	case len(what.Keys) == 1:
-		for i, at := range stored.Keys {
+		for i, at := range what.KeyPlaces(stored.Table) {
 			ranges = append(ranges,
 				record.Range{Column: stored.Columns[at].Name, Min: what.Keys[0].At(i), Max: what.Keys[0].At(i)})
 		}
@@ -167,7 +167,7 @@ func (s *tableState) spelled(what merge.Erasure) merge.Erasure {
 	}
 	keys := make([]record.Row, len(what.Keys))
 	for i, key := range what.Keys {
-		for n, at := range s.stored.Keys {
+		for n, at := range what.KeyPlaces(s.stored.Table) {
 			keys[i] = keys[i].Append(convertLeaves(spelling.columns[at].Type, key.At(n), spell))
 		}
 	}
@@ -255,10 +255,11 @@ func (e *eraser) concerns(v merge.Version) bool {
 	}
 	v.Row.Split(e.values)
 	e.row = e.row[:0]
-	for _, at := range stored.Keys {
+	for _, at := range e.what.KeyPlaces(stored.Table) {
 		e.row = e.row.Append(e.values[at])
 	}
-	return e.keys[string(e.row)] || slices.ContainsFunc(e.what.Columns, func(at int) bool { return e.values[at] != nil })
+	return e.keys[string(e.row)] && e.what.Reaches(stored.Table, v.Row) ||
+		slices.ContainsFunc(e.what.Columns, func(at int) bool { return e.values[at] != nil })
 }
 
 func (e *eraser) blanked(v merge.Version) merge.Version {

@@ -32,6 +32,9 @@ type plan struct {
 
 	copyOnWrite bool
 
+	// rewritten says that the table is to have no rows but the plan's.
+	rewritten bool
+
 	// explain says why a file of the table is missing. It may be nil.
 	explain func(error) error
 
@@ -182,6 +185,8 @@ func (p *plan) Finish() error {
 	rows, err := p.locate()
 	switch {
 	case err != nil:
+	case p.rewritten:
+		p.removeAll()
 	case p.copyOnWrite:
 		err = p.rewriteWithout(rows)
 	default:

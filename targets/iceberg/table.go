@@ -278,6 +278,9 @@ func (s *tableState) evolve(def merge.Table, f form) (*tableState, error) {
 		fields = append(fields, field)
 	}
 	fields = slices.Insert(fields, len(s.schema.Data), added...)
+	if err := s.replaceConverted(fields, added, def, f); err != nil {
+		return nil, err
+	}
 	for i, c := range tabledef.AllColumns(def) {
 		fields[i].Name = c.Name
 		if fields[i].Type, err = retype(fields[i].Type, c.Type); err != nil {

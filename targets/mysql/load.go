@@ -76,10 +76,10 @@ func repeat(piece, separator string, count int) string {
 	return piece + strings.Repeat(separator+piece, count-1)
 }
 
-// versions returns the table and the condition that find a number of versions by its primary key.
+// versions returns the table and the condition that find a number of versions by its key index.
 func versions(t *sqltarget.Table, count int) string {
 	one := sqltarget.Join(t.Identity, " AND ", func(c sqltarget.Column) string { return c.Quoted + " = " + c.Bind("?") })
-	return " FROM " + t.SQL + " FORCE INDEX (PRIMARY) WHERE " + repeat(one, " OR ", count)
+	return " FROM " + t.SQL + " FORCE INDEX (" + keyIndexName(t) + ") WHERE " + repeat(one, " OR ", count)
 }
 
 func insert(t *sqltarget.Table, count int) string {

@@ -133,6 +133,32 @@ func (d *dialect) Alter(ctx context.Context, conn *sql.Conn, t *sqltarget.Table,
 	return sqltarget.Exec(ctx, conn, d.CreateView(t))
 }
 
+// Rebuild is given a draft, which is empty already.
+func (d *dialect) Rebuild(
+	ctx context.Context, conn *sql.Conn, before, t *sqltarget.Table, a sqltarget.Alteration,
+) ([]string, error) {
+	drop := "ALTER TABLE " + t.SQL + " DROP INDEX " + keyIndexName(before)
+	add := "ALTER TABLE " + t.SQL + " ADD " + keyIndex(t)
+	if name, columns := t.EndIndex(); name != "" {
+		drop += ", DROP INDEX " + name
+		add += ", ADD KEY " + name + " (" + columns + ")"
+	}
+	if err := sqltarget.Exec(ctx, conn, drop); err != nil {
+		return nil, err
+	}
+	if err := d.Alter(ctx, conn, t, a); err != nil {
+		return nil, err
+	}
+	return nil, sqltarget.Exec(ctx, conn, add)
+}
+
+func keyIndexName(t *sqltarget.Table) string {
+	if t.NullKeys {
+		return t.Mark
+	}
+	return "`PRIMARY`"
+}
+
 func (d *dialect) Rename(from, to record.Name) string {
 	return "RENAME TABLE " + sqltarget.Qualify(d, from) + " TO " + sqltarget.Qualify(d, to)
 }

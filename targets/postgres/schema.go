@@ -111,7 +111,11 @@ func (d *dialect) Alter(ctx context.Context, conn *sql.Conn, t *sqltarget.Table,
 		changes = append(changes, "ADD COLUMN "+c.Declaration())
 	}
 	for _, c := range a.Widened {
-		changes = append(changes, "ALTER COLUMN "+c.Quoted+" TYPE "+c.SQL)
+		change := "ALTER COLUMN " + c.Quoted + " TYPE " + c.SQL
+		if a.Emptied {
+			change += " USING NULL, ALTER COLUMN " + c.Quoted + " DROP NOT NULL"
+		}
+		changes = append(changes, change)
 	}
 	if len(changes) > 0 {
 		alter = append(alter, "ALTER TABLE "+t.SQL+" "+strings.Join(changes, ", "))
@@ -134,6 +138,25 @@ func (d *dialect) Alter(ctx context.Context, conn *sql.Conn, t *sqltarget.Table,
 	}
 	return sqltarget.Exec(ctx, conn,
 		slices.Concat([]string{"DROP VIEW " + t.View}, alter, []string{d.CreateView(t)}, grants)...)
+}
+
+func (d *dialect) Rebuild(
+	ctx context.Context, conn *sql.Conn, before, t *sqltarget.Table, a sqltarget.Alteration,
+) ([]string, error) {
+	var statements []string
+	if t.View != "" { // The view is locked first, as a reader of it does.
+		statements = append(statements, "LOCK TABLE "+t.View)
+	}
+	statements = append(statements, "TRUNCATE "+t.SQL,
+		"ALTER TABLE "+t.SQL+" DROP CONSTRAINT IF EXISTS "+t.Mark, "DROP INDEX IF EXISTS "+t.Qualified(t.Mark))
+	if name, _ := before.EndIndex(); name != "" {
+		statements = append(statements, "DROP INDEX IF EXISTS "+t.Qualified(name))
+	}
+	if err := sqltarget.Exec(ctx, conn, statements...); err != nil {
+		return nil, err
+	}
+	_, indexes := d.CreateTable(t)
+	return indexes, d.Alter(ctx, conn, t, a)
 }
 
 func (d *dialect) Rename(from, to record.Name) string {

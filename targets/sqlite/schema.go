@@ -93,6 +93,25 @@ func (*dialect) AllowNullKeys(ctx context.Context, conn *sql.Conn, t *sqltarget.
 	return sqltarget.Exec(ctx, conn, statements...)
 }
 
+// Rebuild makes the table anew, since SQLite cannot change a column's type.
+func (d *dialect) Rebuild(
+	ctx context.Context, conn *sql.Conn, _, t *sqltarget.Table, a sqltarget.Alteration,
+) ([]string, error) {
+	a.Added = nil
+	if err := d.Alter(ctx, conn, t, a); err != nil { // Its renames reach the indexes and triggers that others have added.
+		return nil, err
+	}
+	endIndex, _ := t.EndIndex()
+	theirs, err := sqltarget.Texts(ctx, conn, `
+		SELECT sql FROM sqlite_schema WHERE type IN ('index', 'trigger') AND sql IS NOT NULL AND name NOT IN (?1, ?2)
+			AND tbl_name = (SELECT tbl_name FROM sqlite_schema WHERE name = ?1)`, t.Mark, endIndex)
+	if err != nil {
+		return nil, err
+	}
+	create, indexes := d.CreateTable(t)
+	return append(indexes, theirs...), sqltarget.Exec(ctx, conn, append([]string{"DROP TABLE " + t.SQL}, create...)...)
+}
+
 func (d *dialect) Rename(from, to record.Name) string {
 	return "ALTER TABLE " + d.Quote(from.Table) + " RENAME TO " + d.Quote(to.Table)
 }

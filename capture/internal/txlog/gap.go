@@ -2,6 +2,7 @@ package txlog
 
 import (
 	"log/slog"
+	"slices"
 
 	"github.com/varve-cdc/varve/record"
 )
@@ -20,6 +21,9 @@ const MaybeSharedKey = "two rows may have shared a key before the resync"
 type OpenGap struct {
 	From   record.Stamp `json:"from"`
 	Reason string       `json:"reason"`
+
+	// OtherKey says that the copy will bring keys that cannot be compared with those of the history.
+	OtherKey bool `json:"other_key,omitempty"`
 }
 
 // Of returns the gap as a flow records it.
@@ -31,4 +35,26 @@ func (g OpenGap) Of(table record.Name) record.Gap {
 func (g OpenGap) Warn(log *slog.Logger, table record.Name) {
 	log.Warn("the table will be copied again, and its history has a gap until then",
 		"table", table.String(), "reason", g.Reason, "from", g.From.String())
+}
+
+// WithOtherKey returns the gap, which may be nil, with OtherKey set.
+func (g *OpenGap) WithOtherKey() *OpenGap {
+	if g == nil {
+		return nil
+	}
+	return &OpenGap{From: g.From, Reason: g.Reason, OtherKey: true}
+}
+
+// BringsOtherKey reports whether there is a gap, and it has OtherKey.
+func (g *OpenGap) BringsOtherKey() bool { return g != nil && g.OtherKey }
+
+// OtherKeyReason is that of the gap until the copy with which a table takes another key.
+const OtherKeyReason = "the table has another key"
+
+// SameKey reports whether two schemas of a table have the same key columns, in types whose values are alike.
+func SameKey(a, b *record.Schema) bool {
+	return len(a.Keys) == len(b.Keys) && !slices.ContainsFunc(a.Keys, func(key int) bool {
+		other := b.FieldIndex(a.Field(key))
+		return !slices.Contains(b.Keys, other) || !a.Columns[key].Type.SharesColumn(b.Columns[other].Type)
+	})
 }

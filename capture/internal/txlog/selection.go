@@ -28,6 +28,9 @@ func WithDefaults(s capture.Selection) capture.Selection {
 	if s.ByName == nil {
 		s.ByName = func(record.Name) bool { return false }
 	}
+	if s.TakesDefaults == nil {
+		s.TakesDefaults = func(record.Name) bool { return false }
+	}
 	if s.Compared == nil {
 		s.Compared = func(record.Name) bool { return false }
 	}

@@ -35,6 +35,7 @@ const (
 type Audit struct {
 	sorter   *state.Sorter
 	tables   []*table
+	slots    []*table // the tables, and each again under its former keys
 	bySource map[record.Name]*table
 	serial   uint64
 	key      []byte
@@ -48,14 +49,20 @@ type table struct {
 	Count
 	merge.Table
 	number   int
+	slot     int // its place in Audit.slots
 	snapshot merge.Snapshot
 	fields   []record.Field // the source's column for each of the target's
 	picks    func(column string, field record.Field) bool
 	erased   func(key record.Row) bool // may be nil
 
+	former []*table     // the table under each key that it has had
+	until  record.Stamp // for one of those, when it was given up
+
 	schema *record.Schema // of the source's latest change
 	from   []int          // for each target column its place there, or -1
 	values []record.Value
+
+	hasOtherKey bool // that schema does
 
 	truncated uint64 // the serial number of its last truncate
 	copied    bool
@@ -74,9 +81,27 @@ func (a *Audit) Table(
 	source record.Name, snapshot merge.Snapshot, fields []record.Field,
 	picks func(column string, field record.Field) bool,
 ) {
-	t := &table{Table: snapshot.Stored().Table, number: len(a.tables), snapshot: snapshot, fields: fields, picks: picks}
-	a.tables = append(a.tables, t)
+	t := a.addTable(snapshot)
+	t.fields = fields
+	t.picks = picks
 	a.bySource[source] = t
+}
+
+func (a *Audit) addTable(snapshot merge.Snapshot) *table {
+	t := &table{Table: snapshot.Stored().Table, number: len(a.tables), slot: len(a.slots), snapshot: snapshot}
+	a.tables = append(a.tables, t)
+	a.slots = append(a.slots, t)
+	return t
+}
+
+// HadKey says that a table had another key until some instant. The versions that had ended by then are checked
+// under that. Earlier keys are given first.
+func (a *Audit) HadKey(source record.Name, places []int, until record.Stamp) {
+	t := a.bySource[source]
+	former := &table{Table: t.Table, number: t.number, slot: len(a.slots), alone: true, until: until}
+	former.Keys = places
+	a.slots = append(a.slots, former)
+	t.former = append(t.former, former)
 }
 
 // Without says which keys of a table the target is not to have, whatever the source does.
@@ -85,10 +110,7 @@ func (a *Audit) Without(source record.Name, erased func(key record.Row) bool) {
 }
 
 // TableAlone is Table for one that has no source. Only its intervals are checked.
-func (a *Audit) TableAlone(snapshot merge.Snapshot) {
-	a.tables = append(a.tables,
-		&table{Table: snapshot.Stored().Table, number: len(a.tables), snapshot: snapshot, alone: true})
-}
+func (a *Audit) TableAlone(snapshot merge.Snapshot) { a.addTable(snapshot).alone = true }
 
 // Take takes what the source emits: each table's changes, and then its copy.
 func (a *Audit) Take(chunk record.Chunk) error {
@@ -100,6 +122,10 @@ func (a *Audit) Take(chunk record.Chunk) error {
 		}
 		if t.schema != change.Schema {
 			t.bind(change.Schema)
+		}
+		if t.hasOtherKey {
+			return fault.Errorf("%s has another key in the source than in its history so far", t.Name).
+				Fix("verify it once the flow has copied it again")
 		}
 		if err := a.take(t, change); err != nil {
 			return err
@@ -160,6 +186,9 @@ func (t *table) bind(schema *record.Schema) {
 		}
 		t.from = append(t.from, from)
 	}
+	t.hasOtherKey = len(schema.Keys) != len(t.Keys) || slices.ContainsFunc(t.Keys, func(at int) bool {
+		return !slices.Contains(schema.Keys, t.from[at]) || !schema.Columns[t.from[at]].Type.SharesColumn(t.Columns[at].Type)
+	})
 }
 
 // project appends a source row in the target's columns.
@@ -185,7 +214,7 @@ func (t *table) appendKey(dst, row record.Row) record.Row {
 // add files a fact under the key of a row.
 func (a *Audit) add(t *table, row record.Row, kind byte, start record.Value, fact []byte) error {
 	a.serial++
-	a.key = t.appendKey(binary.BigEndian.AppendUint32(a.key[:0], uint32(t.number)), row)
+	a.key = t.appendKey(binary.BigEndian.AppendUint32(a.key[:0], uint32(t.slot)), row)
 	if kind != factVersion && t.erased != nil && t.erased(a.key[tableBytes:]) {
 		return nil
 	}
@@ -214,7 +243,7 @@ func (a *Audit) Compare(ctx context.Context, report func(table int, key, problem
 	}
 	k := keyCheck{report: report}
 	err := a.sorter.Each(func(sortKey, fact []byte) error {
-		t := a.tables[binary.BigEndian.Uint32(sortKey)]
+		t := a.slots[binary.BigEndian.Uint32(sortKey)]
 		rest := record.Row(sortKey[tableBytes:])
 		for range t.Keys {
 			_, rest = rest.Next()
@@ -239,6 +268,11 @@ func (a *Audit) addVersion(t *table, v merge.Version) error {
 	}
 	if v.End == nil && t.alone {
 		t.Rows++
+	}
+	for _, former := range t.former {
+		if v.End != nil && record.Stamp(v.End.Int()) <= former.until {
+			return a.add(former, v.Row, factVersion, v.Start, a.row)
+		}
 	}
 	return a.add(t, v.Row, factVersion, v.Start, a.row)
 }

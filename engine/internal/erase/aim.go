@@ -105,6 +105,12 @@ func aimOne(
 	if a.versions, err = a.Request.count(ctx, snapshot); err != nil {
 		return nil, a, err
 	}
+	if a.Request.formerKey(snapshot.Stored()) != nil {
+		if a.versions == 0 {
+			return nil, a, onlyByPresentKey(snapshot.Stored())
+		}
+		return owner, a, nil
+	}
 	if a.lookalikes, err = a.Request.findLookalikes(ctx, snapshot); err != nil || a.versions > 0 {
 		return owner, a, err
 	}

@@ -144,7 +144,7 @@ func erasuresIn(ctx context.Context, target merge.Target, name record.Name, forg
 	if f == nil {
 		return nil, nil
 	}
-	var keys, columns merge.Erasure
+	var columns merge.Erasure
 	fields := stage.FieldsOf(table)
 	for at, column := range table.Columns {
 		if f.HasColumn(column.Name, fields[column.Name]) && !slices.Contains(table.Keys, at) {
@@ -154,19 +154,34 @@ func erasuresIn(ctx context.Context, target merge.Target, name record.Name, forg
 	if isNumbered(table.Table) { // Its numbers may stand for other rows than the original's.
 		return []merge.Erasure{columns}, nil
 	}
+	byKey := []merge.Erasure{{}}
+	for _, former := range stage.MigrationsOf(table).FormerKeys {
+		byKey = append(byKey, merge.Erasure{FormerKey: former.Places})
+	}
+	for i := range byKey {
+		if err := findForgotten(ctx, snapshot, f, &byKey[i]); err != nil {
+			return nil, err
+		}
+	}
+	return append(byKey, columns), nil
+}
+
+// findForgotten gives an erasure the forgotten keys that it reaches in a table.
+func findForgotten(ctx context.Context, snapshot merge.Snapshot, f *stage.Forgotten, what *merge.Erasure) error {
+	table := snapshot.Stored().Table
+	keyed := merge.Table{Columns: table.Columns, Keys: what.KeyPlaces(table)}
 	found := map[string]bool{}
-	err = snapshot.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
+	return snapshot.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
 		var key record.Row
-		for _, at := range table.Keys {
+		for _, at := range keyed.Keys {
 			key = key.Append(v.Row.At(at))
 		}
-		if !found[string(key)] && f.HasKey(&table.Table, key) {
+		if !found[string(key)] && what.Reaches(table, v.Row) && f.HasKey(&keyed, key) {
 			found[string(key)] = true
-			keys.Keys = append(keys.Keys, key)
+			what.Keys = append(what.Keys, key)
 		}
 		return nil
 	})
-	return []merge.Erasure{keys, columns}, err
 }
 
 // recordsInDoubt returns the bad records that may hold something forgotten.

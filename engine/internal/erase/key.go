@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ import (
 // readKey masks the values as the flow does. One that has the form of a hash is taken to be masked already.
 func (f *Request) readKey(j *plan.Job, w plan.Writer, stored merge.Stored, given map[string]string) error {
 	p := j.Pipeline
+	if former := formerKeyNamed(stored, slices.Collect(maps.Keys(given))); former != nil {
+		stored.Keys = former
+	}
 	var example []string
 	for _, at := range stored.Keys {
 		column := stored.Columns[at]

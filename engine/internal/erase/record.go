@@ -185,6 +185,7 @@ func newForgotten(
 		}
 		stored := snapshot.Stored()
 		maps.Copy(f.Fields, stage.FieldsOf(stored))
+		f.Carried = stage.MigrationsOf(stored).CarriedErasures
 		f.KeyNames = plainKeys(w, stored)
 		f.KeyColumns = nil
 		for _, at := range stored.Keys {

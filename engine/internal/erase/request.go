@@ -71,6 +71,8 @@ func (f *Request) erasureOf(stored merge.Stored) (what merge.Erasure, err error)
 		return what, fault.Errorf("%s was set aside, and has other rows under the same numbers", stored.Name).
 			Fix("drop that table")
 	}
+	what.FormerKey = f.formerKey(stored)
+	stored.Keys = what.KeyPlaces(stored.Table)
 	var key record.Row
 	for _, at := range stored.Keys {
 		part := slices.IndexFunc(f.Key, func(part keyPart) bool { return part.Column == stored.Columns[at].Name })
@@ -85,7 +87,8 @@ func (f *Request) erasureOf(stored merge.Stored) (what merge.Erasure, err error)
 		}
 		key = key.Append(value)
 	}
-	return merge.Erasure{Keys: []record.Row{key}}, nil
+	what.Keys = []record.Row{key}
+	return what, nil
 }
 
 func (f *Request) count(ctx context.Context, snapshot merge.Snapshot) (versions int64, _ error) {
@@ -94,18 +97,19 @@ func (f *Request) count(ctx context.Context, snapshot merge.Snapshot) (versions 
 	if err != nil {
 		return 0, err
 	}
+	keys := what.KeyPlaces(stored.Table)
 	var filter merge.Filter
 	for i := range f.Key {
 		filter.Ranges = append(filter.Ranges,
-			record.Range{Column: stored.Columns[stored.Keys[i]].Name, Min: what.Keys[0].At(i), Max: what.Keys[0].At(i)})
+			record.Range{Column: stored.Columns[keys[i]].Name, Min: what.Keys[0].At(i), Max: what.Keys[0].At(i)})
 	}
 	err = snapshot.Scan(ctx, filter, func(_ merge.RowID, v merge.Version) error {
 		concerned := what.Columns == nil ||
 			slices.ContainsFunc(what.Columns, func(at int) bool { return v.Row.At(at) != nil })
 		for i, r := range filter.Ranges {
-			concerned = concerned && v.Row.At(stored.Keys[i]).Equal(r.Min)
+			concerned = concerned && v.Row.At(keys[i]).Equal(r.Min)
 		}
-		if concerned {
+		if concerned && what.Reaches(stored.Table, v.Row) {
 			versions++
 		}
 		return nil

@@ -84,7 +84,9 @@ func (t *writtenTable) Scan(
 		return nil, err
 	}
 	places := t.placesIn(snapshot.Stored(), schema)
-	if slices.ContainsFunc(schema.Keys, func(key int) bool { return places[key] < 0 }) {
+	keys := snapshot.Stored().Keys
+	isOtherKey := func(key int) bool { return !slices.Contains(keys, places[key]) }
+	if len(keys) != len(schema.Keys) || slices.ContainsFunc(schema.Keys, isOtherKey) {
 		return nil, ErrNeedsCopy
 	}
 	var row record.Row

@@ -363,6 +363,7 @@ func (w *writer) stageConfig(claim merge.Writer, existing []stage.Committed) sta
 		Flow: w.Name, Writer: claim, Store: w.state.store, Logger: w.log, Committed: existing,
 		Options: w.job.Router(w.Writer), Around: w.state.aroundCommit, Shared: !w.share.Whole(),
 		Rebuilding: w.noteIndexRebuilt, ReadGaps: w.target.Gaps, RebuildsEvents: w.state.restoring.fromTables,
+		Open: w.target.Open,
 	}
 }
 

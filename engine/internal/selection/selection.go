@@ -27,6 +27,7 @@ func readerSelection(j *plan.Job, r plan.Reader) capture.Selection {
 		return s
 	}
 	heedRenames(&s, j, r.Input)
+	s.TakesDefaults = func(record.Name) bool { return r.Writer != nil && r.Writer.KeepsRows() }
 	s.Followed = func(context.Context) []record.Name { return nil }
 	if r.Writer != nil {
 		s.Followed = followed(j, *r.Writer)
@@ -97,6 +98,9 @@ func OfJob(j *plan.Job, source string) capture.Selection {
 	merged.Conflict = inheritanceConflict(readers)
 	merged.ByName = func(name record.Name) bool {
 		return slices.ContainsFunc(readers, func(r plan.Reader) bool { return r.Writer == nil && r.Selects(name) })
+	}
+	merged.TakesDefaults = func(name record.Name) bool {
+		return !slices.ContainsFunc(matching(name), func(s capture.Selection) bool { return !s.TakesDefaults(name) })
 	}
 	looksUp := slices.ContainsFunc(j.Streams, func(s plan.Stream) bool { return steps.Has[steps.AsOfJoin](s.Steps) })
 	merged.Compared = func(name record.Name) bool { return looksUp || merged.ByName(name) }

@@ -248,6 +248,9 @@ func addToAudit(a *audit.Audit, c stage.Committed, options stage.Options, forgot
 	a.Table(c.Source, c.Snapshot, c.Fields(), func(column string, field record.Field) bool {
 		return comparesColumn(options, forgotten, column, field)
 	})
+	for _, former := range stage.MigrationsOf(c.Snapshot.Stored()).FormerKeys {
+		a.HadKey(c.Source, former.Places, former.Until)
+	}
 	if table := c.Snapshot.Stored().Table; forgotten != nil {
 		a.Without(c.Source, func(key record.Row) bool { return forgotten.HasKey(&table, key) })
 	}

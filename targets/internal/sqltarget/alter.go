@@ -13,6 +13,9 @@ import (
 type Alteration struct {
 	Renamed        []Renaming
 	Added, Widened []Column
+
+	// Emptied says that the table has no rows, so that a column of Widened may take any type.
+	Emptied bool
 }
 
 // Renaming is a column and the quoted name that it had.
@@ -60,6 +63,7 @@ func (p *plan) prepareAlter(ctx context.Context, conn *sql.Conn, d Dialect) (*dd
 	}
 	p.table = p.next.layout(d)
 	i := intentOn(p.next)
+	i.Rewrite = p.rewritten
 	return &i, fault.OfTargetTable(p.next.Name, p.compare(before, o.Columns, &i))
 }
 
@@ -72,6 +76,12 @@ func (p *plan) compare(before *Table, found []string, i *ddlIntent) error {
 	theirs := slices.DeleteFunc(slices.Clone(found), func(name string) bool {
 		return slices.ContainsFunc(before.Columns, func(c Column) bool { return c.Name == name })
 	})
+	if p.rewritten && len(theirs) > 0 {
+		return fault.Errorf("its rows are to be written again, which would empty the column %q that someone else has added",
+			theirs[0]).
+			Fix("move that column's values to another table, and drop the column")
+	}
+	a.Emptied = p.rewritten
 	for at, c := range p.table.Columns {
 		if slices.ContainsFunc(theirs, func(name string) bool { return d.FoldColumn(name) == d.FoldColumn(c.Name) }) {
 			return fault.Errorf("the flow has a new column %q, and someone else has added one of that name", c.Name).
@@ -89,7 +99,7 @@ func (p *plan) compare(before *Table, found []string, i *ddlIntent) error {
 			a.Renamed = append(a.Renamed, Renaming{Column: c, From: old.Quoted})
 			i.Renames = append(i.Renames, columnRename{Place: slices.Index(found, old.Name), From: old.Name, To: c.Name})
 		}
-		if old.SQL != c.SQL {
+		if old.SQL != c.SQL || p.rewritten && old.NotNull != c.NotNull {
 			a.Widened = append(a.Widened, c)
 		}
 	}

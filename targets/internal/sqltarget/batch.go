@@ -73,13 +73,15 @@ func (b *batch) startPlan(ctx context.Context, def merge.Table, note string) (*p
 	} else {
 		p.next.mark = p.stored.mark
 		p.next.view = p.stored.view
-		p.next.nullKeys = p.stored.nullKeys
+		p.rewritten = def.Rewritten
+		p.next.nullKeys = p.stored.nullKeys && !p.rewritten
 		err = tabledef.CheckEvolution(p.stored.Table, def)
 	}
 	if err != nil {
 		return nil, err
 	}
 	p.next.Renamed = nil
+	p.next.Rewritten = false
 	b.plans = append(b.plans, p)
 	b.places[place] = p
 	return p, nil
@@ -147,8 +149,13 @@ func (b *batch) Commit(ctx context.Context, progress merge.Progress, gaps []reco
 	w.record = next
 	for _, p := range b.plans {
 		w.tables[p.next.Name] = p.next
+		if p.next.replaced && w.err == nil {
+			w.err = w.target.connected(ctx, Write, func(conn *sql.Conn) error {
+				return w.target.dropReplaced(ctx, conn, p.next)
+			})
+		}
 	}
-	return nil
+	return w.err
 }
 
 func (b *batch) commit(ctx context.Context, conn *sql.Conn, next flowRecord, gaps []record.Gap) error {
@@ -176,7 +183,14 @@ func (b *batch) commit(ctx context.Context, conn *sql.Conn, next flowRecord, gap
 	if err != nil {
 		return err
 	}
-	define := func() error { return each(func(p *plan) error { return p.define(ctx, conn) }) }
+	define := func() error {
+		return each(func(p *plan) error {
+			if p.rewritten {
+				return t.rewrite(ctx, conn, p)
+			}
+			return p.define(ctx, conn)
+		})
+	}
 	return b.writer.commit(ctx, conn, next, intents, define, func() error {
 		for _, gap := range gaps {
 			if err := b.writer.recordGap(ctx, conn, gap); err != nil {

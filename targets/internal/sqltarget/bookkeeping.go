@@ -125,6 +125,9 @@ type entry struct {
 
 	// nullKeys says that the table has been given a key with a NULL in it.
 	nullKeys bool
+
+	// replaced says that the last batch swapped in another table, so that the earlier one may remain to be dropped.
+	replaced bool
 }
 
 func (e *entry) layout(d Dialect) *Table {
@@ -145,6 +148,7 @@ type definition struct {
 	View     string          `json:"view,omitempty"`
 	Shares   sharing         `json:"shares,omitzero"`
 	NullKeys bool            `json:"null_keys,omitempty"`
+	Replaced bool            `json:"replaced,omitempty"`
 }
 
 type definedColumn struct {
@@ -158,6 +162,7 @@ func nameRow(name record.Name) record.Row {
 
 func (e *entry) row() record.Row {
 	d := definition{Keys: e.Keys, Bounds: e.Bounds, Mark: e.mark, View: e.view, Shares: e.shares, NullKeys: e.nullKeys}
+	d.Replaced = e.replaced
 	for _, c := range e.Columns {
 		d.Columns = append(d.Columns, definedColumn{c.Name, c.Type.String()})
 	}
@@ -180,6 +185,7 @@ func entryOf(v []record.Value) (*entry, error) {
 		Table: merge.Table{Name: record.Name{Namespace: string(v[0]), Table: string(v[1])}, Keys: d.Keys, Bounds: d.Bounds},
 		Flow:  string(v[2]), Checkpoint: tabledef.CheckpointOf(v[4:]), Note: string(v[7]), Revision: string(v[8]),
 	}}
+	e.replaced = d.Replaced
 	for _, c := range d.Columns {
 		t, err := parseType(c.Type)
 		if err != nil {

@@ -14,7 +14,7 @@ const viewEnding = "_current"
 
 // defines reports whether the plan needs DDL.
 func (p *plan) defines() bool {
-	return p.stored == nil || !tabledef.Same(p.stored.Table, p.next.Table) || p.bringsNullKey()
+	return p.stored == nil || p.rewritten || !tabledef.Same(p.stored.Table, p.next.Table) || p.bringsNullKey()
 }
 
 // prepare lays out a plan's table, and returns what DDL it needs, or nil.

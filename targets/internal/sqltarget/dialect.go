@@ -109,6 +109,10 @@ type Definer interface {
 	// itself, the table is changed by one statement.
 	Alter(ctx context.Context, conn *sql.Conn, t *Table, a Alteration) error
 
+	// Rebuild empties a table and makes it into t, which may have any types and keys. It keeps the indexes and
+	// grants that others have added, and returns the statements that follow the rows.
+	Rebuild(ctx context.Context, conn *sql.Conn, before, t *Table, a Alteration) (after []string, err error)
+
 	// AllowNullKeys makes a table's key columns take NULL, and its key index one that allows that.
 	// It is safe to repeat, and is never undone.
 	AllowNullKeys(ctx context.Context, conn *sql.Conn, t *Table) error

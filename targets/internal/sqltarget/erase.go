@@ -97,12 +97,20 @@ func (t *Table) erase(ctx context.Context, conn *sql.Conn, what merge.Erasure) (
 			" WHERE "+Join(columns, " OR ", func(c Column) string { return c.Quoted + " IS NOT NULL" }))
 	}
 	like := make([]record.Value, len(t.def.Columns))
+	var columns []Column
+	for _, at := range what.KeyPlaces(t.def) {
+		columns = append(columns, t.Columns[at])
+	}
+	var restriction string
+	if what.FormerKey != nil {
+		restriction = " AND (" + Join(t.Keys(), " OR ", func(c Column) string { return c.Quoted + " IS NULL" }) + ")"
+	}
 	for _, key := range what.Keys {
-		for i, at := range t.def.Keys {
+		for i, at := range what.KeyPlaces(t.def) {
 			like[at] = key.At(i)
 		}
 		p = params{table: t}
-		n, err := p.exec(ctx, conn, "DELETE FROM "+t.SQL+" WHERE "+p.matching(t.Keys(), record.NewRow(like...)))
+		n, err := p.exec(ctx, conn, "DELETE FROM "+t.SQL+" WHERE "+p.matching(columns, record.NewRow(like...))+restriction)
 		erased += n
 		if err != nil {
 			return erased, err

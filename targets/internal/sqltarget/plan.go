@@ -19,6 +19,9 @@ type plan struct {
 	// stored and next are the table before and after the batch. The first is nil for a new table.
 	stored, next *entry
 
+	// rewritten says that the table is to have no rows but the plan's.
+	rewritten bool
+
 	removed, replaced, inserted run
 
 	// nullRemoved and nullReplaced are the edits that have a NULL in their keys.
@@ -76,8 +79,8 @@ func (p *plan) add(to *run, v merge.Version) error {
 		return p.fail(errors.New("a row has more values than the table has columns"))
 	case p.next.Sequence != nil && v.Start == nil:
 		return p.fail(errors.New("a version has no start"))
-	case p.stored == nil && to != &p.inserted:
-		return p.fail(errors.New("it is new, and has no version to replace or remove"))
+	case (p.stored == nil || p.rewritten) && to != &p.inserted:
+		return p.fail(errors.New("it begins empty, and has no version to replace or remove"))
 	}
 	p.row = p.row[:0]
 	for i, value := range p.values {

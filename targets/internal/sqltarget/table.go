@@ -130,6 +130,9 @@ func (t *Table) beside(name string) record.Name {
 	return record.Name{Namespace: t.place.Namespace, Table: name}
 }
 
+// Qualified returns the quoted name of something in the table's namespace.
+func (t *Table) Qualified(name string) string { return Qualify(t.dialect, t.beside(name)) }
+
 // Keys returns the columns of the key, without a version's start.
 func (t *Table) Keys() []Column { return t.Identity[:len(t.def.Keys)] }
 

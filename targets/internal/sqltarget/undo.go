@@ -21,6 +21,7 @@ type ddlIntent struct {
 	Create   bool     `json:"create,omitempty"`
 	Add      []string `json:"add,omitempty"`
 	RenameTo string   `json:"rename_to,omitempty"`
+	Rewrite  bool     `json:"rewrite,omitempty"`
 
 	Renames []columnRename `json:"renames,omitempty"`
 }
@@ -97,6 +98,11 @@ func (t *Target) dropView(ctx context.Context, conn *sql.Conn, place record.Name
 // restore gives a committed table its name, columns and view again.
 func (t *Target) restore(ctx context.Context, conn *sql.Conn, e *entry, i ddlIntent) error {
 	d, table := t.dialect, e.layout(t.dialect)
+	if i.Rewrite {
+		if err := t.swapBack(ctx, conn, table); err != nil {
+			return err
+		}
+	}
 	if i.RenameTo != "" {
 		moved := d.Place(record.Name{Namespace: i.Namespace, Table: i.RenameTo})
 		o, err := d.Describe(ctx, conn, moved)
@@ -112,7 +118,7 @@ func (t *Target) restore(ctx context.Context, conn *sql.Conn, e *entry, i ddlInt
 		return err
 	}
 	var statements []string
-	if clauses := i.reversal(d, o.Columns); len(clauses) > 0 {
+	if clauses := i.reversal(d, o.Columns); len(clauses) > 0 && !i.Rewrite {
 		statements = append(statements, "ALTER TABLE "+table.SQL+" "+strings.Join(clauses, ", "))
 	}
 	if i.View != "" {

@@ -110,6 +110,9 @@ func (w *writer) takeOver(ctx context.Context, conn *sql.Conn) error {
 		return err
 	}
 	for _, e := range entries {
+		if err := t.dropReplaced(ctx, conn, e); err != nil {
+			return err
+		}
 		switch o, err := t.dialect.Describe(ctx, conn, t.dialect.Place(e.Name)); {
 		case err != nil:
 			return err

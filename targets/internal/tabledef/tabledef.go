@@ -73,6 +73,7 @@ func check(def merge.Table) error {
 func IsName(s string) bool { return s != "" && utf8.ValidString(s) }
 
 // CheckEvolution refuses any change but appended columns, wider types and the renames that def lists.
+// A table that is rewritten may also take other types and keys.
 func CheckEvolution(stored, def merge.Table) error {
 	return fault.OfTargetTable(def.Name, checkEvolution(stored, def))
 }
@@ -83,12 +84,13 @@ func checkEvolution(stored, def merge.Table) error {
 		if i >= len(def.Columns) {
 			return fault.Errorf("it has the column %q, which the flow lacks", c.Name).Fix(fix)
 		}
-		if now := def.Columns[i]; now.Name != c.Name && !slices.Contains(def.Renamed, i) || !holds(now.Type, c.Type) {
+		now := def.Columns[i]
+		if now.Name != c.Name && !slices.Contains(def.Renamed, i) || !holds(now.Type, c.Type) && !def.Rewritten {
 			return fault.Errorf("its column %d is %q %s, but the flow has %q %s", i+1, c.Name, c.Type, now.Name, now.Type).
 				Fix(fix)
 		}
 	}
-	if !slices.Equal(stored.Keys, def.Keys) {
+	if !slices.Equal(stored.Keys, def.Keys) && !def.Rewritten {
 		return fault.Errorf("its keys are %q, but the flow has %q", keyNames(stored), keyNames(def)).
 			Fix(fix)
 	}
@@ -102,7 +104,7 @@ func holds(now, was record.Type) bool { return now.Equal(was) || was.WidensTo(no
 
 // Same reports whether an evolution that CheckEvolution allows changes nothing.
 func Same(stored, def merge.Table) bool {
-	return slices.EqualFunc(AllColumns(stored), AllColumns(def), func(a, b record.Column) bool {
+	return !def.Rewritten && slices.EqualFunc(AllColumns(stored), AllColumns(def), func(a, b record.Column) bool {
 		return a.Name == b.Name && a.Type.Equal(b.Type)
 	})
 }

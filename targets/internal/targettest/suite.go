@@ -30,6 +30,7 @@ func Run(t *testing.T, newStore func(*testing.T) Connect, refuses ...Limit) {
 		{"AChangedDefinitionIsRefused", changedDefinition},
 		{"TypesWidenAndKeepTheirValues", widening},
 		{"RenamedColumnsKeepTheirValues", renaming},
+		{"ARewrittenTableTakesOtherTypesAndKeys", rewriting},
 		{"EveryKindOfSequenceIsOrdered", sequences},
 		{"ClosedVersionsAreRewrittenAndReopened", lateEvents},
 		{"AnInsertOnlyTableTakesLargeBytes", insertOnly},

@@ -25,9 +25,11 @@ func (p *parser) alter(ts tokens) {
 	}
 	for _, clause := range clauses {
 		p.alterForeignKeys(table, clause)
-		if !p.clause(table, clause) {
-			p.add(Rewrite, table)
+		kind := Rewrite
+		if p.clause(table, clause) {
+			kind = Touch
 		}
+		p.effects = append(p.effects, Effect{Kind: kind, Table: table, Defined: definedColumn(clause)})
 		// A partition may be exchanged with another table, or made from or into one.
 		if other, found := clause.after("TABLE"); found {
 			p.add(Rewrite, p.table(&other))
@@ -97,8 +99,7 @@ func keepsEngine(options tokens) bool {
 // columns that are NULL in every existing row.
 func addsNoValue(ts tokens) bool {
 	if !ts.take("COLUMN") {
-		if ts.peek().is("INDEX", "KEY", "UNIQUE", "FULLTEXT", "SPATIAL", "FOREIGN", "CHECK", "CONSTRAINT",
-			"PRIMARY", "PARTITION") {
+		if startsConstraint(ts) {
 			return !ts.has("PRIMARY") // which turns NULL into zero
 		}
 		if ts.take("SYSTEM", "VERSIONING") {
@@ -122,6 +123,12 @@ func addsNoValue(ts tokens) bool {
 		}
 	}
 	return true
+}
+
+// startsConstraint reports whether what follows ADD is an index, a constraint or a partition.
+func startsConstraint(ts tokens) bool {
+	return ts.peek().is("INDEX", "KEY", "UNIQUE", "FULLTEXT", "SPATIAL", "FOREIGN", "CHECK", "CONSTRAINT",
+		"PRIMARY", "PARTITION")
 }
 
 func (p *parser) dropClause(table record.Name, ts tokens) bool {

@@ -34,6 +34,9 @@ type Effect struct {
 	To                record.Name
 	Column, NewColumn string
 	ForeignKey        *ForeignKey
+
+	// Defined, unless nil, is the one column that a Rewrite or a Touch has added or modified.
+	Defined *DefinedColumn
 }
 
 type parser struct {
