@@ -140,6 +140,12 @@ const (
 	Skip   Keyless = iota // it is left out
 	Fail                  // the flow stops
 	Append                // it is followed, in schemas that have no Keys
+
+	// Count follows it in schemas of WholeRows, if the log has those as it is. Otherwise it is left out.
+	Count
+
+	// AlwaysCount is Count, also for a table that has a key.
+	AlwaysCount
 )
 
 // Start is what a flow has committed so far.

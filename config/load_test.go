@@ -110,7 +110,7 @@ func TestRefusalsGiveTheLineAndTheFix(t *testing.T) {
 			"a key with no value",
 		},
 		{usual + "    retain: 7\n", 11, "with its unit"},
-		{usual + "    on_keyless: maybe\n", 11, "write skip"},
+		{usual + "    on_keyless: maybe\n", 11, "write follow"},
 		{usual + "    exclude: public.a\n", 11, "source.namespace.table"},
 		{usual + "    exclude: db.public.a,b\n", 11, "in a list"},
 		{usual + "    exclude: db.public.tmp_%\n", 11, "only wildcard"},

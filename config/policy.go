@@ -25,7 +25,7 @@ func onNewColumn(s *option.Section) string {
 }
 
 func onKeyless(s *option.Section) string {
-	return s.Get("on_keyless").OptionalChoice("skip", "fail", "append")
+	return s.Get("on_keyless").OptionalChoice("follow", "skip", "fail", "append")
 }
 
 func retention(v option.Value) time.Duration {

@@ -108,7 +108,7 @@ func conformsInKeylessTables(t *testing.T, db sourceDatabase) {
 		"INSERT INTO other VALUES (1)")
 	f.options(t, "on_keyless: fail")
 	f.stops(t, "has no primary key", "on_keyless is fail")
-	options := "tables: {$.log: {on_keyless: append}, $.visits: {keys: [site]}}"
+	options := "tables: {$.other: {on_keyless: skip}, $.log: {on_keyless: append}, $.visits: {keys: [site]}}"
 	f.options(t, options)
 	f.stops(t, "key site=2: two rows")
 	f.capture(t, "DELETE FROM visits WHERE n = 2")

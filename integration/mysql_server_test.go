@@ -44,6 +44,7 @@ func mysqlUnfitTables(t *testing.T, f *mysqlFlow) {
 	f.commit(t, "CREATE TABLE keyless (a int)", "CREATE TABLE plain (id int PRIMARY KEY) ENGINE = MyISAM",
 		"CREATE VIEW w AS SELECT 1",
 		"CREATE TABLE t (a int, code int NOT NULL UNIQUE)", "INSERT INTO t VALUES (1, 1)")
+	f.configure(t, flowSettings{flow: "on_keyless: skip"})
 	f.Fails(t, 0, []string{
 		"1 table of", "keyless is left out", "ADD PRIMARY KEY", "plain is left out", "ENGINE = InnoDB",
 	}, "check")
@@ -53,7 +54,7 @@ func mysqlUnfitTables(t *testing.T, f *mysqlFlow) {
 		t.Fatalf("keys that need not be unique were accepted:\n%s", said)
 	}
 
-	f.configure(t, flowSettings{})
+	f.configure(t, flowSettings{flow: "on_keyless: skip"})
 	f.capture(t)
 	f.capture(t, "INSERT INTO keyless VALUES (4)", "INSERT INTO plain VALUES (1)", "UPDATE t SET a = 2",
 		"ALTER TABLE keyless ADD PRIMARY KEY (a)")

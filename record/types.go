@@ -149,6 +149,10 @@ type Schema struct {
 	// Unchecked says that the keys are only the user's word: nothing keeps two rows from sharing them.
 	Unchecked bool
 
+	// WholeRows says that a database's table has no Keys, and is a multiset: an Update has all of its Old,
+	// and a Delete all of its Row. A source copies it again after any change of its columns that alters rows.
+	WholeRows bool `json:",omitempty"`
+
 	// Collations has, by name, how a database compared the table's columns when the source was opened.
 	// Steps compare any other column by its bytes.
 	Collations map[string]Collation `json:"-"`

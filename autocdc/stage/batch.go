@@ -115,6 +115,9 @@ func (s *Stage) Commit(ctx context.Context) (_ *record.Checkpoint, err error) {
 	}
 	b.meter.Cut()
 	defer func() { b.meter.End(ctx, b.id, err) }()
+	if err := s.numberWholeRows(); err != nil {
+		return nil, err
+	}
 	if err := s.reconcile(ctx); err != nil {
 		return nil, err
 	}

@@ -60,6 +60,9 @@ func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change
 		})
 		return nil
 	default:
+		if change.Schema.WholeRows {
+			return s.takeWholeRow(t, change, at)
+		}
 		return s.takeRow(t, change, at)
 	}
 }

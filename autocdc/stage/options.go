@@ -120,12 +120,12 @@ func sameSet[T cmp.Ordered](a, b []T) bool {
 func (o Options) CheckAgainst(c Committed, source *record.Schema) error {
 	o.storedBefore = c.meta.Stored
 	o.copying = true
-	_, err := newLayout(source, o, storedSchema(c.Snapshot.Stored().Table, c.meta))
+	_, err := newLayout(o.withRowID(source), o, storedSchema(c.Snapshot.Stored().Table, c.meta))
 	return err
 }
 
 // Check reports why a source table could not be kept with these options.
 func (o Options) Check(source *record.Schema) error {
-	_, err := newLayout(source, o, nil)
+	_, err := newLayout(o.withRowID(source), o, nil)
 	return err
 }

@@ -85,6 +85,8 @@ type Stage struct {
 	batch  batch
 	resync resync
 
+	multisets multisets
+
 	// lastStamp is that of the last change from a database.
 	lastStamp record.Stamp
 
@@ -101,6 +103,7 @@ func Open(ctx context.Context, config Config) (*Stage, error) {
 	s := &Stage{config: config, progress: config.Writer.Progress(), byName: map[record.Name]*table{}}
 	s.batch.pending.sorter = config.Store.NewSorter()
 	s.resync.faults = NewFaults(config.Store)
+	s.multisets = newMultisets(config.Store)
 	s.batch.gaps = slices.Clone(config.Suspended)
 	if config.Around == nil {
 		s.config.Around = func(_ context.Context, commit func() error) error { return commit() }
@@ -246,6 +249,7 @@ func (s *Stage) take(ctx context.Context, change *record.Change) (err error) {
 		if t, err = s.tableFor(ctx, change.Schema.Name); err != nil {
 			return err
 		}
+		change = s.multisets.withRowID(t, change)
 		if t.latest == nil || t.latest.source != change.Schema {
 			if bound, err := s.bind(t, change); !bound || err != nil {
 				return err
@@ -267,5 +271,5 @@ func (s *Stage) Close() error {
 	if s.batch.target != nil {
 		s.batch.target.Abort()
 	}
-	return errors.Join(s.batch.pending.clear(), s.resync.close())
+	return errors.Join(s.batch.pending.clear(), s.multisets.changes.clear(), s.resync.close())
 }

@@ -190,6 +190,7 @@ func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l 
 	}
 	e.meta.Migrations = l.table.Migrations
 	e.meta.Origin = l.source.Origin
+	e.meta.Multiset = l.source.WholeRows
 	e.meta.Fields = l.table.fieldsToStore()
 	e.meta.Behind = !t.followed && !t.copied
 	if t.inGap && t.gapFrom == 0 && l.source.Unchecked && !t.copied {

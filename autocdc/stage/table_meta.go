@@ -15,6 +15,9 @@ type tableMeta struct {
 	Table     string `json:"source_table"`
 	Origin    string `json:"origin"`
 
+	// Multiset says that the key is made of the rows' values.
+	Multiset bool `json:"multiset,omitempty"`
+
 	// Stored are the columns that were picked at the last copy.
 	Stored Columns `json:"columns"`
 

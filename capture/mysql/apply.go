@@ -144,7 +144,7 @@ func (r *run) emitRow(t *table, op record.Op, before, after record.Row) error {
 		after = before
 	}
 	change := record.Change{Schema: t.schema, Op: op, Row: r.writer.Keep(after)}
-	if op == record.Update && !t.sameKey(before, after) {
+	if op == record.Update && t.needsOld(before, after) {
 		change.Old = r.writer.Keep(before)
 	}
 	return r.writer.Add(change)

@@ -117,7 +117,7 @@ func (r *run) act(ctx context.Context, e edge, action statement.Action, parent r
 		return err
 	}
 	newKey := parent.project(parent.after, e.key.ParentColumns)
-	return r.cascades.store.Children(reference, func(row record.Row) error {
+	return r.eachChild(e.child, reference, func(row record.Row) error {
 		if e.child.Generation == 0 {
 			return nil // An earlier row has put the table in doubt.
 		}
@@ -162,7 +162,7 @@ func (r *run) applyDerived(ctx context.Context, e edge, change rowChange, depth 
 	if err := r.relink(ctx, e.child, change.before, change.after); err != nil {
 		return err
 	}
-	if t := r.tables[name]; t != nil && r.emits(t) && len(t.schema.Keys) > 0 {
+	if t := r.tables[name]; t != nil && r.emits(t) && t.takesUpdates() {
 		if err := r.emitDerived(ctx, t, e, change); err != nil {
 			return err
 		}
@@ -179,7 +179,7 @@ func (r *run) emitDerived(ctx context.Context, t *table, e edge, change rowChang
 		case at >= 0:
 			before = before.Append(change.before.At(at))
 			after = after.Append(change.after.At(at))
-		case slices.Contains(t.schema.Keys, i):
+		case slices.Contains(t.schema.Keys, i), t.schema.WholeRows:
 			return r.copyAgain(ctx, t, e.doubt())
 		default:
 			before = before.Append(nil)
@@ -194,7 +194,7 @@ func (r *run) emitDerived(ctx context.Context, t *table, e edge, change rowChang
 		return nil // The flow leaves out the columns that changed.
 	}
 	update := record.Change{Schema: t.schema, Op: record.Update, Row: after, Unchanged: unchanged}
-	if !t.sameKey(before, after) {
+	if t.needsOld(before, after) {
 		update.Old = before
 	}
 	return r.writer.Add(update)
@@ -205,10 +205,10 @@ func (r *run) relink(ctx context.Context, c *child, before, after record.Row) er
 	if c.Generation == 0 || bytes.Equal(before, after) {
 		return nil
 	}
-	if err := r.eachLink(ctx, c, before, r.cascades.store.Remove); err != nil {
+	if err := r.eachLink(ctx, c, before, r.linkWriters(c).remove); err != nil {
 		return err
 	}
-	return r.eachLink(ctx, c, after, r.cascades.store.Add)
+	return r.eachLink(ctx, c, after, r.linkWriters(c).add)
 }
 
 // linkWriter is one of the store's methods that take a link.
@@ -295,7 +295,7 @@ func (r *run) doubtCascade(ctx context.Context, first edge, deletes bool) error 
 		if err := r.forgetLinks(ctx, s.child); err != nil {
 			return err
 		}
-		if t := r.tables[name]; t != nil && r.emits(t) && len(t.schema.Keys) > 0 && !t.origin.Dropped {
+		if t := r.tables[name]; t != nil && r.emits(t) && t.takesUpdates() && !t.origin.Dropped {
 			if err := r.copyAgain(ctx, t, first.doubt()); err != nil {
 				return err
 			}

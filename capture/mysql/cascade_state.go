@@ -221,6 +221,13 @@ func (r *run) readFamily(ctx context.Context, found []*definition) (family, erro
 		}
 		return t.origin.Keys
 	}
+	reader.ignores = func(d *definition, column string) bool {
+		var o origin
+		if t := r.tables[r.server.fold(d.name)]; t != nil {
+			o = t.origin
+		}
+		return r.ignores(d.name, o, column)
+	}
 	// What reads a table by name may publish its changes as they come, with no earlier row to fill them from.
 	reader.passesOn = func(d *definition, column string) bool {
 		return selects(r.selection, d.name) && r.selection.ByName(d.name) && !r.selection.Ignores(d.name, column)
@@ -248,7 +255,7 @@ func (r *run) loadCommitted(ctx context.Context, c *child) error {
 	}
 	c.Generation = links.NewGeneration()
 	whole, err := r.start.Current(ctx, t.name, fields, func(row record.Row) error {
-		return r.eachLink(ctx, c, row, r.cascades.store.Load)
+		return r.eachLink(ctx, c, row, r.linkWriters(c).load)
 	})
 	if !whole {
 		r.retire(c)
@@ -275,6 +282,9 @@ func (r *run) planFamily(ctx context.Context, found []*definition) (err error) {
 		copied := slices.Contains(s.tables, t) || t == nil && asked
 		if keepsLinks && c.Keys > 0 && (copied || !c.sameDefinition(current) || current.Generation == 0) {
 			s.loads[name] = r.linkTable(c)
+			if c.Counted && !slices.Contains(s.keyless, c.Name) && s.views == nil {
+				s.keyless = append(s.keyless, c.Name)
+			}
 		}
 		readsChild = readsChild || copied || s.loads[name] != nil
 	}
@@ -293,7 +303,11 @@ func (r *run) linkTable(c *child) *table {
 		d.columns[i].Charset = r.charsets.named(d.charsets[name])
 	}
 	t := &table{name: c.Name, copy: &tableCopy{definition: &d, overlay: map[string]record.Row{}}}
-	t.setOrigin(origin{Columns: noteColumns(d.columns), Keys: c.Columns[:c.Keys]})
+	o := origin{Columns: noteColumns(d.columns)}
+	if !c.Counted {
+		o.Keys = c.Columns[:c.Keys]
+	}
+	t.setOrigin(o)
 	return t
 }
 
@@ -342,7 +356,7 @@ func (r *run) loadLinks(ctx context.Context, c *child, load *table) error {
 	task := "index the foreign keys of " + c.Name.String()
 	return readTable(ctx, r.snapshot.views, load, task, r.start.Progress, func(rows []record.Row) error {
 		for _, row := range rows {
-			if err := r.eachLink(ctx, c, row, r.cascades.store.Load); err != nil {
+			if err := r.eachLink(ctx, c, row, r.linkWriters(c).load); err != nil {
 				return err
 			}
 		}

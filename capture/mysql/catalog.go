@@ -31,6 +31,7 @@ type definition struct {
 	keys        []string
 	chosenKeys  bool // the user named them
 	unchecked   bool // no index has them, and there may be none
+	wholeRows   bool // it is followed as a multiset
 	stops       bool // the flow, for want of a key
 
 	// flaw, unless empty, says why the table cannot be followed.
@@ -275,8 +276,13 @@ func (d *definition) chooseKeys(selection capture.Selection) {
 				"correct the table's keys in the pipeline file")
 		}
 	}
-	switch {
-	case len(d.unique) == 0 && (d.chosenKeys || selection.Keyless(d.name) == capture.Append):
+	switch policy := selection.Keyless(d.name); {
+	case policy == capture.AlwaysCount, policy == capture.Count && len(d.unique) == 0 && !d.chosenKeys:
+		d.unchecked = true
+		d.wholeRows = true
+		d.primary = nil
+		d.unique = nil
+	case len(d.unique) == 0 && (d.chosenKeys || policy == capture.Append):
 		d.unchecked = true
 	case d.chosenKeys && !d.isUnique(d.keys):
 		d.refuse("has no unique index on NOT NULL columns that matches keys: ["+strings.Join(d.keys, ", ")+"]",
@@ -285,7 +291,7 @@ func (d *definition) chooseKeys(selection capture.Selection) {
 	case len(d.unique) > 0:
 		d.keys = d.unique[0]
 	default:
-		d.stops = d.flaw == "" && selection.Keyless(d.name) == capture.Fail
+		d.stops = d.flaw == "" && policy == capture.Fail
 		d.refuse("has no primary key, and no unique index whose columns are all NOT NULL",
 			"ALTER TABLE "+qualified(d.name)+
 				" ADD PRIMARY KEY (...); or give it `keys`, or on_keyless: append, under `tables`")
@@ -301,5 +307,6 @@ func (d *definition) isUnique(columns []string) bool {
 func (d *definition) origin() origin {
 	return origin{
 		Columns: noteColumns(d.columns), Keys: d.keys, Primary: !d.chosenKeys && d.primary != nil, Unchecked: d.unchecked,
+		WholeRows: d.wholeRows,
 	}
 }

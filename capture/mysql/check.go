@@ -22,6 +22,7 @@ type checker struct {
 	*server
 	report    capture.Report
 	databases []string  // those of the selected tables
+	keyless   bool      // It says that a table with no key is followed.
 	collator  *collator // It is nil where all values are compared by their bytes.
 }
 
@@ -146,6 +147,7 @@ func (c *checker) checkTables(ctx context.Context, selection capture.Selection) 
 		case d.stops:
 			c.find(capture.Problem, d.fix, "table %s %s, and on_keyless is fail", d.name, d.flaw)
 		case d.flaw == "":
+			c.keyless = c.keyless || len(d.keys) == 0
 			schema := d.origin().schema(d.name)
 			if c.collator != nil {
 				schema.Collations = c.collator.collationsOf(d)
@@ -201,7 +203,7 @@ func (c *checker) grantLog() string {
 
 func (c *checker) grantRead(database string) string {
 	privileges := "SELECT"
-	if !c.hasGTIDs() {
+	if !c.hasGTIDs() || c.keyless {
 		privileges += ", LOCK TABLES"
 	}
 	return fmt.Sprintf("GRANT %s ON %s.* TO %s;", privileges, wire.Identifier(database), c.account)

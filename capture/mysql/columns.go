@@ -89,6 +89,8 @@ func (r *run) moveColumns(ctx context.Context, t *table, effects []statement.Eff
 			reason = "a column of its key was dropped"
 		case moves[from] != "" && r.ignores(t.name, t.origin, from) && !r.ignores(t.name, o, moves[from]):
 			reason = "a column that was left out has another name"
+		case t.schema.WholeRows && moves[from] == "":
+			reason = txlog.OtherWholeRows
 		case r.selection.ByName(t.name):
 			reason = fmt.Sprintf("the column %q was renamed or dropped", from)
 		}

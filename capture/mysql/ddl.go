@@ -43,6 +43,7 @@ func (r *run) applyStatement(ctx context.Context, e binlog.Event) error {
 	}
 	clear(r.reaches.byTable)
 	if statement.HasVerb(string(q.Text), q.SQLMode, "GRANT") {
+		clear(r.newcomers.contended)
 		return r.askForSurvey(ctx) // A table may have become readable.
 	}
 	effects := statement.Effects(string(q.Text), string(q.Database), q.SQLMode)

@@ -29,6 +29,9 @@ type child struct {
 	Keys    int
 	Inet    []string // Those that the log does not tell from BINARY.
 
+	// Counted says that it is a multiset. Its key is then all its Columns, and a link says how many rows are like it.
+	Counted bool
+
 	// Generates says that a generated column is computed from a column of a foreign key.
 	Generates bool
 
@@ -88,6 +91,7 @@ func (f family) sorted() []*child {
 // sameDefinition reports whether the links of one child would serve for the other.
 func (c *child) sameDefinition(other *child) bool {
 	return c != nil && other != nil && c.Keys == other.Keys && c.Generates == other.Generates &&
+		c.Counted == other.Counted &&
 		slices.Equal(c.Columns, other.Columns) && reflect.DeepEqual(c.ForeignKeys, other.ForeignKeys)
 }
 
@@ -132,6 +136,9 @@ type familyReader struct {
 	hidden    []record.Name // The parents that the user may not see.
 	chooseKey func(*definition) []string
 
+	// ignores reports whether the flow has no use for a column of a table that it follows.
+	ignores func(d *definition, column string) bool
+
 	// passesOn reports whether the rows that a cascade updates must be emitted with a column's value.
 	passesOn func(d *definition, column string) bool
 }
@@ -141,6 +148,7 @@ func (s *server) newFamilyReader(found []*definition) *familyReader {
 		server: s, family: family{},
 		known: map[record.Name]*definition{}, surveyed: map[string]bool{}, visited: map[record.Name]bool{},
 		chooseKey: func(d *definition) []string { return d.keys },
+		ignores:   func(*definition, string) bool { return false },
 		passesOn:  func(*definition, string) bool { return false },
 	}
 	for _, d := range found {
@@ -152,7 +160,7 @@ func (s *server) newFamilyReader(found []*definition) *familyReader {
 // read returns the family of those among the found tables whose updates and deletes are followed.
 func (r *familyReader) read(ctx context.Context, found []*definition) (family, error) {
 	for _, d := range found {
-		if d.flaw != "" || len(d.keys) == 0 {
+		if d.flaw != "" || len(d.keys) == 0 && !d.wholeRows {
 			continue
 		}
 		if err := r.visit(ctx, r.server.fold(d.name)); err != nil {
@@ -210,6 +218,10 @@ func (r *familyReader) addChild(
 	r.family[name] = c
 	if d.flaw == "" {
 		key := r.chooseKey(d)
+		if d.wholeRows {
+			key = r.wholeRow(d)
+			c.Counted = true
+		}
 		c.Keys = len(key)
 		for _, name := range key {
 			c.include(name)
@@ -244,6 +256,16 @@ func (r *familyReader) addChild(
 		}
 	}
 	return nil
+}
+
+// wholeRow returns the columns by which the rows of a multiset are told apart.
+func (r *familyReader) wholeRow(d *definition) (names []string) {
+	for _, c := range d.columns {
+		if !r.ignores(d, c.Name) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // define returns nil for a table that the catalog does not show.

@@ -30,12 +30,15 @@ type newcomers struct {
 
 	// locked has the flaws that a survey's first look found, and that the catalog does not show.
 	locked map[record.Name]capture.Omission
+
+	contended map[record.Name]contention
 }
 
 func (s *session) newNewcomers() newcomers {
 	return newcomers{
 		LeftOut: txlog.NewLeftOut(s.source.Logger, s.leftOut),
 		logged:  map[record.Name]bool{}, waiting: map[record.Name]bool{}, locked: map[record.Name]capture.Omission{},
+		contended: map[record.Name]contention{},
 	}
 }
 
@@ -88,7 +91,12 @@ func (r *run) passOverLocked(d *definition, t *table) {
 	if !d.locked || t != nil && t.live || r.writer.Checkpoint().Stamp == 0 {
 		return
 	}
-	d.postpone("is locked by another session", "none; it is copied once that lock is released")
+	r.passOver(d, "is locked by another session", "none; it is copied once that lock is released")
+}
+
+// passOver gives a table a flaw for the snapshot that is being planned.
+func (r *run) passOver(d *definition, flaw, fix string) {
+	d.postpone(flaw, fix)
 	r.newcomers.locked[d.name] = capture.Omission{Reason: d.flaw, Fix: d.fix}
 }
 
@@ -136,6 +144,9 @@ func (r *run) probeWaiting(ctx context.Context) error {
 	}
 	defer func() { n.probed = time.Now() }()
 	for name := range n.waiting {
+		if n.contended[name].isPaused() {
+			continue
+		}
 		d := &definition{name: name}
 		if err := r.server.inspect(ctx, d); err != nil {
 			return err

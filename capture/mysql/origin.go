@@ -20,6 +20,7 @@ type origin struct {
 	Keys      []string       `json:"keys"`
 	Primary   bool           `json:"primary,omitempty"`   // Keys are the primary key
 	Unchecked bool           `json:"unchecked,omitempty"` // no index has them, and there may be none
+	WholeRows bool           `json:"whole_rows,omitempty"`
 	Lineage   txlog.Lineage  `json:"lineage,omitempty"`
 	Dropped   bool           `json:"dropped,omitempty"` // and its versions are closed
 	Gap       *txlog.OpenGap `json:"gap,omitempty"`     // set while the table awaits a copy
@@ -73,6 +74,7 @@ func (o origin) column(name string) *notedColumn {
 func (o origin) schema(name record.Name) *record.Schema {
 	text, _ := json.Marshal(o) // it holds nothing that can fail
 	schema := &record.Schema{Name: name, Origin: string(text), Unchecked: o.Unchecked}
+	schema.WholeRows = o.WholeRows && len(o.Keys) == 0
 	for _, c := range o.Columns {
 		schema.Columns = append(schema.Columns, record.Column{Name: c.Name, Type: parseType(c.Type)})
 		schema.Fields = append(schema.Fields, o.Lineage.Field(c.Name))

@@ -10,7 +10,8 @@ import (
 // comparesAside reports whether the log need not wait for a table's rows. They are
 // wanted for a resync, and so are likely to be as the target has them.
 func (r *run) comparesAside(t *table) bool {
-	return r.start.Compare != nil && t.asked && t.live && !t.origin.Gap.BringsOtherKey() && !t.copy.otherKey
+	return r.start.Compare != nil && t.asked && t.live && !t.schema.WholeRows &&
+		!t.origin.Gap.BringsOtherKey() && !t.copy.otherKey
 }
 
 // beginResync takes over the snapshot's views, where the stream is at its end.

@@ -71,6 +71,7 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 	r.ahead = map[record.Position]string{}
 	r.prepared = map[string]*binlog.Spool{}
 	r.strangers = map[record.Name]departure{}
+	s.selection.Keyless = txlog.KeepKeys(s.selection.Keyless, r.hasKeyedHistory)
 	r.newcomers = s.newNewcomers()
 	r.reaches = newReaches()
 	var refused error
@@ -109,6 +110,9 @@ func (r *run) follow(ctx context.Context) (err error) {
 		return err
 	}
 	if err := r.announceRecalled(ctx); err != nil {
+		return err
+	}
+	if err := r.reviewKeyless(); err != nil {
 		return err
 	}
 	if r.start.Checkpoint == nil {

@@ -49,8 +49,9 @@ type snapshot struct {
 	gone    []*table // those that have a history, and that the catalog lacks
 	verdict error    // why the flow must stop at end, if the log has not said so by then
 
-	keyless []*table // among tables
-	held    bool     // nothing wrote to those from before the views until end
+	keyless []record.Name // the tables and loads that have no key
+	written []record.Name // those of them whose changes have spoiled it
+	held    bool          // nothing wrote to those from before the views until end
 
 	halfMade []record.Name // the tables that the catalog showed with no engine or column
 
@@ -166,6 +167,9 @@ func (r *run) takeSnapshot(ctx context.Context, from *cursor) (err error) {
 		err = r.openNarrowly(ctx)
 	} else {
 		err = r.openPlainly(ctx)
+	}
+	if errors.Is(err, errContended) {
+		return r.takeSnapshot(ctx, from)
 	}
 	if wire.Code(err) == codeNoSuchTable {
 		return fault.Transient(err)
@@ -313,6 +317,7 @@ func (r *run) chooseTables(ctx context.Context) error {
 			return err
 		}
 		r.passOverLocked(d, t)
+		r.passOverContended(d)
 		switch {
 		case d.flaw == "":
 			if t == nil {
@@ -322,7 +327,7 @@ func (r *run) chooseTables(ctx context.Context) error {
 			}
 			s.tables = append(s.tables, t)
 			if len(d.keys) == 0 {
-				s.keyless = append(s.keyless, t)
+				s.keyless = append(s.keyless, t.name)
 			}
 		case t != nil && t.live:
 			s.verdict = cannotFollow(t.name, "now "+d.flaw)
@@ -429,7 +434,10 @@ func (c *cursor) precedes(id binlog.GTID, end binlog.Place) bool {
 // overlay notes a change in the window. A row that the change lacks is empty.
 func (s *snapshot) overlay(t *table, before, after record.Row) {
 	if len(t.schema.Keys) == 0 {
-		s.spoiled = s.spoiled || !s.held || !slices.Contains(s.keyless, t)
+		if (!s.held || !slices.Contains(s.keyless, t.name)) && !slices.Contains(s.written, t.name) {
+			s.spoiled = true
+			s.written = append(s.written, t.name)
+		}
 		return
 	}
 	const entryBytes = 96
@@ -447,6 +455,7 @@ func (s *snapshot) overlay(t *table, before, after record.Row) {
 }
 
 func (r *run) retrySnapshot(ctx context.Context) error {
+	r.contend(r.snapshot.written, 1)
 	r.dropSnapshot()
 	return r.askForSurvey(ctx)
 }

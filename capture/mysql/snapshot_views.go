@@ -61,12 +61,9 @@ func lockDefinitions(ctx context.Context, conns []*wire.Conn, tables []record.Na
 // visible. New writers wait meanwhile, so each try gives up after a second.
 func drain(ctx context.Context, conn *wire.Conn, tables []record.Name) error {
 	for _, name := range tables {
-		lock := func() error {
-			return conn.Exec(ctx, "SET SESSION lock_wait_timeout = 1", "LOCK TABLES "+qualified(name)+" READ", "UNLOCK TABLES")
-		}
-		err := lock()
+		err := lockForAMoment(ctx, conn, name)
 		for try := 1; try < lockTries && wire.Code(err) == codeLockTimeout && wait.For(ctx, lockPause); try++ {
-			err = lock()
+			err = lockForAMoment(ctx, conn, name)
 		}
 		if err != nil {
 			return fault.Errorf("lock table %s for a moment before its copy: %w", name, err).

@@ -135,7 +135,7 @@ func (r *run) redefine(ctx context.Context, t *table, m *binlog.TableMap) (fits 
 			continue
 		}
 		isCopyKey := t.copy != nil && t.copy.definition != nil && slices.Contains(t.copy.definition.keys, c.Name)
-		if slices.Contains(t.origin.Keys, c.Name) || isCopyKey {
+		if slices.Contains(t.origin.Keys, c.Name) || isCopyKey || t.schema.WholeRows {
 			roles[i] = binlog.Key
 		}
 		if err := r.recognise(ctx, t, c); err != nil {

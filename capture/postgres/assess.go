@@ -33,8 +33,11 @@ func (s *source) assess(t *catalogTable, pub *publication, version int, chosen [
 		return
 	}
 	index := t.chooseIndex(chosen)
+	if policy == capture.AlwaysCount {
+		index = nil
+	}
 	switch {
-	case index == nil && len(t.Indexes) > 0:
+	case index == nil && chosen != nil && len(t.Indexes) > 0:
 		unusable("has no unique index on NOT NULL columns that matches keys: ["+strings.Join(chosen, ", ")+"]",
 			"create one, or correct `keys`")
 		return

@@ -68,6 +68,7 @@ type catalogTable struct {
 	unusable  *capture.Finding
 	stops     bool // the flow, for want of a key
 	unchecked bool // no index has the keys, of which there may be none
+	wholeRows bool // it is followed as a multiset
 	needsFull bool // as its replica identity, which it has yet to be given
 
 	// mayRecover says that what makes it unusable is part of ordinary upkeep, so that its history waits.

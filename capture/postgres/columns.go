@@ -96,6 +96,7 @@ func (cs columns) replacedBy(other columns) columns {
 
 func (sh shape) schema(name record.Name, followed []attnum.Column, decoder decoderFor) *record.Schema {
 	schema := &record.Schema{Name: name, Origin: sh.origin(), Unchecked: sh.Unchecked}
+	schema.WholeRows = sh.WholeRows && len(sh.Keys) == 0
 	for _, c := range followed {
 		d := decoder(c.TypeOID, c.Modifier)
 		schema.Columns = append(schema.Columns, record.Column{Name: c.Name, Type: d.Type})
@@ -111,6 +112,9 @@ func (sh shape) schema(name record.Name, followed []attnum.Column, decoder decod
 // the flow has not seen, or returns "". Filled are the columns that came with a default which
 // the flow is not told.
 func (f *follower) unloggedValues(t *table, next columns, decoder decoderFor, filled []string) string {
+	if reason := t.otherWholeRows(next); reason != "" {
+		return reason
+	}
 	for _, c := range next.followed(t.name, f.selection.Ignores) {
 		at := slices.IndexFunc(t.followed, func(old attnum.Column) bool { return old.Number == c.Number })
 		now := decoder(c.TypeOID, c.Modifier).Type

@@ -43,6 +43,9 @@ type field struct {
 	text []byte
 }
 
+// fullIdentityLetter is REPLICA IDENTITY FULL in a relation message.
+const fullIdentityLetter = 'f'
+
 var errMalformed = errors.New("the server sent a replication message that is cut short")
 
 // decode handles one message of the stream.
@@ -213,11 +216,14 @@ func (f *follower) decodeRowOf(ctx context.Context, t *table, op record.Op, body
 		return err
 	}
 	change := record.Change{Schema: t.schema, Op: op}
-	if len(f.old) > 0 && len(t.schema.Keys) > 0 {
+	if t.schema.WholeRows && op != record.Insert && r.message.ReplicaIdentity != fullIdentityLetter {
+		return f.doubt(t, "the table had, for a time, a replica identity without its whole rows")
+	}
+	if len(f.old) > 0 && (len(t.schema.Keys) > 0 || t.schema.WholeRows) {
 		if t.shape.Partitioned && lacksKey(t, r, f.old) {
 			return f.doubt(t, "a partition had, for a time, a replica identity without the table's key")
 		}
-		if change.Old, err = f.encodeKey(t, r); err != nil {
+		if change.Old, err = f.encodeOld(t, r); err != nil {
 			return f.unreadable(t, explainTuple(t, r, f.old, err))
 		}
 	}
@@ -317,12 +323,16 @@ func (f *follower) encodeRow(t *table, r *relation) (_ record.Row, unchanged []i
 	return row, unchanged, nil
 }
 
-// encodeKey encodes the key columns of the old tuple.
-func (f *follower) encodeKey(t *table, r *relation) (record.Row, error) {
+// encodeOld encodes those columns of the old tuple that say which row it was.
+func (f *follower) encodeOld(t *table, r *relation) (record.Row, error) {
+	width := len(r.places)
+	if !t.schema.WholeRows {
+		width = slices.Max(t.schema.Keys) + 1
+	}
 	f.row = f.row[:0]
-	for column := range slices.Max(t.schema.Keys) + 1 {
+	for column := range width {
 		value := field{kind: pglogrepl.TupleDataTypeNull}
-		if slices.Contains(t.schema.Keys, column) {
+		if t.schema.WholeRows && r.places[column] >= 0 || slices.Contains(t.schema.Keys, column) {
 			value = f.old[r.places[column]]
 		}
 		if err := f.appendField(t, column, value); err != nil {

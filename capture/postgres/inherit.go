@@ -135,6 +135,8 @@ func (s *source) heirProblem(t, heir *catalogTable, pub *publication, version in
 	case !heir.identifies(t.keys) && version >= generatedInLog && slices.ContainsFunc(heir.Columns, unpublished):
 		return "has no key, and a generated column that is not published",
 			fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (%s);", table, strings.Join(t.keys, ", "))
+	case t.wholeRows && !heir.Full:
+		return "has no replica identity that gives its whole rows", fullIdentity(heir)
 	case heir.HasRowFilter || heir.HasColumnList:
 		return "is published with a row filter or a column list", s.republish(heir)
 	}

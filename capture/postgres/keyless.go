@@ -7,12 +7,15 @@ import (
 
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/capture/internal/txlog"
+	"github.com/varve-cdc/varve/capture/postgres/internal/attnum"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/record"
 )
 
 // A table with no unique index can be followed only with REPLICA IDENTITY FULL: with none, the
-// server would reject its updates and deletes once it is published. Varve sets that itself where it
-// manages the publication, in the transaction that publishes the table.
+// server would reject its updates and deletes once it is published. For `keys` and on_keyless: append,
+// Varve sets that itself where it manages the publication, in the transaction that publishes the table. Without
+// those it follows only a table that has the setting already, as a multiset of whole rows.
 
 const keylessFix = "ALTER TABLE %s ADD PRIMARY KEY (...); or give it `keys`, or on_keyless: append, under `tables`"
 
@@ -26,6 +29,12 @@ func (t *catalogTable) standInIndex(chosen []string, policy capture.Keyless) (in
 	switch {
 	case t.Partitioned:
 		return t.partitionsIndex(chosen, policy)
+	case chosen == nil && txlog.Counts(policy) && t.Parents == "": // A child's rows belong in its parent's history.
+		if !t.Full {
+			return nil, "has no primary key",
+				fmt.Sprintf(keylessFix+"; or, to follow it by its whole rows: %s", quoteTable(t.Name), fullIdentity(t))
+		}
+		t.wholeRows = true
 	case chosen == nil && policy != capture.Append:
 		t.stops = policy == capture.Fail
 		return nil, "has no primary key", fmt.Sprintf(keylessFix, quoteTable(t.Name))
@@ -79,6 +88,27 @@ func identityChanges(tables []*catalogTable) (statements []string) {
 		}
 	}
 	return statements
+}
+
+// hasKeyedHistory reports whether the flow has committed a table, and has it by a key.
+func (f *follower) hasKeyedHistory(name record.Name) bool {
+	t := f.tables[name]
+	return t != nil && t.copied && len(t.shape.Keys) > 0
+}
+
+// otherWholeRows says why a table with no key must be copied again once it has some columns, or returns "".
+func (t *table) otherWholeRows(next columns) string {
+	isDropped := func(c attnum.Column) bool { return next.table().Find(c.Number) == nil }
+	switch {
+	case len(t.shape.Keys) > 0:
+		return ""
+	case t.isSighted() && t.sighting.WholeRows != t.shape.WholeRows:
+		return txlog.OtherKeylessPolicy
+	case t.shape.WholeRows && slices.ContainsFunc(t.followed, isDropped):
+		return txlog.OtherWholeRows
+	default:
+		return ""
+	}
 }
 
 // keylessStop returns the error of on_keyless: fail, if a table calls for it.

@@ -106,7 +106,7 @@ func (f *follower) noteLeftOut(c *catalog, at record.Stamp) {
 // changes are missing meanwhile, so that it has a gap and there is nothing more to compare.
 func (f *follower) holdBack(t *table, found *catalogTable) (inGap bool, err error) {
 	finding := found.hindrance()
-	if finding == nil || t.broken != nil || found.unusable != nil && !found.mayRecover {
+	if finding == nil || t.broken != nil || found.unusable != nil && !found.mayRecover && !t.shape.WholeRows {
 		return false, nil
 	}
 	if f.observer || f.start.Resync && t.asked { // Somebody waits for the copy.

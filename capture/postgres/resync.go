@@ -12,7 +12,7 @@ import (
 // wanted for a resync, and so are likely to be as the target has them.
 func (f *follower) comparesAside(t *table) bool {
 	return f.start.Compare != nil && f.stream.Load() != nil && t.asked && t.copied && t.isSighted() &&
-		!t.awaitsKey() && !t.shape.Gap.BringsOtherKey() && txlog.SameKey(t.schema, f.caughtUpSchema(t))
+		!t.schema.WholeRows && !t.awaitsKey() && !t.shape.Gap.BringsOtherKey() && txlog.SameKey(t.schema, f.caughtUpSchema(t))
 }
 
 // beginResync takes over the snapshot's connections, where the log has reached it.

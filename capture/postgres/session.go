@@ -104,6 +104,7 @@ func (se *session) Tables() []*record.Schema { return se.report.Tables }
 
 func (se *session) Run(ctx context.Context, start capture.Start, emit func(record.Chunk) error) error {
 	f := newFollower(se, start, emit)
+	se.selection.Keyless = txlog.KeepKeys(se.selection.Keyless, f.hasKeyedHistory)
 	defer f.dropSnapshot()
 	defer func() { _ = f.resync.Stop() }() // the run has ended for another reason
 	err := f.run(ctx)

@@ -44,6 +44,7 @@ type storage struct {
 	OID         uint32            `json:"oid"` // zero where no table of this server is the one that was followed
 	Partitioned bool              `json:"partitioned,omitempty"`
 	Unchecked   bool              `json:"unchecked,omitempty"` // no index has its keys
+	WholeRows   bool              `json:"whole_rows,omitempty"`
 	Membership  uint32            `json:"membership"`          // changes if it leaves the publication and joins again
 	BySchema    string            `json:"by_schema,omitempty"` // likewise, where it is published with its schema
 	Money       string            `json:"money,omitempty"`     // moneySample, where it has money and that is not cMoney
@@ -78,6 +79,7 @@ func shapeOf(t *catalogTable, c *catalog, version int) shape {
 		Leaves: map[uint32]leaf{}, Labels: map[uint32]labels{},
 	}}
 	sh.Last = t.LastColumn
+	sh.WholeRows = t.wholeRows
 	if pub := c.publication; pub != nil {
 		sh.Membership = cmp.Or(t.Membership, pub.OID)
 		sh.Publication = pub.Version

@@ -26,7 +26,7 @@ type AutoCDC struct {
 	MetadataColumns []string
 	UntrackedValues string // last or first
 	OnNewColumn     string // include, ignore or fail
-	OnKeyless       string // skip, fail or append
+	OnKeyless       string // follow, skip, fail or append
 	Retain          time.Duration
 
 	// The rest are for feeds. The first three are SQL expressions.

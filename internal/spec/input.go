@@ -109,4 +109,4 @@ func (p Pattern) Named() (record.Name, bool) {
 func PlainTable(source string) record.Name { return record.Name{Namespace: "main", Table: source} }
 
 // RowID is the column that is added to identify the rows of a stream which has no key, or one that may be NULL.
-const RowID = "__ROW_ID"
+const RowID = record.RowID

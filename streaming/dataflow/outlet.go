@@ -228,6 +228,8 @@ func (o *outlet) relay(ctx context.Context, b *batch) error {
 				o.noteCopy(c, out)
 			}
 			wanted = wanted && (!logged || slices.Contains(o.saved.Copied, schema.Name))
+			// Messages go by key, and a multiset has none.
+			wanted = wanted && (o.Form != Messages || !schema.WholeRows)
 		}
 		if wanted && (c.Op != record.EndResync || o.Form != Messages) {
 			out.Changes = append(out.Changes, c)

@@ -9,6 +9,7 @@ package audit
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -67,13 +68,23 @@ type table struct {
 	truncated uint64 // the serial number of its last truncate
 	copied    bool
 	alone     bool // it has no source to compare with
+
+	counted *state.Sorter // It is nil unless the table is compared as a multiset.
 }
 
 // New returns an empty audit, which the caller closes.
 func New() *Audit { return &Audit{sorter: state.NewSorter(), bySource: map[record.Name]*table{}} }
 
 // Close removes what the audit spilled to disk.
-func (a *Audit) Close() error { return a.sorter.Close() }
+func (a *Audit) Close() error {
+	err := a.sorter.Close()
+	for _, t := range a.tables {
+		if t.counted != nil {
+			err = errors.Join(err, t.counted.Close())
+		}
+	}
+	return err
+}
 
 // Table adds a table, which gets the next number from 0. Of its columns, the keys
 // and those that picks accepts are compared, each with the source's column that fields names.
@@ -145,7 +156,12 @@ func (a *Audit) take(t *table, change *record.Change) error {
 		a.serial++
 		t.truncated = a.serial
 		return nil
-	case record.Copy:
+	default:
+	}
+	if t.counted != nil {
+		return a.countChange(t, change)
+	}
+	if change.Op == record.Copy {
 		t.Rows++
 		a.row = t.project(a.row[:0], change.Row)
 		return a.add(t, a.row, factSource, nil, a.row)
@@ -240,6 +256,12 @@ func (a *Audit) Compare(ctx context.Context, report func(table int, key, problem
 			return nil, fmt.Errorf("reading %s: %w", t.Name, err)
 		}
 		counts[t.number] = t.Count
+		if t.counted == nil {
+			continue
+		}
+		if err := t.compareCounts(ctx, report); err != nil {
+			return nil, err
+		}
 	}
 	k := keyCheck{report: report}
 	err := a.sorter.Each(func(sortKey, fact []byte) error {
@@ -265,6 +287,11 @@ func (a *Audit) addVersion(t *table, v merge.Version) error {
 	a.row = a.row[:0].Append(v.Start).Append(v.End)
 	if v.End == nil {
 		a.row = a.row.Append(record.Value(v.Row))
+	}
+	if v.End == nil && t.counted != nil {
+		if err := a.count(t, v.Row, inTarget); err != nil {
+			return err
+		}
 	}
 	if v.End == nil && t.alone {
 		t.Rows++

@@ -118,7 +118,7 @@ func (k *keyCheck) takeSource(source record.Row) {
 }
 
 func (k *keyCheck) finish() {
-	if k.table != nil && !k.table.alone && k.inTarget() && !k.inSource {
+	if k.table != nil && !k.table.alone && k.table.counted == nil && k.inTarget() && !k.inSource {
 		k.fault("the row is current in the target and not in the source")
 	}
 }

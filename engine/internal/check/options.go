@@ -62,7 +62,7 @@ func Options(
 	}) {
 		if at := slices.IndexFunc(tables, func(t *record.Schema) bool { return t.Name == name }); at >= 0 {
 			unknownColumns(w.Tables[name], name.String()+" does not have", tables[at])
-		} else if !isFeed && w.Selects(name) && !slices.ContainsFunc(tables, wasCalled(w, name)) {
+		} else if !isFeed && w.Selects(name) && !isSkipped(w, name) && !slices.ContainsFunc(tables, wasCalled(w, name)) {
 			findings = append(findings, capture.Finding{Severity: severity,
 				Message: fmt.Sprintf("`tables` has options for %s, which is not among the tables that can be followed", name),
 				Fix: fmt.Sprintf("correct it, or take it out if the table is gone; "+
@@ -91,6 +91,13 @@ func Refusal(findings []capture.Finding) error {
 		return fault.Usage("%w", err)
 	}
 	return nil
+}
+
+// isSkipped reports whether a table's options are there to leave it out, and protect none of its columns.
+func isSkipped(w plan.Writer, name record.Name) bool {
+	own := w.Tables[name]
+	return own.OnKeyless == "skip" && w.AutoCDC.OnKeyless != "skip" && own.ColumnList == nil &&
+		len(plan.HiddenColumns(own)) == 0
 }
 
 // wasCalled returns the test for the tables that once had a name.

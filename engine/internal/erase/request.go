@@ -44,6 +44,11 @@ func (f *Request) checkColumn(stored merge.Stored) error {
 	case slices.Contains(stored.Keys, at):
 		return fault.Usage("the column %q is part of the key of %s", f.Column, stored.Name).
 			Fix("forget keys one by one, with --key")
+	case stage.IsMultiset(stored) && !f.Allow:
+		return fault.Usage("%s has no key in its source, so its %s is a digest of the column %q too",
+			stored.Name, record.RowID, f.Column).
+			Fix("forget rows one by one, with --key; or put the column on except_column_list, " +
+				"run once with --full-refresh, and drop the table that is set aside")
 	}
 	if field := stage.FieldsOf(stored)[f.Column]; field.Generation == 0 {
 		f.Was = field.Name

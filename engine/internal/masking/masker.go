@@ -75,7 +75,7 @@ func (g *Masker) bind(schema *record.Schema) (*maskedTable, error) {
 	if t.masks != nil {
 		t.result = t.masks.Schema
 	}
-	if g.appends && len(schema.Keys) == 0 {
+	if g.appends && len(schema.Keys) == 0 && !schema.WholeRows {
 		t.numbering = newNumbering(t.result, earlier.numbering)
 		t.result = t.numbering.schema
 	}
@@ -186,7 +186,7 @@ type Comparer = func(ctx context.Context, schema *record.Schema, read func(add f
 // Compare maskers the rows of a resync, which come on a goroutine of their own. It returns nil
 // where some of a source's tables may have no sure key to compare by, and so have to be copied.
 func (g *Masker) Compare(next Comparer, tables []*record.Schema) Comparer {
-	if g != nil && g.appends || slices.ContainsFunc(tables, func(s *record.Schema) bool { return s.Unchecked }) {
+	if g != nil && g.appends || slices.ContainsFunc(tables, HasUncheckedKey) {
 		return nil
 	}
 	if g == nil {
@@ -216,6 +216,10 @@ func (g *Masker) Compare(next Comparer, tables []*record.Schema) Comparer {
 		})
 	}
 }
+
+// HasUncheckedKey reports whether a table has a key that no index checks. One of whole rows has no key, and its
+// source copies it for a resync.
+func HasUncheckedKey(s *record.Schema) bool { return s.Unchecked && !s.WholeRows }
 
 // Pass masks one change in place.
 func (g *Masker) Pass(c *record.Change) (err error) {

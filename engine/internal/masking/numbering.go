@@ -3,11 +3,9 @@ package masking
 import (
 	"encoding/binary"
 	"log/slog"
-	"slices"
 
 	"github.com/varve-cdc/varve/internal/format"
 	"github.com/varve-cdc/varve/record"
-	"github.com/varve-cdc/varve/streaming/dataflow"
 )
 
 // numbering gives a keyless table a key, in front of its columns: the stamp of a row's
@@ -26,18 +24,11 @@ type counter struct {
 }
 
 func newNumbering(source *record.Schema, earlier *numbering) *numbering {
-	n := &numbering{schema: new(*source), counter: new(counter)}
+	n := &numbering{schema: source.WithRowID(), counter: new(counter)}
 	if earlier != nil {
 		n.counter = earlier.counter
 	}
-	n.schema.Columns = slices.Insert(slices.Clone(source.Columns), 0,
-		record.Column{Name: dataflow.RowID, Type: record.Type{Kind: record.UUID}})
-	n.schema.Keys = []int{0}
 	n.schema.Unchecked = false
-	n.schema.Fields = []record.Field{{Name: dataflow.RowID}}
-	for i := range source.Columns {
-		n.schema.Fields = append(n.schema.Fields, source.Field(i))
-	}
 	return n
 }
 

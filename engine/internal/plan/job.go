@@ -90,6 +90,9 @@ type Reader struct {
 
 	// Writer is nil for a stream.
 	Writer *Writer
+
+	// Relays says that it is a stream which hands its tables on as they are.
+	Relays bool
 }
 
 // addFlows adds the streams, and the writers that store a source's tables.
@@ -206,7 +209,7 @@ func (j *Job) Readers(source string) (readers []Reader) {
 	}
 	for _, s := range j.Streams {
 		if s.Upstream == "" {
-			readers = append(readers, Reader{Input: s.Input, Flow: s.Flow})
+			readers = append(readers, Reader{Input: s.Input, Flow: s.Flow, Relays: s.Relays})
 		}
 	}
 	return slices.DeleteFunc(readers, func(r Reader) bool { return source != "" && r.Source != source })

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/varve-cdc/varve/engine/internal/masking"
 	"github.com/varve-cdc/varve/engine/internal/plan"
 	"github.com/varve-cdc/varve/engine/internal/repair"
 	"github.com/varve-cdc/varve/record"
@@ -99,7 +100,7 @@ func (in *input) findReplicas(ctx context.Context, g *dataflow.Graph) error {
 	if in.pass.resync == nil || in.pass.copies || in.pass.refills != nil || in.job.Pipeline.Sources[in.name].Kind.IsFeed() {
 		return nil
 	}
-	if slices.ContainsFunc(in.tables, func(table *record.Schema) bool { return table.Unchecked }) {
+	if slices.ContainsFunc(in.tables, masking.HasUncheckedKey) {
 		return nil
 	}
 	all := map[record.Name][]repair.Replica{}
@@ -115,7 +116,7 @@ func (in *input) findReplicas(ctx context.Context, g *dataflow.Graph) error {
 		for _, table := range in.tables {
 			switch {
 			case !in.resyncsFor(w, table.Name) || isRepairableView(g, w):
-			case own[table.Name] == nil:
+			case own[table.Name] == nil || table.WholeRows:
 				others = append(others, table.Name)
 			default:
 				all[table.Name] = append(all[table.Name], own[table.Name])

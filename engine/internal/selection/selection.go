@@ -8,7 +8,6 @@ import (
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/engine/internal/plan"
 	"github.com/varve-cdc/varve/engine/internal/stored"
-	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming/steps"
 )
@@ -18,8 +17,8 @@ func readerSelection(j *plan.Job, r plan.Reader) capture.Selection {
 	s := capture.Selection{
 		Match:   r.Selects,
 		Named:   r.Named(),
-		Keys:    func(name record.Name) []string { return r.TableOptions(name).Keys },
-		Keyless: func(name record.Name) capture.Keyless { return keylessPolicy(r.Input, name) },
+		Keys:    func(name record.Name) []string { return chosenKeys(r, name) },
+		Keyless: func(name record.Name) capture.Keyless { return keylessPolicy(r, name) },
 		Masks:   plan.Hiding(r.Input) != nil,
 		Masked:  func(column string) bool { return masksAnywhere(j, column) },
 	}
@@ -73,7 +72,7 @@ func OfJob(j *plan.Job, source string) capture.Selection {
 	}
 	merged := capture.Selection{
 		Match:   func(name record.Name) bool { return len(matching(name)) > 0 },
-		Keyless: func(name record.Name) capture.Keyless { return sharedKeyless(concerned(name), name) },
+		Keyless: func(name record.Name) capture.Keyless { return sharedKeyless(readers, name) },
 		Masked:  func(column string) bool { return masksAnywhere(j, column) },
 		Merges: func(parent, child record.Name) bool {
 			return slices.ContainsFunc(matching(parent), func(s capture.Selection) bool { return !s.Match(child) })
@@ -142,24 +141,5 @@ func followed(j *plan.Job, w plan.Writer) func(context.Context) []record.Name {
 			names = append(names, c.Source)
 		}
 		return names
-	}
-}
-
-func keylessPolicy(in spec.Input, table record.Name) capture.Keyless {
-	return map[string]capture.Keyless{"fail": capture.Fail, "append": capture.Append}[in.TableOptions(table).OnKeyless]
-}
-
-// sharedKeyless is the policy of several readers. One that would skip a table keeps it from all.
-func sharedKeyless(readers []capture.Selection, table record.Name) capture.Keyless {
-	wanted := func(policy capture.Keyless) bool {
-		return slices.ContainsFunc(readers, func(s capture.Selection) bool { return s.Keyless(table) == policy })
-	}
-	switch {
-	case wanted(capture.Fail):
-		return capture.Fail
-	case wanted(capture.Skip):
-		return capture.Skip
-	default:
-		return capture.Append
 	}
 }

@@ -199,7 +199,7 @@ func verifyFlow(
 	a := audit.New()
 	defer func() { err = errors.Join(err, a.Close()) }()
 	for i, c := range committed {
-		if plan.IsAppended(c.Snapshot.Stored().Table) {
+		if obstacleToTable(c, forgotten) != "" {
 			a.TableAlone(c.Snapshot)
 			continue
 		}
@@ -222,11 +222,26 @@ func verifyFlow(
 	for i := range compared {
 		table := committed[i].Snapshot.Stored().Table
 		compared[i].Compared, compared[i].Note = true, forgottenNote(forgotten[table.Name])
-		if plan.IsAppended(table) {
-			compared[i] = compared[i].uncompared("it has no key, so its rows are not compared with the source")
+		if obstacle := obstacleToTable(committed[i], forgotten); obstacle != "" {
+			compared[i] = compared[i].uncompared(obstacle)
 		}
 	}
 	return append(compared, verdicts...), err
+}
+
+// obstacleToTable says why a stored table's rows cannot be compared with its source, or returns "".
+func obstacleToTable(c stage.Committed, forgotten erase.Tables) string {
+	stored := c.Snapshot.Stored()
+	switch f := forgotten[stored.Name]; {
+	case !plan.IsAppended(stored.Table):
+		return ""
+	case !stage.IsMultiset(stored):
+		return "it has no key, so its rows are not compared with the source"
+	case f != nil && len(f.Keys) > 0:
+		return "some of its rows were forgotten, and it has no key to tell them by"
+	default:
+		return ""
+	}
 }
 
 // forgottenNote says what of a table was not compared because it was forgotten, which may be nothing.
@@ -250,6 +265,9 @@ func addToAudit(a *audit.Audit, c stage.Committed, options stage.Options, forgot
 	})
 	for _, former := range stage.MigrationsOf(c.Snapshot.Stored()).FormerKeys {
 		a.HadKey(c.Source, former.Places, former.Until)
+	}
+	if stage.IsMultiset(c.Snapshot.Stored()) {
+		a.AsMultiset(c.Source)
 	}
 	if table := c.Snapshot.Stored().Table; forgotten != nil {
 		a.Without(c.Source, func(key record.Row) bool { return forgotten.HasKey(&table, key) })

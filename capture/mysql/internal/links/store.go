@@ -181,6 +181,16 @@ func (s *Store) Load(ref Reference, rowKey []byte, row record.Row) error {
 	return s.wrote(s.batch.Set(s.keyOf(ref, rowKey), s.cipher.seal(row), nil))
 }
 
+// Get returns the row of a link, or nil.
+func (s *Store) Get(ref Reference, rowKey []byte) (record.Row, error) {
+	sealed, err := s.get(s.keyOf(ref, rowKey))
+	if sealed == nil {
+		return nil, explain(s.dir, err)
+	}
+	row, err := s.cipher.open(sealed)
+	return row, explain(s.dir, err)
+}
+
 // Add notes that a row holds a reference.
 func (s *Store) Add(ref Reference, rowKey []byte, row record.Row) error {
 	key := s.keyOf(ref, rowKey)
