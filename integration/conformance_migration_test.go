@@ -2,6 +2,7 @@ package integration
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -13,10 +14,22 @@ func (db sourceDatabase) setKey(columns string) string {
 	return "ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (" + columns + ")"
 }
 
+// completeThrough returns the instant through which a table is complete.
+func (f *sourceFlow) completeThrough(t *testing.T, table string) string {
+	t.Helper()
+	for _, row := range f.Rows(t, "tables") {
+		if strings.HasSuffix(row.Text("table"), "."+table) {
+			return pgInstant(row.Time(t, "complete_through"))
+		}
+	}
+	t.Fatalf("there is no table %s", table)
+	return ""
+}
+
 // pastOf returns a check that t still gives, as of now, the rows that it has now in some columns.
 func (f *sourceFlow) pastOf(t *testing.T, columns string) (wantUnchanged func()) {
 	t.Helper()
-	asOf := []string{"query", "t", "--as-of", pgInstant(f.Rows(t, "tables")[0].Time(t, "complete_through"))}
+	asOf := []string{"query", "t", "--as-of", f.completeThrough(t, "t")}
 	rows := slices.Sorted(slices.Values(f.texts(t, columns, asOf...)))
 	if len(rows) == 0 {
 		t.Fatal("the table has no rows to compare")
@@ -104,7 +117,7 @@ func conformsInWiderKey(t *testing.T, db sourceDatabase) {
 	f.capture(t)
 	f.Run(t, "forget", "t", "--key", "id=3", "--yes")
 	wantFirst := f.pastOf(t, "id v")
-	from := pgInstant(f.Rows(t, "tables")[0].Time(t, "complete_through"))
+	from := f.completeThrough(t, "t")
 	f.capture(t, "UPDATE t SET v = 'a2' WHERE id = 1", "DELETE FROM t WHERE id = 2",
 		"ALTER TABLE t ADD tenant int NOT NULL DEFAULT 7", db.setKey("tenant, id"), "INSERT INTO t VALUES (1, 'other', 8)")
 	f.migrate(t, "UPDATE t SET v = 'a3' WHERE tenant = 7")

@@ -66,6 +66,17 @@ func (u *Update) Set(key, value []byte) error {
 // Delete removes a key.
 func (u *Update) Delete(key []byte) error { return u.Set(key, nil) }
 
+// Overlay lets the keys so far come once more. What they are then given takes the place of what they have now.
+func (u *Update) Overlay() error {
+	store := u.space.store
+	store.settle()
+	if u.err == nil && len(u.buffer.entries) > 0 {
+		u.err = u.write(&u.buffer, nil)
+		u.buffer.reset()
+	}
+	return store.explain(u.err)
+}
+
 // write makes files of a buffer. Given a batch, it adds to that what is too small for a file.
 func (u *Update) write(b *buffer, small *pebble.Batch) (err error) {
 	strands := []*buffer{b}

@@ -32,7 +32,7 @@ type definition struct {
 // stored one with columns appended, renamed or retyped, and a difference that would
 // change the meaning of its history is refused.
 func (d *definition) table(stored *targetSchema) (targetSchema, error) {
-	next := targetSchema{Table: merge.Table{Name: d.Into}, convertible: d.converts()}
+	next := targetSchema{Table: merge.Table{Name: d.Into}, convertible: !d.shared, ofFeed: d.Feed != nil}
 	if stored != nil {
 		next.Migrations = stored.Migrations
 		next.Columns = slices.Clone(stored.Columns)
@@ -83,13 +83,9 @@ func (d *definition) table(stored *targetSchema) (targetSchema, error) {
 	return next, nil
 }
 
-// converts reports whether the table's past can be given another type. A feed keeps events that would lack it, and
-// a share has only some of the rows.
-func (o Options) converts() bool { return o.Feed == nil && !o.shared }
-
 // takesOtherKey reports whether the table can be given another key by a copy.
 func (d *definition) takesOtherKey() bool {
-	return d.converts() && !d.OfSteps && !d.source.Unchecked && !d.source.Appends
+	return d.Feed == nil && !d.shared && !d.OfSteps && !d.source.Unchecked && !d.source.Appends
 }
 
 func (d *definition) stores(i int) bool {

@@ -19,6 +19,9 @@ type historyCursor struct {
 	cursor *state.Cursor
 	err    error
 
+	// convert, unless nil, gives each value the types that the table is taking.
+	convert func(value []byte) []byte
+
 	key    []byte
 	newest historyItem
 	sought []byte
@@ -99,6 +102,9 @@ func (s *historyCursor) item(found, value []byte, err error) historyItem {
 	s.fail(err)
 	if s.err != nil || !bytes.HasPrefix(found, s.key) {
 		return historyItem{}
+	}
+	if s.convert != nil {
+		value = s.convert(value)
 	}
 	size := len(found) - len(s.key)
 	both := append(appendInverted(make([]byte, 0, size+len(value)), found[len(s.key):]), value...)

@@ -115,9 +115,10 @@ func (s *Stage) withKeys(t *table, use func(*batchKeys)) error {
 		return err
 	}
 	keys := &batchKeys{stage: s, table: t}
+	c := t.conversionTo(t.latest)
 	keys.noteStore = noteStore{
 		feed: t.feed, optionsID: t.feed.registerOptions(newOptionsVersion(t.latest, t.options)),
-		events: &historyCursor{cursor: cursor},
+		events: &historyCursor{cursor: cursor, convert: c.entry}, conversion: c,
 	}
 	use(keys)
 	return errors.Join(keys.events.err, cursor.Close())
@@ -127,8 +128,8 @@ func (s *Stage) withKeys(t *table, use func(*batchKeys)) error {
 func (k *batchKeys) history(key []byte) *keyHistory {
 	h := &keyHistory{noteStore: k.noteStore, ordering: k.table.latest.reader.ordering}
 	k.events.open(key)
-	k.events.fail(k.stage.batch.pending.ofKey(k.table.number, key, func(_ uint64, value []byte) error {
-		e := parsePendingEntry(slices.Clone(value))
+	k.events.fail(k.stage.batch.pending.ofKey(k.table.number, key, func(ordinal uint64, value []byte) error {
+		e := k.table.pendingEntry(ordinal, value, k.table.latest)
 		e.optionsID = k.optionsID
 		h.arrived = append(h.arrived, arrival{entry: e})
 		return nil
@@ -258,6 +259,9 @@ type noteStore struct {
 
 	// events reads the notes, and keeps the first error.
 	events *historyCursor
+
+	// conversion is for the notes that are committed.
+	conversion conversion
 }
 
 // Note implements keychange.Table.
@@ -267,6 +271,7 @@ func (n noteStore) Note(name string) *keychange.Note {
 		var err error
 		stored, err = n.events.cursor.Get([]byte(keyChangePrefix + name))
 		n.events.fail(err)
+		stored = n.conversion.keyNote(stored)
 	}
 	if stored == nil {
 		return nil
@@ -305,8 +310,10 @@ func (r *feedReconciler) keepLastDelete(key []byte) {
 		return
 	}
 	h := keyHistory{
-		noteStore: noteStore{feed: r.feed, optionsID: r.optionsID, events: &r.events},
-		ordering:  r.ordering, arrived: r.arrived,
+		noteStore: noteStore{
+			feed: r.feed, optionsID: r.optionsID, events: &r.events, conversion: r.conversionTo(r.edits.layout),
+		},
+		ordering: r.ordering, arrived: r.arrived,
 	}
 	keychange.Delete(&batchKeys{noteStore: h.noteStore}, changes.lastDelete, h.rowRemovedAt(changes.lastAt))
 }

@@ -96,13 +96,17 @@ func (t *table) feedReconciler() (reconciler, error) {
 		table: t, ordering: t.edits.layout.reader.ordering, events: historyCursor{cursor: events},
 		highest: slices.Clone(t.feed.highest),
 	}
+	c := t.conversionTo(t.edits.layout)
 	r.optionsID = t.feed.registerOptions(newOptionsVersion(t.edits.layout, t.options))
 	if t.edits.layout.IsTypeTwo() {
 		r.onceKeptFirst = t.feed.onceKeptFirst(r.optionsID)
 		r.typeTwo = newTypeTwoWriter(t.edits, &r.events, index)
 		r.writer = r.typeTwo
 	} else {
-		r.writer = &typeOneWriter{edits: t.edits, events: &r.events, index: index}
+		r.writer = &typeOneWriter{edits: t.edits, events: &r.events, index: index, conversion: c}
+	}
+	if c.from != nil {
+		r.convertAsRead(c)
 	}
 	for _, tr := range t.truncates {
 		t.feed.addTableEvent(arrival{entry: parsePendingEntry(tr.value), ordinal: tr.ordinal})
@@ -121,7 +125,7 @@ func (r *feedReconciler) take(key []byte, ordinal uint64, value []byte) error {
 		// A hot key has many entries, and append grows a large slice by only a quarter.
 		r.arrived = slices.Grow(r.arrived, 2*len(r.arrived))
 	}
-	r.arrived = append(r.arrived, arrival{entry: parsePendingEntry(slices.Clone(value)), ordinal: ordinal})
+	r.arrived = append(r.arrived, arrival{entry: r.pendingEntry(ordinal, value, r.edits.layout), ordinal: ordinal})
 	r.arrived[len(r.arrived)-1].optionsID = r.optionsID
 	return nil
 }

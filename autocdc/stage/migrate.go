@@ -57,7 +57,7 @@ func (s *Stage) bind(t *table, change *record.Change) (bound bool, _ error) {
 		return false, s.awaitCopy(t, change.Schema)
 	case err != nil:
 		return false, t.unbound(change, err)
-	case before != nil && t.options.converts():
+	case before != nil && !t.options.shared:
 		s.noteMigration(t, before, change)
 	}
 	return true, nil
@@ -82,14 +82,17 @@ func (s *Stage) awaitCopy(t *table, schema *record.Schema) error {
 // noteMigration takes in what a change's schema, which has just been bound, has done to a table.
 func (s *Stage) noteMigration(t *table, before *targetSchema, change *record.Change) {
 	next := &t.latest.table
+	if recodes(before.Columns, next.Columns) {
+		t.recodings = append(t.recodings, recoding{through: s.batch.pending.count, columns: before.Columns})
+	}
+	if t.feed != nil { // A late event may date from any instant, so a feed's changes of schema have none.
+		return
+	}
 	for place, was := range before.Columns {
 		if next.fields[place] == (record.Field{}) && next.Columns[place].Name != was.Name {
 			retired := RetiredColumn{Place: place, Name: was.Name, Through: s.lastInstantBefore(t, change)}
 			next.Retired = append(slices.Clip(next.Retired), retired)
 		}
-	}
-	if recodes(before.Columns, next.Columns) {
-		t.recodings = append(t.recodings, recoding{through: s.batch.pending.count, columns: before.Columns})
 	}
 	if !sameSet(before.Keys, next.Keys) {
 		next.FormerKeys = append(slices.Clip(next.FormerKeys), FormerKey{Places: before.Keys, Until: change.Stamp})

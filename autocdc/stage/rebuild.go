@@ -402,7 +402,7 @@ func (t *table) rowAt(key []byte, at record.Value) (record.Row, error) {
 	if v.End != nil && sequence.Compare(at, v.End) >= 0 {
 		v.Row = nil
 	}
-	return v.Row, errors.Join(versions.err, cursor.Close())
+	return t.conversionTo(t.latest).row(v.Row), errors.Join(versions.err, cursor.Close())
 }
 
 func (t *table) unplaceable(what string, at record.Value) error {

@@ -98,6 +98,9 @@ func (s *Stage) rewrite(ctx context.Context, t *table) error {
 	if err := s.batch.startEdits(ctx, s.config.Writer, t, t.settled); err != nil {
 		return err
 	}
+	if t.feed != nil {
+		return s.rewriteFeed(ctx, t, snapshot)
+	}
 	next := &t.settled.table
 	eachVersion := func(yield func(merge.Version) error) error {
 		return snapshot.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {

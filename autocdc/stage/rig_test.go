@@ -70,7 +70,7 @@ func (r *rig) restart() error {
 	}
 	r.stage, err = Open(r.t.Context(), Config{
 		Flow: "f", Writer: r.target, Store: r.store, Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
-		Committed: committed, Options: r.route, Quarantine: r.quarantine, RebuildsEvents: r.rebuilds,
+		Committed: committed, Options: r.route, Quarantine: r.quarantine, RebuildsEvents: r.rebuilds, Open: r.target.open,
 	})
 	return err
 }

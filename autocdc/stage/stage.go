@@ -271,5 +271,5 @@ func (s *Stage) Close() error {
 	if s.batch.target != nil {
 		s.batch.target.Abort()
 	}
-	return errors.Join(s.batch.pending.clear(), s.multisets.changes.clear(), s.resync.close())
+	return errors.Join(s.batch.pending.clear(), s.multisets.changes.clear(), s.closeFeedRewrites(), s.resync.close())
 }

@@ -26,7 +26,10 @@ type targetSchema struct {
 	Migrations
 
 	// convertible says that the table can be rewritten, so that a column can take a type with another encoding.
+	// A share cannot, since it has only some of the rows.
 	convertible bool
+
+	ofFeed bool
 }
 
 // storedSchema joins a stored table to what its tableMeta records.
@@ -57,7 +60,8 @@ func (f *targetSchema) fieldsToStore() map[string]record.Field {
 func (f *targetSchema) admit(column record.Column, field record.Field) int {
 	if at := slices.Index(f.fields, field); at >= 0 {
 		own := &f.Columns[at]
-		if next, follows := own.Type.Following(column.Type); follows && (f.convertible || own.Type.SharesColumn(column.Type)) {
+		next, follows := f.following(own.Type, column.Type)
+		if follows && (f.convertible || own.Type.SharesColumn(column.Type)) {
 			own.Name = column.Name
 			own.Type = next
 			return at

@@ -72,6 +72,10 @@ func (f *fakeTarget) Tables() (tables []merge.Snapshot) {
 	return tables
 }
 
+func (f *fakeTarget) open(_ context.Context, name record.Name) (merge.Snapshot, error) {
+	return f.tables[name], nil
+}
+
 func (f *fakeTarget) Begin(_ context.Context, id string) (merge.Batch, error) {
 	return &fakeBatch{target: f, id: id}, nil
 }
@@ -91,7 +95,7 @@ func (b *fakeBatch) Plan(_ context.Context, table merge.Table, note string) (mer
 		target: b.target, stored: merge.Stored{Table: table, Note: note, Revision: b.id},
 		rows: map[merge.RowID]merge.Version{},
 	}}
-	if old := b.target.tables[table.Name]; old != nil {
+	if old := b.target.tables[table.Name]; old != nil && !table.Rewritten {
 		p.next.rows, p.untouched = maps.Clone(old.rows), maps.Clone(old.rows)
 	}
 	b.plans = append(b.plans, p)

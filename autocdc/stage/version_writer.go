@@ -222,6 +222,9 @@ type typeOneWriter struct {
 	events *historyCursor
 	index  *state.Cursor
 
+	// conversion is for what the index holds.
+	conversion conversion
+
 	last    autocdc.Event
 	changed bool
 }
@@ -245,7 +248,10 @@ func (c *typeOneWriter) end() error {
 	if err != nil {
 		return err
 	}
-	c.edits.rule.Begin(parseOpenVersion(stored))
+	open := parseOpenVersion(stored)
+	open.Row = c.conversion.row(open.Row)
+	open.Latest = c.conversion.row(open.Latest)
+	c.edits.rule.Begin(open)
 	if err := c.edits.rule.Apply(c.last); err != nil {
 		return err
 	}

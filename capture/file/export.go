@@ -197,10 +197,14 @@ func (in *input) checkSize(sequence, count int64) error {
 }
 
 // exportSchema returns the table's schema, with the type of the exports' sequence where there is one.
+// It returns the same pointer until either changes, as when a row widens a column.
 func (in *input) exportSchema() *record.Schema {
-	schema := *in.table.Schema()
-	schema.Export = in.export
-	return &schema
+	if plain := in.table.Schema(); plain != in.plainSchema || in.export != in.schema.Export {
+		in.plainSchema = plain
+		in.schema = new(*plain)
+		in.schema.Export = in.export
+	}
+	return in.schema
 }
 
 func (in *input) emitExport(ctx context.Context, sequence, count int64) error {
@@ -215,7 +219,7 @@ func (in *input) emitExport(ctx context.Context, sequence, count int64) error {
 	var entries []entry
 	keys := in.newOverlap()
 	err := in.eachPart(func() error {
-		e, err := in.emitPart(ctx, schema, keys)
+		e, err := in.emitPart(ctx, keys)
 		e.Sequence = sequence
 		e.Finished = true
 		entries = append(entries, e)
@@ -227,7 +231,7 @@ func (in *input) emitExport(ctx context.Context, sequence, count int64) error {
 	case saysNothing:
 		return in.noteAll(entries)
 	}
-	in.origins[schema.Name] = schema.Origin
+	in.origins[schema.Name] = in.exportSchema().Origin
 	in.ledger.Sequence = in.export.String()
 	var resume string
 	for _, e := range entries {
@@ -239,7 +243,7 @@ func (in *input) emitExport(ctx context.Context, sequence, count int64) error {
 }
 
 // emitPart hands on the rows of one file, and returns its entry. The overlap may be nil.
-func (in *input) emitPart(ctx context.Context, schema *record.Schema, keys *overlap) (entry, error) {
+func (in *input) emitPart(ctx context.Context, keys *overlap) (entry, error) {
 	reader, err := in.open(ctx)
 	if err != nil {
 		return entry{}, err
@@ -271,7 +275,7 @@ func (in *input) emitPart(ctx context.Context, schema *record.Schema, keys *over
 		}
 		e.add(r)
 		change.Op = record.Copy
-		change.Schema = schema
+		change.Schema = in.exportSchema()
 		in.writer.Add(change)
 		if in.writer.Full() {
 			if err := in.writer.Spill(); err != nil {

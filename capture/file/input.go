@@ -46,6 +46,9 @@ type input struct {
 	decoder format.Decoder // nil where the input makes rows of fields itself
 	stream  *envelope.Stream
 
+	// schema is the last result of exportSchema, and plainSchema is the table's from which that was made.
+	schema, plainSchema *record.Schema
+
 	placeholder  *format.Placeholder // for those
 	fields       []format.Field
 	folderFields []format.Field // of the partition, as the table takes them

@@ -105,6 +105,11 @@ type Uses struct {
 	// the sake of one stray value would put 10 before 9.
 	Sequences []string
 
+	// Widens lets an inferred column take a wider type for a value that it cannot hold, unless it is among Fixed.
+	// All that reads the feed must then be able to convert what it has kept.
+	Widens bool
+	Fixed  []string
+
 	// KeepsPlaceholders leaves Debezium's placeholder in a plain record, as a value like any other.
 	// A flow that publishes records as they are needs that.
 	KeepsPlaceholders bool

@@ -10,7 +10,7 @@ import (
 )
 
 // Table is one table of a feed: its columns so far, and the means to make its rows.
-// Columns are only ever appended, so a row stays good under every later schema.
+// Columns keep their places. One may take another type, so a row goes with the schema that follows it.
 type Table struct {
 	name    record.Name
 	options Options
@@ -33,6 +33,9 @@ type Table struct {
 	sampled bool
 
 	continental bool
+
+	// widened has the columns that the record under way has widened.
+	widened []widening
 
 	row   record.Row
 	arena Arena
@@ -223,14 +226,16 @@ func (t *Table) convert(fields []Field) error {
 			c.announced = *d.Type
 		}
 		longer, err := c.append(row, d)
-		if err != nil && t.retype(c) {
+		if err != nil && (t.retype(c) || t.widen(c, d, err)) {
 			longer, err = c.append(row, d)
 		}
 		if err != nil {
+			t.undoWidened()
 			return fmt.Errorf("column %q: %w", c.Name, c.explain(d, err))
 		}
 		row = longer
 	}
+	t.keepWidened()
 	t.row = row
 	return nil
 }

@@ -41,7 +41,8 @@ func (*dialect) Describe(ctx context.Context, conn *sql.Conn, place record.Name)
 		SELECT CASE relkind WHEN 'v' THEN 'view' ELSE 'table' END, ''::text FROM found
 		UNION ALL SELECT 'mark', (SELECT relname::text FROM pg_catalog.pg_class WHERE oid = indexrelid)
 			FROM pg_catalog.pg_index WHERE indrelid = (SELECT oid FROM found)
-		UNION ALL SELECT 'column', attname::text FROM pg_catalog.pg_attribute WHERE attrelid = (SELECT oid FROM found) AND NOT attisdropped`,
+		UNION ALL SELECT 'column', attname::text FROM pg_catalog.pg_attribute
+			WHERE attrelid = (SELECT oid FROM found) AND attnum > 0 AND NOT attisdropped`,
 		place.Namespace, place.Table)
 }
 

@@ -34,10 +34,29 @@ func (j *Job) fieldsUsed(source string) (uses format.Uses) {
 			addUses(&uses, *s.AutoCDC)
 		}
 	}
+	uses.Widens = j.convertsItsPast(source)
 	return uses
 }
 
+// convertsItsPast reports whether all that the job keeps of a feed can take a wider type. Only a whole table of Auto
+// CDC can: the state of steps, a partition's share and messages that have been sent cannot.
+func (j *Job) convertsItsPast(source string) bool {
+	return len(j.Streams) == 0 && len(j.TableWriters()) == len(j.Writers) && j.Pipeline.Sources[source].ScaleOut == nil
+}
+
+// fixedColumns returns those whose types bear on a key, an order or a mask. A hash of 20 is not that of 20.00.
+func fixedColumns(o spec.AutoCDC) []string {
+	fixed := slices.Concat(o.Keys, o.SequenceBy, slices.Sorted(maps.Keys(o.Mask)))
+	for _, text := range o.SequenceBy {
+		for _, word := range expr.Words(text) {
+			fixed = append(fixed, word.Name)
+		}
+	}
+	return fixed
+}
+
 func addUses(uses *format.Uses, o spec.AutoCDC) {
+	uses.Fixed = slices.Concat(uses.Fixed, fixedColumns(o))
 	uses.Named = slices.Concat(uses.Named, o.Keys, o.ColumnList, o.ExceptColumnList,
 		o.TrackHistoryColumnList, o.TrackHistoryExceptColumnList, slices.Sorted(maps.Keys(o.Mask)))
 	uses.Needed = slices.Concat(uses.Needed, o.Keys, o.ColumnList, o.TrackHistoryColumnList)

@@ -43,7 +43,7 @@ func rewriting(t *testing.T, connect Connect) {
 	t.Log("a later writer edits it by the new key, and erases by the former")
 	after.Renamed = nil
 	after.Rewritten = false
-	flow = Acquire(t, connect(), "f")
+	flow = Acquire(t, target, "f")
 	equal(t, "the table", flow.Tables()[0].Stored().Table, after)
 	flow.Edit(t, after, func(plan merge.Plan) error {
 		_, err := plan.Replace(ids[0], coded(1, "x", 10, 30))
