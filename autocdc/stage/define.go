@@ -72,7 +72,8 @@ func (d *definition) table(stored *targetSchema) (targetSchema, error) {
 	if stored == nil {
 		return next, nil
 	}
-	if next.hasOtherKey(stored) && !(d.copying && d.takesOtherKey()) {
+	mayRekey := d.copying && d.takesOtherKey()
+	if next.hasOtherKey(stored) && !mayRekey {
 		return targetSchema{}, fault.Errorf("%s is stored with the key (%s), and %s now has %w (%s)",
 			d.Into, describeKey(stored.Table), d.source.Name, errOtherKey, describeKey(next.Table)).
 			Fix(startAfresh)

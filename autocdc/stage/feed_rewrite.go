@@ -39,10 +39,17 @@ type conversion struct{ from, to []record.Column }
 
 // conversionTo returns that from the committed table to a layout.
 func (t *table) conversionTo(l *layout) conversion {
-	if t.stored == nil || len(t.stored.Columns) > len(l.table.Columns) || !recodes(t.stored.Columns, l.table.Columns) {
+	if t.stored == nil {
 		return conversion{}
 	}
-	return conversion{from: t.stored.Columns, to: l.table.Columns}
+	return conversionBetween(t.stored.Columns, l.table.Columns)
+}
+
+func conversionBetween(from, to []record.Column) conversion {
+	if len(from) > len(to) || !recodes(from, to) {
+		return conversion{}
+	}
+	return conversion{from: from, to: to}
 }
 
 func (c conversion) row(row record.Row) record.Row { return converted(row, c.from, c.to) }

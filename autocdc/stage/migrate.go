@@ -86,6 +86,7 @@ func (s *Stage) noteMigration(t *table, before *targetSchema, change *record.Cha
 		t.recodings = append(t.recodings, recoding{through: s.batch.pending.count, columns: before.Columns})
 	}
 	if t.feed != nil { // A late event may date from any instant, so a feed's changes of schema have none.
+		t.feed.keyChanges.convert(conversionBetween(before.Columns, next.Columns))
 		return
 	}
 	for place, was := range before.Columns {

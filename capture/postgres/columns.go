@@ -180,7 +180,7 @@ func (f *follower) catchUpColumns() error {
 
 func (f *follower) catchUp(t *table) error {
 	if !t.copied || !t.isSighted() || t.broken != nil || !t.caughtUp().hasKeyColumns() {
-		return nil
+		return nil //nolint:nilerr // The flow stops for a broken table once the log has caught up.
 	}
 	return f.describeAnew(t, t.caughtUp(), t.sighting.decoder)
 }

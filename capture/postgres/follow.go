@@ -256,14 +256,16 @@ func (f *follower) readBlock(ctx context.Context, block []byte) (done bool, err 
 }
 
 func (f *follower) explainStream(ctx context.Context, err error) error {
-	if sqlState(err) == codeNoObject {
+	switch {
+	case err == nil:
+		return nil
+	case sqlState(err) == codeNoObject:
 		return f.abandonSlot(ctx, fmt.Errorf("the slot or the publication was dropped (%w)", err))
-	} else if isUnconvertible(err) {
+	case isUnconvertible(err):
 		return f.passUnconvertible(ctx, err)
-	} else if err != nil {
+	default:
 		return fmt.Errorf("reading the replication slot %s: %w", f.Slot, err)
 	}
-	return nil
 }
 
 // betweenTransactions does whatever has been waiting for the log to get this

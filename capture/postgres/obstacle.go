@@ -107,7 +107,7 @@ func (f *follower) noteLeftOut(c *catalog, at record.Stamp) {
 func (f *follower) holdBack(t *table, found *catalogTable) (inGap bool, err error) {
 	finding := found.hindrance()
 	if finding == nil || t.broken != nil || found.unusable != nil && !found.mayRecover && !t.shape.WholeRows {
-		return false, nil
+		return false, nil //nolint:nilerr // The flow stops for a broken table once the log has caught up.
 	}
 	if f.observer || f.start.Resync && t.asked { // Somebody waits for the copy.
 		return false, problemError(capture.Finding{Severity: capture.Problem, Message: finding.Message, Fix: finding.Fix})

@@ -22,8 +22,8 @@ func rewrittenTables() (before, after merge.Table) {
 }
 
 // coded returns a version of the later table of rewrittenTables. An empty code is NULL.
-func coded(id int64, code string, start, end int64) merge.Version {
-	v := Person(id*100, "someone", start, end)
+func coded(id int64, code string, end int64) merge.Version {
+	v := Person(id*100, "someone", 10, end)
 	if code != "" {
 		v.Row = v.Row.Append(record.StringValue(code))
 	}
@@ -37,8 +37,8 @@ func rewriting(t *testing.T, connect Connect) {
 	ids := flow.Insert(t, before, Person(1, "a", 10, 0), Person(2, "b", 10, 0))
 	flow.Edit(t, before, func(plan merge.Plan) error { return plan.Remove(ids[1], Person(2, "b", 10, 0)) })
 
-	ids = flow.Insert(t, after, coded(1, "x", 10, 0), coded(2, "", 10, 20), coded(3, "", 10, 20))
-	Expect(t, Open(t, target, after), merge.Filter{}, coded(1, "x", 10, 0), coded(2, "", 10, 20), coded(3, "", 10, 20))
+	ids = flow.Insert(t, after, coded(1, "x", 0), coded(2, "", 20), coded(3, "", 20))
+	Expect(t, Open(t, target, after), merge.Filter{}, coded(1, "x", 0), coded(2, "", 20), coded(3, "", 20))
 
 	t.Log("a later writer edits it by the new key, and erases by the former")
 	after.Renamed = nil
@@ -46,10 +46,10 @@ func rewriting(t *testing.T, connect Connect) {
 	flow = Acquire(t, target, "f")
 	equal(t, "the table", flow.Tables()[0].Stored().Table, after)
 	flow.Edit(t, after, func(plan merge.Plan) error {
-		_, err := plan.Replace(ids[0], coded(1, "x", 10, 30))
+		_, err := plan.Replace(ids[0], coded(1, "x", 30))
 		return err
 	})
 	formerKeys := []record.Row{record.NewRow(record.IntValue(100)), record.NewRow(record.IntValue(200))}
 	flow.erase(t, after.Name, merge.Erasure{Keys: formerKeys, FormerKey: []int{0}}, 1)
-	Expect(t, Open(t, connect(), after), merge.Filter{}, coded(1, "x", 10, 30), coded(3, "", 10, 20))
+	Expect(t, Open(t, connect(), after), merge.Filter{}, coded(1, "x", 30), coded(3, "", 20))
 }
