@@ -47,8 +47,8 @@ func TestFlowsGoOnWhoseDecimalsWereStoredWithOtherScales(t *testing.T) {
 			"1 0.500000000000000000 144.000000000000000000", "3 0.000000000333333333 1.000000000000000000")
 		f.wantRows(t, "id share__1", []string{"query", "rows", "--where", "share IS NULL"}, "1 0.250000000",
 			"2 0.125000000")
-		f.wantRows(t, "share__1 share", []string{"history", "latest", "--where", "id = 1"},
-			"0.250000000 NULL", "NULL 0.500000000000000000")
+		f.wantRows(t, "share", []string{"history", "latest", "--where", "id = 1"},
+			"0.250000000000000000", "0.500000000000000000")
 		f.wantRows(t, "__START_AT", []string{"history", "ordered", "--where", "id = 1"}, "0.000010000", "0.000020000")
 		f.wantRows(t, "id s r q", []string{"query", "sums", "--where", "id < 3"},
 			"1 0.750000000 0.500000000 0.250000000", "2 0.125000000 0.125000000 0.125000000")

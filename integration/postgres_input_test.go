@@ -38,7 +38,8 @@ func TestPostgresBadInputGivesOneMessageAndLosesNothing(t *testing.T) {
 			other.Database(t, "postgres").Exec(t, pgTable)
 			refuses(f, 1, pgOptions{url: other.URL("postgres")}, "point the URL at the server that this flow followed")
 			other.Stop(t)
-			refuses(f, 1, pgOptions{url: other.URLAs(role, "sesame", "postgres")}, "refused", "check the host and port")
+			f.configure(pgOptions{url: other.URLAs(role, "sesame", "postgres")})
+			pgOneMessage(t, f.Try(t, "run", "--once"), 1, "refused", "check the host and port") // A daemon waits.
 		},
 		"a missing privilege": func(_ *testing.T, f *pgFlow) {
 			role, url := f.newRole("")
