@@ -179,6 +179,9 @@ type Start struct {
 	// so that an interruption does not repeat it.
 	WholeSnapshots bool
 
+	// InParts, unless nil, reports whether a table may be copied with record.BeginParts. Again says that it has had a copy.
+	InParts func(table record.Name, again bool) bool
+
 	// Labels asks a database to give its changes their Transaction.
 	Labels bool
 
@@ -224,6 +227,10 @@ type Known struct {
 	// Resync asks for a copy of a table that has missed no change, and so has no gap.
 	// A change of it that cannot be read opens a gap, where it would be an error.
 	Resync bool
+
+	// Request, unless empty, names the user's request that is the only cause of Resync. A copy in parts that was begun
+	// for it is not begun again.
+	Request string
 }
 
 // Progress is the state of a long task, such as a copy or catching up with the log.

@@ -18,6 +18,7 @@ func readMySQL(s *option.Section, p *spec.Pipeline) spec.Source {
 		URL:             address,
 		Name:            readLock(s, p),
 		CopyConnections: s.Get("copy_connections").Integer(4, 1, 64),
+		CopyRate:        readCopyRate(s),
 		CompareBytes:    readCompareBytes(s),
 		ResyncWhenLost:  s.Get("on_lost_position").Choice("fail", "resync") == "resync",
 	}

@@ -27,6 +27,9 @@ type drawnPipeline struct {
 	trigger, memory string
 	shrunken        bool
 
+	// source has more options for the database. With shrunken thresholds, a rate has the larger tables copied in parts.
+	source string
+
 	// poison is the cost at which the first view fails. No order has had it yet.
 	poison int
 
@@ -53,6 +56,7 @@ func drawPipeline(random *rand.Rand) drawnPipeline {
 		shrunken: random.IntN(5) > 0,
 		poison:   100,
 	}
+	p.source = pick(random, "", "copy_rate: 20MiB", "copy_rate: 40MiB")
 	switch random.IntN(8) {
 	case 0:
 		p.histories = [][]string{{pick(random, "lake", "file")}}

@@ -88,7 +88,7 @@ func TestNemesis(t *testing.T) {
 func newNemesis(t *testing.T, db sourceDatabase, seed rand.Source) *nemesis {
 	n := &nemesis{t: t, file: "varve.yaml", model: model{db: db, random: rand.New(seed)}}
 	n.pipeline = drawPipeline(n.model.random)
-	t.Logf("with shrunken thresholds: %t\n%s", n.pipeline.shrunken, n.pipeline.flows())
+	t.Logf("with shrunken thresholds: %t; %s\n%s", n.pipeline.shrunken, n.pipeline.source, n.pipeline.flows())
 	n.sourceFlow = newViewFlow(t, db, "", n.model.begin()...)
 	n.noteViews()
 	if n.pipeline.shrunken {
@@ -100,7 +100,7 @@ func newNemesis(t *testing.T, db sourceDatabase, seed rand.Source) *nemesis {
 }
 
 func (n *nemesis) writeFiles() {
-	text := withServerTarget(viewFile(n.sourceDatabase, "", n.pipeline.flows()), n.destination)
+	text := withServerTarget(viewFile(n.sourceDatabase, n.pipeline.source, n.pipeline.flows()), n.destination)
 	n.Write(n.t, "varve.yaml", text+"state: varve.yaml.state\n")
 	n.Write(n.t, "other.yaml", text+"state: other.yaml.state\n")
 }

@@ -57,7 +57,18 @@ const (
 	// EndResync stores the differences, and otherwise counts as a copy. The resyncs
 	// that began together end in one transaction, and in the schemas that they had.
 	EndResync
+	// BeginParts starts a copy that spans many transactions, between barriers. The table's changes follow from
+	// here on. It ends the table's gap as a copy does, and is followed by one of its own if the table is not right.
+	BeginParts
+	// Part is one row of that copy, as it is at that point of the log. The table may have its key already.
+	Part
+	// EndParts deletes the rows that have had neither a Part nor a change since BeginParts. Another copy may
+	// begin instead.
+	EndParts
 )
+
+// BeginsCopy reports whether the operation is BeginCopy or BeginParts.
+func (op Op) BeginsCopy() bool { return op == BeginCopy || op == BeginParts }
 
 // Change is one event in one table.
 type Change struct {
@@ -116,6 +127,9 @@ type Gap struct {
 	To     Stamp // the first instant that is right again; zero while the gap lasts
 	Reason string
 }
+
+// PartsReason is that of the gap which a table has while it is being copied in parts.
+const PartsReason = "the table was being copied"
 
 // Chunk is the unit that a source hands on: changes in commit order. The
 // receiver owns it and its rows.

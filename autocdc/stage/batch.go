@@ -242,6 +242,8 @@ func (t *table) committed(checkpoint record.Checkpoint) error {
 	}
 	t.changed = false
 	t.copied = false
+	t.parts.replacesMarks = false
+	t.parts.begunAt = 0
 	t.truncates = nil
 	t.edits = nil
 	for _, update := range edits.updates() {

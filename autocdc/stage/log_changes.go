@@ -18,6 +18,9 @@ import (
 
 // hasCommitted reports whether a database's table committed a change before a crash.
 func (t *table) hasCommitted(change *record.Change) bool {
+	if change.Op == record.Part || change.Op == record.EndParts { // An outbox gives these again.
+		return change.Stamp <= t.checkpoint.Stamp
+	}
 	isNewRepair := change.Stamp == t.resyncedAt && change.Stamp > t.checkpoint.Stamp
 	return t.feed == nil && change.Op < record.Describe && change.Position <= t.checkpoint.Position && !isNewRepair
 }
@@ -26,7 +29,7 @@ func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change
 	if t.hasCommitted(change) {
 		return nil
 	}
-	if t.stored == nil && !t.copied && change.Op != record.BeginCopy {
+	if t.stored == nil && !t.copied && !change.Op.BeginsCopy() {
 		return fmt.Errorf("the source sent a change of %s before its first copy", change.Schema.Name)
 	}
 	s.batch.touch(t)
@@ -43,6 +46,12 @@ func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change
 		s.countAsCopied(t, change.Stamp)
 		t.resyncedAt = change.Stamp
 		return s.endResync(at)
+	case record.BeginParts:
+		s.beginParts(t, change)
+		return nil
+	case record.EndParts:
+		s.endParts(t, change, at)
+		return nil
 	case record.BeginCopy:
 		s.countAsCopied(t, change.Stamp)
 		// A first copy goes straight to the plan, unless its keys are unchecked: only sorting shows a key that comes
@@ -70,6 +79,7 @@ func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change
 // countAsCopied records that the batch copies a table, which also ends its suspension and its other open gaps.
 func (s *Stage) countAsCopied(t *table, at record.Stamp) {
 	t.copied = true
+	t.dropParts()
 	s.batch.copying = true
 	if i := slices.IndexFunc(s.config.Suspended, func(g record.Gap) bool { return g.Table == t.options.Into }); i >= 0 {
 		gap := s.config.Suspended[i]
@@ -224,6 +234,10 @@ type logReconciler struct {
 	// key is the key under way. It is empty before the first.
 	key []byte
 
+	// hasEvents says that the batch has one for the key that the rule is at. Marks is nil until it is needed.
+	hasEvents bool
+	marks     *state.Cursor
+
 	// truncatesAhead are the batch's truncates that the key has not met yet.
 	truncatesAhead []truncate
 
@@ -241,10 +255,12 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 			return err
 		}
 		r.key = append(r.key[:0], key...)
-		r.truncatesAhead = r.truncates
-		r.edits.rule.Begin(stored)
+		r.begin(stored)
 	}
-	if err := r.truncateBefore(ordinal); err != nil {
+	if err := r.truncateBefore(key, ordinal); err != nil {
+		return err
+	}
+	if err := r.mark(ordinal); err != nil {
 		return err
 	}
 	e, tally := parseTalliedEvent(value)
@@ -262,13 +278,20 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 	}
 	err := r.edits.rule.Apply(e)
 	switch { // In a gap or before a resync, the copy will bring the row.
-	case r.inGap && errors.Is(err, autocdc.ErrNoPrevious):
+	case (r.inGap || r.meta.Parts != nil || r.parts.isUnderWay) && errors.Is(err, autocdc.ErrNoPrevious):
 		return nil
 	case r.inGap && errors.Is(err, autocdc.ErrSharedKey) && !r.copied:
 		r.recordSharedKey(record.Stamp(e.At.Int()))
 		return nil
 	}
 	return r.explain(key, err)
+}
+
+// begin starts the rule on a key.
+func (r *logReconciler) begin(stored autocdc.StoredVersion) {
+	r.truncatesAhead = r.truncates
+	r.hasEvents = false
+	r.edits.rule.Begin(stored)
 }
 
 func (r *logReconciler) openVersion(key []byte) (autocdc.StoredVersion, error) {
@@ -304,7 +327,12 @@ func (s *Stage) addSharedKeyGaps() {
 
 func (r *logReconciler) finish() error { return r.moveTo(nil) }
 
-func (r *logReconciler) close() error { return r.cursor.Close() }
+func (r *logReconciler) close() error {
+	if r.marks == nil {
+		return r.cursor.Close()
+	}
+	return errors.Join(r.cursor.Close(), r.marks.Close())
+}
 
 // moveTo finishes the key under way, and truncates the keys between it and next,
 // which have no events of their own. A nil next is the end of the table.
@@ -318,8 +346,7 @@ func (r *logReconciler) moveTo(next []byte) error {
 		return nil
 	}
 	return r.cursor.Between(r.key, next, func(key, value []byte) error {
-		r.truncatesAhead = r.truncates
-		r.edits.rule.Begin(parseOpenVersion(value))
+		r.begin(parseOpenVersion(value))
 		return r.finishKey(key)
 	})
 }
@@ -328,23 +355,33 @@ func (r *logReconciler) finishKey(key []byte) error {
 	if err := r.applyNet(); err != nil {
 		return err
 	}
-	if err := r.truncateBefore(^uint64(0)); err != nil {
+	if err := r.truncateBefore(key, ^uint64(0)); err != nil {
 		return err
 	}
 	return r.explain(key, r.edits.finishKey(key))
 }
 
-func (r *logReconciler) truncateBefore(ordinal uint64) error {
+func (r *logReconciler) truncateBefore(key []byte, ordinal uint64) error {
 	for ; len(r.truncatesAhead) > 0 && r.truncatesAhead[0].ordinal < ordinal; r.truncatesAhead = r.truncatesAhead[1:] {
 		if err := r.applyNet(); err != nil {
 			return err
 		}
-		next := r.truncatesAhead[0]
-		if next.fills {
-			r.edits.rule.Fill(r.recoded(next.ordinal, next.value, r.edits.layout.table.Columns))
-		} else if err := r.edits.rule.Apply(parseEvent(next.value)); err != nil {
-			return r.explain(r.key, err)
+		if err := r.truncate(key, r.truncatesAhead[0]); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (r *logReconciler) truncate(key []byte, t truncate) error {
+	if t.fills {
+		r.edits.rule.Fill(r.recoded(t.ordinal, t.value, r.edits.layout.table.Columns))
+		return nil
+	}
+	if t.sparesMarked {
+		if isMarked, err := r.isMarked(key); isMarked || err != nil {
+			return err
+		}
+	}
+	return r.explain(key, r.edits.rule.Apply(parseEvent(t.value)))
 }

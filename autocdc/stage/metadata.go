@@ -101,7 +101,7 @@ func (t *table) opOf(op record.Op) string {
 		return autocdc.OpInsert
 	case op < record.Describe || t.feed != nil:
 		return autocdc.OpUpdate
-	case t.stored == nil:
+	case t.stored == nil || op == record.Part && t.parts.isFirst:
 		return autocdc.OpCopy
 	default:
 		return autocdc.OpResync

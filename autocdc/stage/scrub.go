@@ -2,6 +2,7 @@ package stage
 
 import (
 	"bytes"
+	"errors"
 	"regexp"
 	"slices"
 
@@ -15,7 +16,7 @@ import (
 // next start rebuilds them. The tables are as the flow's writer has found them. The store still has to be purged.
 func ScrubForgotten(store *state.Store, tables []merge.Snapshot, forgotten map[record.Name]*Forgotten) error {
 	err := eachForgotten(tables, forgotten, func(stored merge.Stored, n tableMeta, f *Forgotten) error {
-		return f.scrubEvents(store, stored, n.Feed)
+		return errors.Join(f.scrubEvents(store, stored, n.Feed), f.scrubMarks(store, stored, n.Parts))
 	})
 	for name := range forgotten {
 		if err == nil {

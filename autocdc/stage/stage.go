@@ -147,6 +147,7 @@ func (s *Stage) add(source record.Name, options Options) *table {
 		number:  len(s.tables),
 		options: options,
 		index:   s.config.Store.Space(space),
+		parts:   parts{marks: s.config.Store.Space(space + marksEnding)},
 		meta:    tableMeta{Namespace: source.Namespace, Table: source.Table},
 	}
 	if options.Feed != nil {
@@ -170,6 +171,8 @@ func (s *Stage) recover(ctx context.Context, t *table, snapshot merge.Snapshot) 
 		if err := t.feed.recover(t.meta.Feed, t.options.Into, s.config.Flow); err != nil {
 			return err
 		}
+	} else if err := t.recoverParts(); err != nil {
+		return err
 	}
 	if s.config.Shared && snapshot != nil {
 		return t.recoverShared(ctx, s.config.Store, snapshot)

@@ -55,6 +55,8 @@ type table struct {
 	// resyncedAt is the stamp of the last resync. Changes that have it are its repairs, and have no place in the log.
 	resyncedAt record.Stamp
 
+	parts parts
+
 	// expiredThrough is the horizon through which this stage has dropped versions, or zero.
 	expiredThrough record.Stamp
 
@@ -91,6 +93,9 @@ type truncate struct {
 
 	// fills says that it deletes nothing. Its value is then a row of the defaults with which columns were added.
 	fills bool
+
+	// sparesMarked says that it ends a copy in parts.
+	sparesMarked bool
 }
 
 // edits is a table's plan for one batch, with the matching updates of its state.
@@ -103,6 +108,9 @@ type edits struct {
 	// events is nil unless the table is a feed's.
 	events *state.Update
 
+	// marks is nil unless the batch changes those of a copy in parts.
+	marks *state.Update
+
 	// rewrites says that the plan and the index begin empty, and that the open versions come as events.
 	rewrites bool
 
@@ -111,10 +119,7 @@ type edits struct {
 }
 
 func (e *edits) updates() []*state.Update {
-	if e.events == nil {
-		return []*state.Update{e.index}
-	}
-	return []*state.Update{e.index, e.events}
+	return slices.DeleteFunc([]*state.Update{e.index, e.events, e.marks}, func(u *state.Update) bool { return u == nil })
 }
 
 // reconciler turns one table's pending events into its edits.
@@ -198,6 +203,7 @@ func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l 
 		e.meta.Behind = true
 	}
 	e.meta.Ignored = l.ignored
+	t.startMarks(e, id)
 	if t.copied {
 		e.meta.Stored = t.options.Stored
 	}

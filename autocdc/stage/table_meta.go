@@ -24,6 +24,8 @@ type tableMeta struct {
 	// Behind says that the flow missed changes of the table, and has not copied it since.
 	Behind bool `json:"behind,omitempty"`
 
+	Parts *partsMeta `json:"parts,omitempty"`
+
 	Masks Masks `json:"masks,omitzero"`
 
 	// Ignored are the columns that on_new_column keeps out.

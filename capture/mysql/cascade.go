@@ -197,6 +197,12 @@ func (r *run) emitDerived(ctx context.Context, t *table, e edge, change rowChang
 	if t.needsOld(before, after) {
 		update.Old = before
 	}
+	if update.Old != nil && unchanged != nil && t.origin.Parts != nil { // The row may have moved to where the copy has been.
+		if err := r.copyAgain(ctx, t, "a foreign key's action changed a row's key during the table's copy"); err != nil {
+			return err
+		}
+		update.Schema = t.schema
+	}
 	return r.writer.Add(update)
 }
 

@@ -239,7 +239,7 @@ func (r *run) readFamily(ctx context.Context, found []*definition) (family, erro
 func (r *run) loadCommitted(ctx context.Context, c *child) error {
 	t := r.tables[r.server.fold(c.Name)]
 	if !r.cascades.needed || r.start.Current == nil || c.Keys == 0 ||
-		t == nil || t.origin.Gap != nil || t.committed.Position != r.start.Checkpoint.Position {
+		t == nil || t.origin.Gap != nil || t.origin.Parts != nil || t.committed.Position != r.start.Checkpoint.Position {
 		return nil
 	}
 	var fields []record.Field

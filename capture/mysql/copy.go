@@ -49,29 +49,71 @@ func (r *run) copyTables(ctx context.Context) error {
 		}
 	}
 	var aside []*table
+	inParts := r.chooseParts()
 	for _, t := range s.tables {
-		if r.comparesAside(t) {
+		switch bytes, isLarge := inParts[t]; {
+		case isLarge:
+			err = r.beginParts(t, bytes, stamp)
+		case r.comparesAside(t):
 			aside = append(aside, t)
-			continue
+		default:
+			err = r.emitCopy(ctx, t, stamp)
 		}
-		if err := r.writer.BeforeCopy(int64(t.copy.definition.bytes)); err != nil {
+		if err != nil {
 			return err
 		}
-		gap := t.endGap(stamp)
-		if err := r.writer.BeginCopy(t.schema, r.position, gap); err != nil {
-			return err
-		}
-		add := func(rows []record.Row) error { return r.writer.AddCopied(t.schema, rows) }
-		if err := readTable(ctx, s.views, t, t.copyTask(), r.start.Progress, add); err != nil {
-			return err
-		}
-		r.settle()
 	}
 	if aside != nil {
 		return r.beginResync(ctx, aside)
 	}
 	r.dropSnapshot() // a commit may be slow, and the views keep ALTER TABLE waiting
 	return r.writer.Barrier()
+}
+
+func (r *run) emitCopy(ctx context.Context, t *table, stamp record.Stamp) error {
+	if err := r.writer.BeforeCopy(int64(t.copy.definition.bytes)); err != nil {
+		return err
+	}
+	if err := r.beginCopy(t, stamp); err != nil {
+		return err
+	}
+	add := func(rows []record.Row) error { return r.writer.AddCopied(t.schema, rows) }
+	if err := readTable(ctx, r.snapshot.views, t, t.copyTask(), r.start.Progress, add); err != nil {
+		return err
+	}
+	r.settle()
+	return nil
+}
+
+// beginCopy starts the transaction of a whole copy, which takes the place of any copy in parts.
+func (r *run) beginCopy(t *table, stamp record.Stamp) error {
+	gap := t.endGap(stamp)
+	o, unfinished := t.origin, t.origin.Parts
+	if unfinished != nil {
+		o.Parts = nil
+		t.setOrigin(o)
+	}
+	err := r.writer.BeginCopy(t.schema, r.position, gap)
+	r.writer.PartsGap(t.name, unfinished, stamp)
+	return err
+}
+
+// beginParts is emitCopy for a large table. The snapshot only gives the table its columns, and a place in the log.
+func (r *run) beginParts(t *table, bytes int64, stamp record.Stamp) error {
+	if t.asked {
+		t.origin.Request = r.start.Tables[t.name].Request
+	}
+	gap := t.endGap(stamp)
+	o, unfinished := t.origin, t.origin.Parts
+	o.Parts = txlog.NewParts(gap, unfinished, bytes)
+	t.setOrigin(o)
+	if err := r.writer.BeginParts(t.schema, r.position, gap, o.Parts); err != nil {
+		return err
+	}
+	r.writer.PartsGap(t.name, unfinished, stamp)
+	r.settle()
+	r.copier.Expect()
+	return nil
 }
 
 // emitGone is the copy of a table that is gone, unless the log has closed its versions meanwhile.
@@ -86,8 +128,7 @@ func (r *run) emitGone(t *table, stamp record.Stamp) error {
 	o.Dropped = true
 	t.mapText = nil
 	t.setOrigin(o)
-	gap := t.endGap(stamp)
-	if err := r.writer.BeginCopy(t.schema, r.position, gap); err != nil {
+	if err := r.beginCopy(t, stamp); err != nil {
 		return err
 	}
 	r.settle()
@@ -215,13 +256,8 @@ func readRanges(
 	}
 	visit := func(fields [][]byte) (err error) {
 		start := len(arena)
-		for i, field := range fields {
-			arena, err = d.columns[i].AppendQueried(arena, field)
-			if fault.IsTransient(err) {
-				return err
-			} else if err != nil {
-				return t.explainQueried(fields, i, err)
-			}
+		if arena, err = t.appendQueried(arena, fields); err != nil {
+			return err
 		}
 		row := arena[start:len(arena):len(arena)]
 		if len(t.copy.overlay) > 0 {

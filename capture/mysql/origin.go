@@ -25,6 +25,10 @@ type origin struct {
 	Dropped   bool           `json:"dropped,omitempty"` // and its versions are closed
 	Gap       *txlog.OpenGap `json:"gap,omitempty"`     // set while the table awaits a copy
 
+	// Parts is set while the table is being copied in parts. Request names the last request that such a copy was begun for.
+	Parts   *txlog.Parts `json:"parts,omitempty"`
+	Request string       `json:"request,omitempty"`
+
 	// Declared has the types of the columns as the server spells them, where that is known.
 	Declared map[string]statement.Type `json:"declared,omitempty"`
 

@@ -69,10 +69,6 @@ func integerBounds(
 func sampledBounds(
 	ctx context.Context, view *wire.Conn, d *definition, key *column.Column, count int,
 ) ([]string, error) {
-	charset := key.Charset.Name()
-	if key.Class != column.Text && key.Class != column.Binary {
-		charset = "utf8mb4"
-	}
 	var bounds []string
 	name := wire.Identifier(key.Name)
 	after := "TRUE"
@@ -82,9 +78,21 @@ func sampledBounds(
 		if len(rows) == 0 {
 			return bounds, err
 		}
-		bound := fmt.Sprintf("_%s X'%x'", charset, rows[0][0])
+		bound := keyLiteral(key, []byte(rows[0][0]))
 		bounds = append(bounds, bound)
 		after = name + " > " + bound
 	}
 	return bounds, nil
+}
+
+// keyLiteral returns the literal for a value of a key's column, which is given as a query has returned it.
+func keyLiteral(key *column.Column, text []byte) string {
+	switch key.Class {
+	case column.Integer:
+		return string(text)
+	case column.Text, column.Binary:
+		return fmt.Sprintf("_%s X'%x'", key.Charset.Name(), text)
+	default:
+		return fmt.Sprintf("_utf8mb4 X'%x'", text)
+	}
 }

@@ -10,8 +10,12 @@ import (
 // comparesAside reports whether the log need not wait for a table's rows. They are
 // wanted for a resync, and so are likely to be as the target has them.
 func (r *run) comparesAside(t *table) bool {
-	return r.start.Compare != nil && t.asked && t.live && !t.schema.WholeRows &&
-		!t.origin.Gap.BringsOtherKey() && !t.copy.otherKey
+	return r.start.Compare != nil && t.asked && t.live && t.origin.Parts == nil && t.keepsKeyThroughCopy()
+}
+
+// keepsKeyThroughCopy reports whether the rows of a table's snapshot can be compared by key with its history.
+func (t *table) keepsKeyThroughCopy() bool {
+	return !t.schema.WholeRows && !t.origin.Gap.BringsOtherKey() && !t.copy.otherKey
 }
 
 // beginResync takes over the snapshot's views, where the stream is at its end.

@@ -51,6 +51,7 @@ type run struct {
 	backlog     *backlog // say that the flow has caught up, and end a run that is Once
 
 	resync   *txlog.Resync[*table]
+	copier   *txlog.Copier
 	cascades cascades
 
 	newcomers newcomers
@@ -86,6 +87,7 @@ func (s *session) Run(ctx context.Context, start capture.Start, emit func(record
 		refused = emit(chunk)
 		return refused
 	})
+	r.copier = r.newCopier()
 	defer func() { err = cmp.Or(err, r.closeLinks()) }()
 	defer r.disconnect()
 
@@ -234,6 +236,7 @@ func (r *run) disconnect() {
 	r.dropSnapshot()
 	_ = r.resync.Stop() // the stream has ended for another reason
 	r.resync = nil
+	r.copier.Stop()
 	for xid := range r.prepared {
 		r.forget(xid)
 	}
@@ -342,6 +345,9 @@ func (r *run) arrive(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 	}
+	if err := r.copier.Step(ctx); err != nil {
+		return false, err
+	}
 	if !r.backlog.caughtUp && r.reached(r.backlog.end) {
 		r.backlog.finish(r.start.Progress)
 	}
@@ -349,7 +355,7 @@ func (r *run) arrive(ctx context.Context) (done bool, err error) {
 	if r.snapshot != nil || r.surveyAt != nil {
 		return false, nil
 	}
-	if r.start.Once && r.backlog.caughtUp && r.resync == nil {
+	if r.start.Once && r.backlog.caughtUp && r.resync == nil && r.copier.IsIdle() {
 		return true, r.heartbeat(r.backlog.end)
 	}
 	if r.reached(r.heartbeatAt) {

@@ -48,6 +48,9 @@ type Options struct {
 	// sooner and load the server more. The default is 4.
 	CopyConnections int
 
+	// CopyRate bounds the bytes of rows that a copy in parts reads in a second. Zero is no bound.
+	CopyRate int64
+
 	// CompareBytes gives no column a collation, so that steps compare all values by their bytes.
 	CompareBytes bool
 

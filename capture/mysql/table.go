@@ -59,6 +59,9 @@ func (r *run) recallTables() error {
 		}
 		t := &table{name: name, live: true, committed: known.Checkpoint, stale: known.Stale, asked: known.Resync}
 		t.collations = r.collations.Of(name)
+		if known.Request != "" && known.Request == o.Request {
+			t.asked = false
+		}
 		if chosen := r.selection.Keys(name); len(chosen) > 0 {
 			// The log may yet rename the key's columns to match. A copy finds out.
 			o.Primary = false
@@ -71,6 +74,7 @@ func (r *run) recallTables() error {
 		o.Columns = slices.DeleteFunc(o.Columns, func(c notedColumn) bool { return r.ignores(name, o, c.Name) })
 		t.setOrigin(o)
 		r.tables[r.server.fold(name)] = t
+		r.writer.PartsGap(name, o.Parts, 0)
 		if o.Gap != nil { // the table may have been committed, and its gap not
 			r.writer.Gap(o.Gap.Of(name))
 		}

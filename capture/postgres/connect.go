@@ -119,6 +119,9 @@ func disconnect(conn interface{ Close(context.Context) error }) {
 	_ = conn.Close(ctx) // the socket is closed either way
 }
 
+// classStatement begins the SQLSTATE of a statement that names what is not there, or what the role may not use.
+const classStatement = "42"
+
 // The SQLSTATE codes that are told apart.
 const (
 	codeBadByte          = "22021"

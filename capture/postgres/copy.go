@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// partPages is how many pages of a table one COPY reads: 8 MB, as a rule.
-	partPages = max(1024/threshold.Divisor, 2)
+	// rangePages is how many pages of a table one COPY reads: 8 MB, as a rule.
+	rangePages = max(1024/threshold.Divisor, 2)
 
 	rowBlockBytes = 256 << 10 / threshold.Divisor
 )
@@ -36,14 +36,14 @@ func sizeOf(ctx context.Context, conn *pgx.Conn, leaves []uint32) (size tableSiz
 	return size, err
 }
 
-// allSmall reports whether each table is copied in one part.
+// allSmall reports whether each table is read in one range.
 func allSmall(ctx context.Context, conn *pgx.Conn, tables []*table) (bool, error) {
 	var leaves []uint32
 	for _, t := range tables {
 		leaves = slices.AppendSeq(leaves, maps.Keys(t.sighting.Leaves))
 	}
 	size, err := sizeOf(ctx, conn, leaves)
-	return size.pages <= partPages, err
+	return size.pages <= rangePages, err
 }
 
 func (s *snapshot) sizeOf(ctx context.Context, t *table) (tableSize, error) {
@@ -55,13 +55,13 @@ func (s *snapshot) sizeOf(ctx context.Context, t *table) (tableSize, error) {
 func (s *snapshot) read(
 	ctx context.Context, t *table, size tableSize, report func(capture.Progress), add func([]record.Row) error,
 ) error {
-	parts := max((size.pages+partPages-1)/partPages, 1)
+	ranges := max((size.pages+rangePages-1)/rangePages, 1)
 
 	var started, finished atomic.Int64
-	readParts := func(ctx context.Context, conn *pgx.Conn, blocks chan<- []record.Row) error {
+	readRanges := func(ctx context.Context, conn *pgx.Conn, blocks chan<- []record.Row) error {
 		reader := &rowReader{ctx: ctx, table: t, blocks: blocks}
-		for part := started.Add(1) - 1; part < parts; part = started.Add(1) - 1 {
-			if _, err := conn.PgConn().CopyTo(ctx, reader, t.copyStatement(part, parts)); err != nil {
+		for at := started.Add(1) - 1; at < ranges; at = started.Add(1) - 1 {
+			if _, err := conn.PgConn().CopyTo(ctx, reader, t.copyStatement(at, ranges)); err != nil {
 				return explainCopy(t, err)
 			}
 			finished.Add(1)
@@ -70,12 +70,12 @@ func (s *snapshot) read(
 	}
 
 	progress := capture.Progress{Task: "copy " + t.name.String(), Total: size.bytes}
-	err := txlog.Gather(ctx, s.conns, readParts, func(rows []record.Row) error {
+	err := txlog.Gather(ctx, s.conns, readRanges, func(rows []record.Row) error {
 		if err := add(rows); err != nil {
 			return err
 		}
 		progress.Rows += int64(len(rows))
-		progress.Done = size.bytes / parts * finished.Load()
+		progress.Done = size.bytes / ranges * finished.Load()
 		report(progress)
 		return nil
 	})
@@ -87,17 +87,22 @@ func (s *snapshot) read(
 	return err
 }
 
-func (t *table) copyStatement(part, parts int64) string {
+func (t *table) copyStatement(at, ranges int64) string {
+	places := fmt.Sprintf("ctid >= '(%d,0)'", at*rangePages)
+	if at < ranges-1 {
+		places += fmt.Sprintf(" AND ctid < '(%d,0)'", (at+1)*rangePages)
+	}
+	return t.copyWhere(places)
+}
+
+// copyWhere returns the statement that reads a table's rows in some places.
+func (t *table) copyWhere(places string) string {
 	columns := make([]string, len(t.followed))
 	for i, column := range t.followed {
 		columns[i] = quote(column.Name)
 	}
-	where := fmt.Sprintf("%s AND ctid >= '(%d,0)'", t.rowsCondition(), part*partPages)
-	if part < parts-1 {
-		where += fmt.Sprintf(" AND ctid < '(%d,0)'", (part+1)*partPages)
-	}
-	return fmt.Sprintf("COPY (SELECT %s FROM %s WHERE %s) TO STDOUT",
-		strings.Join(columns, ", "), quoteTable(t.name), where)
+	return fmt.Sprintf("COPY (SELECT %s FROM %s WHERE %s AND %s) TO STDOUT",
+		strings.Join(columns, ", "), quoteTable(t.name), t.rowsCondition(), places)
 }
 
 // rowReader decodes the output of COPY into blocks of rows.

@@ -162,6 +162,7 @@ func (f *follower) truncateTable(t *table, oids []uint32) error {
 		return f.doubt(t, "some of the tables that hold its rows were truncated")
 	}
 	f.noteTruncate(t)
+	t.noteWriter(f.xid)
 	return f.out.Add(record.Change{Schema: t.schema, Op: record.Truncate})
 }
 
@@ -214,6 +215,12 @@ func (f *follower) decodeRowOf(ctx context.Context, t *table, op record.Op, body
 	}
 	if err := f.readTuples(body[4:], len(r.message.Columns)); err != nil {
 		return err
+	}
+	t.noteWriter(f.xid)
+	if op == record.Update && len(f.new) > 0 && f.isPartlyRead(t) {
+		if err := f.fetchUnchanged(ctx, t, r); err != nil {
+			return err
+		}
 	}
 	change := record.Change{Schema: t.schema, Op: op}
 	if t.schema.WholeRows && op != record.Insert && r.message.ReplicaIdentity != fullIdentityLetter {
@@ -303,16 +310,9 @@ func (f *follower) encodeRow(t *table, r *relation) (_ record.Row, unchanged []i
 	}
 	f.row = f.row[:0]
 	for column, at := range r.places {
-		value := field{kind: pglogrepl.TupleDataTypeNull}
-		if at >= 0 {
-			value = f.new[at]
-		}
+		value := f.newValue(at)
 		if value.kind == pglogrepl.TupleDataTypeToast {
-			if len(f.old) > 0 && f.old[at].kind == pglogrepl.TupleDataTypeText {
-				value = f.old[at]
-			} else {
-				unchanged = append(unchanged, column)
-			}
+			unchanged = append(unchanged, column)
 		}
 		if err := f.appendField(t, column, value); err != nil {
 			return nil, nil, err

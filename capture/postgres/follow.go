@@ -41,7 +41,8 @@ const (
 //     again, for it would show a rewritten table as empty.
 //  4. The log is followed up to L. A table that has no copy yet skips its changes.
 //  5. The copy is emitted at L, between two barriers, and the log goes on. That of a
-//     resync is read on another goroutine meanwhile (see resync).
+//     resync is read on another goroutine meanwhile (see resync). That of a large table
+//     only begins at L, and its rows follow in parts (see txlog.Copier).
 //
 // A new flow has nothing to do in step 4, and starts at L. A crash loses only the
 // snapshot: the tables that were not committed go through the steps again.
@@ -75,7 +76,9 @@ type follower struct {
 	pollDue   bool          // at the next end of a transaction
 	actAt     pglogrepl.LSN // where to stop for a broken table or take a snapshot; 0 for neither
 	snapshot  *snapshot
+	open      openTransactions
 	resync    *txlog.Resync[*table]
+	copier    *txlog.Copier
 
 	recollated   map[record.Name]error // It says why, for each table whose collations have changed.
 	recollatedAt pglogrepl.LSN         // The log ended here when the first of them was found.
@@ -99,7 +102,7 @@ type mark struct {
 }
 
 func newFollower(se *session, start capture.Start, emit func(record.Chunk) error) *follower {
-	return &follower{
+	f := &follower{
 		session: se, start: start, out: txlog.New(start, emit),
 		decoder: decoder{relations: map[uint32]*relation{}},
 		tables:  map[record.Name]*table{}, byOID: map[uint32]*table{},
@@ -109,6 +112,8 @@ func newFollower(se *session, start capture.Start, emit func(record.Chunk) error
 		recollated:    map[record.Name]error{},
 		lastHeartbeat: time.Now(),
 	}
+	f.copier = f.newCopier()
+	return f
 }
 
 func (f *follower) position() pglogrepl.LSN { return f.resume.lsn(f.out.Checkpoint().Position) }
@@ -223,6 +228,7 @@ func (f *follower) follow(ctx context.Context, st *stream) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-resynced:
+		case <-f.copier.Wake():
 		case <-logEnds.C:
 			if err := f.noteLogEnd(ctx); err != nil {
 				return err
@@ -298,7 +304,7 @@ func (f *follower) betweenTransactions(ctx context.Context) (done bool, err erro
 			return false, err
 		}
 	}
-	if f.snapshot == nil && f.resync == nil && f.actAt != 0 && f.position() >= f.actAt {
+	if f.snapshot == nil && f.resync == nil && f.actAt != 0 && f.position() >= f.actAt && !f.awaitsTransactions() {
 		if err := f.takeSnapshot(ctx); err != nil {
 			return false, err
 		}
@@ -308,8 +314,12 @@ func (f *follower) betweenTransactions(ctx context.Context) (done bool, err erro
 			return false, err
 		}
 	}
+	if err := f.copier.Step(ctx); err != nil {
+		return false, err
+	}
 	f.leftOut.Announce(f.out)
-	if f.start.Once && f.position() >= f.goal.end && f.actAt == 0 && f.columnsAt == 0 && f.rewritesAt == 0 {
+	isSettled := f.actAt == 0 && f.columnsAt == 0 && f.rewritesAt == 0 && f.copier.IsIdle()
+	if f.start.Once && f.position() >= f.goal.end && isSettled {
 		f.reportBacklog()
 		return true, f.out.Heartbeat(f.goal.time)
 	}

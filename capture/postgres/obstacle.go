@@ -117,7 +117,7 @@ func (f *follower) holdBack(t *table, found *catalogTable) (inGap bool, err erro
 		f.Logger.Warn(finding.Message+", so it cannot be copied", "fix", finding.Fix)
 	}
 	f.heldBack[t.name] = finding.Message
-	if found.unusable == nil && !found.obstacle.hidesChanges {
+	if found.unusable == nil && !found.obstacle.hidesChanges && t.shape.Parts == nil {
 		return false, nil
 	}
 	return true, f.openGap(t, f.checked, finding.Message)

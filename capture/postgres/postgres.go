@@ -33,6 +33,9 @@ type Options struct {
 	// CopyConnections is the most connections that copy a table at once. The default is 4.
 	CopyConnections int
 
+	// CopyRate bounds the bytes of rows that a copy in parts reads in a second. Zero is no bound.
+	CopyRate int64
+
 	// ArraysAsLists stores arrays as lists in place of exact text. An array with
 	// several dimensions, or one that does not start at 1, then stops the flow.
 	ArraysAsLists bool

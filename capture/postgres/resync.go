@@ -12,7 +12,12 @@ import (
 // wanted for a resync, and so are likely to be as the target has them.
 func (f *follower) comparesAside(t *table) bool {
 	return f.start.Compare != nil && f.stream.Load() != nil && t.asked && t.copied && t.isSighted() &&
-		!t.schema.WholeRows && !t.awaitsKey() && !t.shape.Gap.BringsOtherKey() && txlog.SameKey(t.schema, f.caughtUpSchema(t))
+		t.shape.Parts == nil && f.keepsKeyThroughCopy(t)
+}
+
+// keepsKeyThroughCopy reports whether the rows of a table that the catalog has can be compared by key with its history.
+func (f *follower) keepsKeyThroughCopy(t *table) bool {
+	return !t.schema.WholeRows && !t.awaitsKey() && !t.shape.Gap.BringsOtherKey() && txlog.SameKey(t.schema, f.caughtUpSchema(t))
 }
 
 // beginResync takes over the snapshot's connections, where the log has reached it.
@@ -72,5 +77,6 @@ func (f *follower) endResync() error {
 
 func (f *follower) caughtUpSchema(t *table) *record.Schema {
 	sh := t.caughtUp()
+	sh.Keys = t.keysOfCopy()
 	return sh.schema(t.name, sh.followed(t.name, f.selection.Ignores), t.sighting.decoder)
 }

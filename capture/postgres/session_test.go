@@ -371,7 +371,7 @@ func testLostExporter(t *testing.T, f *fixture) {
 }
 
 func testParallelCopy(t *testing.T, f *fixture) {
-	const rows = 2*partPages + 100 // one on each page
+	const rows = 2*rangePages + 100 // one on each page
 	f.db.Exec(t, fmt.Sprintf("ALTER TABLE t SET (fillfactor = 10); INSERT INTO t SELECT g, repeat('x', "+
 		"700) FROM generate_series(1, %d) g", rows))
 	start, connections := f.now(), 0

@@ -33,6 +33,10 @@ type shape struct {
 	// Gap is set from when the table is found to need a copy until it has one.
 	Gap *txlog.OpenGap `json:"gap,omitempty"`
 
+	// Parts is set while the table is being copied in parts. Request names the last request that such a copy was begun for.
+	Parts   *txlog.Parts `json:"parts,omitempty"`
+	Request string       `json:"request,omitempty"`
+
 	// These are for a table that may be made unlogged. Truncated is the last transaction that the log showed to
 	// truncate it.
 	Rewrite   *rewrite `json:"rewrite,omitempty"`

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/record"
 )
@@ -54,6 +56,9 @@ func (f *follower) takeSnapshot(ctx context.Context) error {
 		}
 		tables := slices.DeleteFunc(f.sortedTables(), func(t *table) bool { return !t.needsCopy() })
 		err := f.openSnapshot(ctx, tables)
+		if errors.Is(err, errOpenTransactions) {
+			return f.postponeSnapshot(ctx)
+		}
 		if err != nil && sqlState(err) != codeNoTable {
 			return err
 		}
@@ -109,6 +114,9 @@ func (f *follower) openSnapshot(ctx context.Context, tables []*table) error {
 	} else if serverVersion(f.control) >= failoverSlots && !f.standby {
 		create = "CREATE_REPLICATION_SLOT " + quote(f.Slot) + " LOGICAL pgoutput (SNAPSHOT 'export', FAILOVER true)"
 	}
+	if err := f.limitSlotWait(ctx, exporter); err != nil {
+		return err
+	}
 	slow := time.AfterFunc(5*time.Second, f.explainSlowSlot)
 	created, err := pglogrepl.ParseCreateReplicationSlot(exporter.Exec(ctx, create))
 	slow.Stop()
@@ -120,9 +128,12 @@ func (f *follower) openSnapshot(ctx context.Context, tables []*table) error {
 		case <-time.After(closeTimeout):
 		}
 	}
-	if err != nil {
+	if sqlState(err) == codeLockNotAvailable {
+		return errOpenTransactions
+	} else if err != nil {
 		return explainSlotCreation(err)
 	}
+	f.open = openTransactions{}
 	f.snapshot = &snapshot{origins: map[record.Name]string{}}
 	if f.snapshot.position, err = pglogrepl.ParseLSN(created.ConsistentPoint); err != nil {
 		return err
@@ -156,7 +167,7 @@ func (f *follower) joinSnapshot(ctx context.Context, exported string, tables []*
 		names[i] = quoteTable(t.name)
 	}
 	begin := "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT " + literal(exported) +
-		"; SET enable_seqscan = off; SET max_parallel_workers_per_gather = 0; SET lc_monetary = " + literal(f.lcMonetary)
+		"; " + copySettings(f.lcMonetary)
 	if len(tables) > 0 {
 		begin += "; LOCK TABLE " + strings.Join(names, ", ") + " IN ACCESS SHARE MODE"
 	}
@@ -183,6 +194,11 @@ func (f *follower) joinSnapshot(ctx context.Context, exported string, tables []*
 		f.Logger.Info("copying with fewer connections", "connections", len(f.snapshot.conns), "cause", err.Error())
 	}
 	return nil
+}
+
+// copySettings returns the statements that prepare a connection to read ranges of a table's pages.
+func copySettings(lcMonetary string) string {
+	return "SET enable_seqscan = off; SET max_parallel_workers_per_gather = 0; SET lc_monetary = " + literal(lcMonetary)
 }
 
 func (s *source) connectAndRun(ctx context.Context, statements string) (*pgx.Conn, error) {
@@ -216,14 +232,22 @@ func (f *follower) copyTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	inParts, err := f.chooseParts(ctx)
+	if err != nil {
+		return err
+	}
 	var aside []*table
 	for _, t := range f.sortedTables() {
-		if f.current(t.name) == nil {
-			continue
-		}
-		if f.comparesAside(t) {
+		switch bytes, isLarge := inParts[t]; {
+		case f.current(t.name) == nil:
+		case isLarge:
+			err = f.beginParts(t, bytes, position, stamp)
+		case f.comparesAside(t):
 			aside = append(aside, t)
-		} else if err := f.emitCopy(ctx, t, position, stamp); err != nil {
+		default:
+			err = f.emitCopy(ctx, t, position, stamp)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -234,34 +258,23 @@ func (f *follower) copyTables(ctx context.Context) error {
 	if aside != nil {
 		return f.beginResync(ctx, aside)
 	}
+	f.dropSnapshot() // A commit may be slow, and the snapshot keeps ALTER TABLE waiting.
 	return f.out.Barrier()
 }
 
 // emitCopy emits one table. That of a table which is gone has no rows, and so closes its versions.
 func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LSN, stamp record.Stamp) error {
-	gap := t.gapUntil(stamp)
-	if f.byOID[t.shape.OID] == t {
-		delete(f.byOID, t.shape.OID)
-	}
-	sh := t.caughtUp()
-	sh.Gap = nil
-	sh.Rewrite = nil
-	sh.Defaults = nil
-	if sh.Dropped {
-		t.amend(sh)
-	} else {
-		sh.Keys = t.keysOfCopy()
-		f.adopt(t, sh, t.sighting.decoder)
-		f.byOID[sh.OID] = t
-	}
+	gap, unfinished := t.gapUntil(stamp), t.shape.Parts
+	f.adoptSnapshot(t, nil)
 	size, err := f.snapshot.sizeOf(ctx, t)
 	if err == nil {
 		err = f.out.BeforeCopy(size.bytes)
 	}
 	if err == nil {
 		err = f.out.BeginCopy(t.schema, f.resume.position(position), gap)
+		f.out.PartsGap(t.name, unfinished, stamp)
 	}
-	if err == nil && !sh.Dropped {
+	if err == nil && !t.shape.Dropped {
 		err = f.snapshot.read(ctx, t, size, f.start.Progress, func(rows []record.Row) error {
 			return f.out.AddCopied(t.schema, rows)
 		})
@@ -269,11 +282,51 @@ func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LS
 	if err != nil {
 		return fmt.Errorf("copying %s: %w", t.name, err)
 	}
+	f.endCopy(t, position)
+	return nil
+}
+
+// beginParts is emitCopy for a large table. The snapshot only gives the table its shape, and a place in the log.
+func (f *follower) beginParts(t *table, bytes int64, position pglogrepl.LSN, stamp record.Stamp) error {
+	gap, unfinished := t.gapUntil(stamp), t.shape.Parts
+	if t.asked {
+		t.shape.Request = f.start.Tables[t.name].Request
+	}
+	f.adoptSnapshot(t, txlog.NewParts(gap, unfinished, bytes))
+	if err := f.out.BeginParts(t.schema, f.resume.position(position), gap, t.shape.Parts); err != nil {
+		return err
+	}
+	f.out.PartsGap(t.name, unfinished, stamp)
+	f.endCopy(t, position)
+	f.copier.Expect()
+	return nil
+}
+
+// adoptSnapshot gives a table the shape that it has in the snapshot. Parts is nil for a copy that is made whole.
+func (f *follower) adoptSnapshot(t *table, parts *txlog.Parts) {
+	if f.byOID[t.shape.OID] == t {
+		delete(f.byOID, t.shape.OID)
+	}
+	sh := t.caughtUp()
+	sh.Gap = nil
+	sh.Rewrite = nil
+	sh.Defaults = nil
+	sh.Parts = parts
+	if sh.Dropped {
+		t.amend(sh)
+		return
+	}
+	sh.Keys = t.keysOfCopy()
+	f.adopt(t, sh, t.sighting.decoder)
+	f.byOID[sh.OID] = t
+}
+
+// endCopy ends the transaction with which a table's copy begins.
+func (f *follower) endCopy(t *table, position pglogrepl.LSN) {
 	f.advance(position)
 	t.copied = true
 	t.asked = false
 	f.startAfterCopy(t)
-	return nil
 }
 
 // startAfterCopy has a table's changes read from here on, in the shape of its snapshot.

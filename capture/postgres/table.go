@@ -37,6 +37,10 @@ type table struct {
 	unfit  bool            // another has taken its place, and cannot be followed yet
 	broken error           // a change to it that the flow must stop for
 
+	// These are kept while it is the table's turn to be read in parts. Writers may not be visible yet.
+	notesWriters bool
+	writers      []uint32
+
 	gapFrom record.Stamp // while it has a gap, the earliest start that this run has recorded
 }
 
@@ -131,6 +135,12 @@ func (f *follower) restoreTables(ctx context.Context, lost loss) error {
 			return fault.Errorf("the history of %s was not written from a PostgreSQL source", name).
 				Fix("write this flow into another namespace")
 		}
+		if known.Request != "" && known.Request == t.shape.Request {
+			t.asked = false
+		}
+		if f.observer {
+			t.shape.Parts = nil
+		}
 		if lost.diverged { // the same numbers may now mean other tables and columns
 			t.shape.storage = storage{}
 			t.shape.Departed = nil
@@ -152,6 +162,7 @@ func (f *follower) restoreTables(ctx context.Context, lost loss) error {
 	}
 	for _, t := range f.sortedTables() {
 		f.adopt(t, t.shape, f.decoders(types))
+		f.out.PartsGap(t.name, t.shape.Parts, 0)
 		if gap := t.shape.Gap; gap != nil {
 			f.out.Gap(gap.Of(t.name))
 		}

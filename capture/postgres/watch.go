@@ -159,6 +159,7 @@ func (f *follower) compareRows(ctx context.Context, t *table, found *catalogTabl
 		}
 	}
 	sh := t.shape
+	sh.Parts = sh.partsAfter(t.sighting.storage)
 	sh.storage = t.sighting.storage
 	sh.Former = found.former
 	sh.Rewrite = pending

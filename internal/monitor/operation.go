@@ -165,8 +165,10 @@ func survey(chunk *record.Chunk) (changes, rejects int64, copies bool) {
 		switch chunk.Changes[i].Op {
 		case record.Describe, record.BeginResync:
 			changes--
-		case record.BeginCopy, record.EndResync:
+		case record.BeginCopy, record.EndResync, record.BeginParts, record.EndParts:
 			changes--
+			copies = true
+		case record.Part:
 			copies = true
 		case record.Reject:
 			rejects++

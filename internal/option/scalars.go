@@ -105,7 +105,11 @@ func (v Value) Size(fallback int64, least uint64) int64 {
 	case err != nil || size > math.MaxInt64 || strings.Contains(text, ","):
 		v.Refuse("is not a size", "write it as 512MiB or 1.5GiB")
 	case size < least:
-		v.Refuse(fmt.Sprintf("is less than %dMiB", least>>20), fmt.Sprintf("give at least %dMiB, with the unit", least>>20))
+		spelled := fmt.Sprintf("%dMiB", least>>20)
+		if least < 1<<20 {
+			spelled = fmt.Sprintf("%dKiB", least>>10)
+		}
+		v.Refuse("is less than "+spelled, "give at least "+spelled+", with the unit")
 	}
 	return int64(size)
 }

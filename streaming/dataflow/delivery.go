@@ -185,7 +185,7 @@ func (d *delivery) skip(through uint64) error {
 // lacksCopy reports whether a change begins a copy that the consumer has not committed. Its checkpoint cannot
 // say, since the copies of one snapshot all end at the same one. So the table's own has the last word.
 func (d *delivery) lacksCopy(c record.Change) bool {
-	if c.Op != record.BeginCopy || d.has.Tables == nil || c.Stamp < d.has.Checkpoint.Stamp {
+	if !c.Op.BeginsCopy() || d.has.Tables == nil || c.Stamp < d.has.Checkpoint.Stamp {
 		return false
 	}
 	// A table's first copy is committed one microsecond before its own stamp.

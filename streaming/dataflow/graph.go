@@ -333,7 +333,7 @@ type batch struct {
 	// fields are those of the outputs' columns in its shapes.
 	fields outputFields
 
-	// uncopied are the readers of a database's tables whose first copies have not begun.
+	// uncopied are the readers of a database's tables that wait for a copy to begin, or for one in parts to end.
 	uncopied []*node
 
 	input      int                // the one that it is of, or -1
@@ -369,7 +369,7 @@ type slot struct {
 	mark  int64 // after the items
 }
 
-// awaitsCopy reports whether a node is computed from a table whose first copy has not begun.
+// awaitsCopy reports whether a node is computed from a table that is uncopied.
 func (b *batch) awaitsCopy(n *node) bool {
 	return slices.ContainsFunc(b.uncopied, n.reads)
 }

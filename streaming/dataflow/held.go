@@ -118,7 +118,7 @@ func (h *holder) keep(b *batch) error {
 	if b.chunk != nil {
 		events.Gaps = b.chunk.Gaps
 		for _, c := range b.chunk.Changes {
-			if c.Op == record.BeginCopy && b.export == nil {
+			if c.Op.BeginsCopy() && b.export == nil {
 				events.Changes = append(events.Changes, record.Change{Op: c.Op, Schema: c.Schema})
 			}
 		}

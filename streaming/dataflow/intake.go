@@ -410,7 +410,7 @@ func (in *intake) send() error {
 		b.repeats = true
 	}
 	for _, n := range in.readers {
-		if r := n.work.(*reader); r.kind == Log && (!r.saved.Copied || r.awaitsCopy) {
+		if r := n.work.(*reader); r.kind == Log && r.isIncomplete() {
 			b.uncopied = append(b.uncopied, n)
 		}
 	}

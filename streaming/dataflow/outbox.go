@@ -192,7 +192,7 @@ func (o *Outbox) copyFrom(other *Outbox) error {
 // put adds a chunk to the epoch under way.
 func (o *Outbox) put(epoch uint64, chunk *record.Chunk) error {
 	write := o.run.journal.Write()
-	copies := func(c record.Change) bool { return c.Op == record.BeginCopy }
+	copies := func(c record.Change) bool { return c.Op.BeginsCopy() }
 	if !o.alone && slices.ContainsFunc(chunk.Changes, copies) {
 		o.alone = true
 		write.Set(binary.BigEndian.AppendUint32(o.key(epoch), 0), o.codec.encode(&record.Chunk{Barrier: true}))
@@ -256,6 +256,7 @@ func (o *Outbox) From(has Committed) Source {
 		if o.has == nil {
 			o.has = &has
 		}
+		o.unheard = o.unheard || has.needsMoreCopiesThan(*o.has)
 		o.stalled = nil
 	})
 	if o.holds(func() bool { return o.unheard }) {
@@ -263,6 +264,16 @@ func (o *Outbox) From(has Committed) Source {
 		return awaitedRestart{o}
 	}
 	return &delivery{Outbox: o, has: has}
+}
+
+// needsMoreCopiesThan reports whether a consumer has come to need a copy since it said what it had.
+func (c Committed) needsMoreCopiesThan(earlier Committed) bool {
+	for table, known := range c.Tables {
+		if known.Stale != "" && earlier.Tables[table].Stale == "" {
+			return true
+		}
+	}
+	return false
 }
 
 // Ack says that the last chunk with a barrier has been committed.

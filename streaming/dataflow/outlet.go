@@ -207,7 +207,7 @@ func (o *outlet) relay(ctx context.Context, b *batch) error {
 	o.announceGaps(out)
 	for _, gap := range in.Gaps {
 		switch {
-		case !o.Selects(gap.Table):
+		case !o.Selects(gap.Table), o.Form == Messages && gap.Reason == record.PartsReason:
 		case gap.IsLeftOut():
 			out.Gaps = append(out.Gaps, gap)
 		case slices.Contains(o.saved.Copied, gap.Table) && (gap.From != 0 || o.awaited(gap.Table) < 0):
@@ -221,17 +221,23 @@ func (o *outlet) relay(ctx context.Context, b *batch) error {
 			out.Changes = append(out.Changes, c)
 			continue
 		}
-		if c.Schema != schema || c.Op == record.BeginCopy {
+		if c.Schema != schema || c.Op.BeginsCopy() {
 			schema = c.Schema
 			wanted = o.Selects(c.Schema.Name)
-			if logged && wanted && c.Op == record.BeginCopy {
+			if logged && wanted && c.Op.BeginsCopy() {
 				o.noteCopy(c, out)
 			}
 			wanted = wanted && (!logged || slices.Contains(o.saved.Copied, schema.Name))
 			// Messages go by key, and a multiset has none.
 			wanted = wanted && (o.Form != Messages || !schema.WholeRows)
 		}
-		if wanted && (c.Op != record.EndResync || o.Form != Messages) {
+		passes := wanted
+		if wanted && o.Form == Messages {
+			c, passes = asMessage(c)
+		} else if wanted && c.Op == record.EndParts {
+			o.noteParts(c, false, out)
+		}
+		if passes {
 			out.Changes = append(out.Changes, c)
 		}
 	}

@@ -56,6 +56,7 @@ func (o *outlet) noteCopy(begin record.Change, chunk *record.Chunk) {
 	if !had {
 		o.saved.Copied = append(slices.Clip(o.saved.Copied), table)
 	}
+	o.noteParts(begin, !had || o.awaited(table) >= 0, chunk)
 	if at := o.awaited(table); at >= 0 {
 		gap := o.saved.Gaps[at]
 		gap.To = begin.Stamp

@@ -21,7 +21,7 @@ import (
 // noteChoice keeps the output's choice of columns once a copy has given it the values that an earlier choice left out.
 func (o *outlet) noteChoice(b *batch) {
 	copies := func(c record.Change) bool {
-		return c.Op == record.BeginCopy &&
+		return c.Op.BeginsCopy() &&
 			slices.ContainsFunc(o.node.readers(), func(r *reader) bool { return r.selects(c.Schema.Name) })
 	}
 	if o.saved.Choice == "" || o.saved.Choice != o.Choice && b.chunk != nil &&

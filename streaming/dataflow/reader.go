@@ -245,7 +245,7 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 		}
 		if change.Schema != r.schema {
 			// Until its first copy a table is another flow's, and its earlier schemas must not settle the steps' types.
-			if !r.selects(change.Schema.Name) || r.kind == Log && !r.saved.Copied && change.Op != record.BeginCopy {
+			if !r.selects(change.Schema.Name) || r.kind == Log && !r.saved.Copied && !change.Op.BeginsCopy() {
 				continue
 			}
 			if err := r.changeSchema(n, in, change.Schema); err != nil {
@@ -336,20 +336,14 @@ func (r *reader) takeOne(n *node, in *intake, change *record.Change) error {
 	case op == record.BeginCopy && r.kind == Exports:
 		in.batch.export = change
 		return nil
-	case op == record.BeginCopy:
-		if err := r.checkListed(change.Schema); err != nil {
-			return err
-		}
-		r.saved.Copied = true
-		r.saved.Masks = n.stream.Masks
-		r.awaitsCopy = false
-		r.saved.Unread = nil
-		r.noteUnread(n)
-		return r.retractAll(n, in, change)
+	case op.BeginsCopy():
+		return r.beginCopy(n, in, change)
 	case r.kind == Log && !r.saved.Copied: // the table is another flow's so far
 		return nil
 	case op == record.Truncate:
 		return r.retractAll(n, in, change)
+	case op == record.EndParts:
+		return r.endParts(n, in)
 	}
 	it := op.Item{Row: change.Row, Message: change.Message}
 	if r.kind == Events && len(change.Unchanged) > 0 {
@@ -368,6 +362,22 @@ func (r *reader) takeOne(n *node, in *intake, change *record.Change) error {
 		return n.setAside(in.batch, n.shape, &it, err)
 	}
 	return nil
+}
+
+func (r *reader) beginCopy(n *node, in *intake, change *record.Change) error {
+	if err := r.checkListed(change.Schema); err != nil {
+		return err
+	}
+	r.saved.Parts = r.partsFrom(change)
+	r.saved.Copied = true
+	r.saved.Masks = n.stream.Masks
+	r.awaitsCopy = false
+	r.saved.Unread = nil
+	r.noteUnread(n)
+	if r.saved.Parts != nil {
+		return nil
+	}
+	return r.retractAll(n, in, change)
 }
 
 func (r *reader) keyOf(shape *op.Shape, row record.Row) ([]byte, error) {

@@ -77,6 +77,11 @@ func (r *reader) replace(n *node, b *batch, change *record.Change, it op.Item) e
 			oldKey = key // an old row without its key has not changed it
 		}
 	}
+	if r.saved.Parts != nil && len(e.unchanged) > 0 {
+		if _, row := r.current(oldKey); len(row) == 0 { // The copy will bring the row.
+			return nil
+		}
+	}
 	var previous record.Row
 	if bytes.Equal(oldKey, key) {
 		previous = r.apply(n, b, key, r.fillCreate(e))
@@ -118,7 +123,7 @@ func (r *reader) apply(n *node, b *batch, key []byte, e event) (previous record.
 		}
 	}
 	r.emitChange(n, b, key, previous, e.row, e.message, op.Present)
-	if e.order == nil && e.row == nil {
+	if e.order == nil && e.row == nil && r.kind != Log {
 		e.order = last // which tells a repeat of an earlier message
 	}
 	if e.row == nil && (e.order == nil || r.dropsKey(n.shape, key)) {
@@ -134,6 +139,9 @@ func (r *reader) apply(n *node, b *batch, key []byte, e event) (previous record.
 }
 
 func (r *reader) setCurrent(key, order []byte, row record.Row) {
+	if r.saved.Parts != nil {
+		order = r.saved.Parts.Mark
+	}
 	r.rows.Put(key, append(record.Row{}.Append(order), row...))
 }
 
@@ -229,11 +237,17 @@ func (r *reader) retractAll(n *node, in *intake, change *record.Change) error {
 		r.events.addTruncate(e)
 		r.saved.Truncated = slices.MaxFunc([][]byte{r.saved.Truncated, e.order}, bytes.Compare)
 	}
+	return r.retract(n, in, e, func(last []byte, row record.Row) bool {
+		return len(row) > 0 || e.order == nil || bytes.Compare(e.order, last) < 0
+	})
+}
+
+// retract gives a delete to the keys that a condition on their last order and their row picks.
+func (r *reader) retract(n *node, in *intake, e event, picks func(last []byte, row record.Row) bool) error {
 	for from := []byte{'R'}; ; {
 		entries := r.rows.Entries(from, []byte{'R' + 1}, batchItems)
 		for _, entry := range entries {
-			last, row := record.Row(entry.Value).Next()
-			if len(row) > 0 || e.order == nil || bytes.Compare(e.order, last) < 0 {
+			if last, row := record.Row(entry.Value).Next(); picks(last, row) {
 				r.apply(n, in.batch, entry.Key, e)
 			}
 			from = append(slices.Clip(entry.Key), 0)

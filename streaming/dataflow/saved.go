@@ -105,6 +105,8 @@ type savedReader struct {
 	Swept  uint64          `json:"swept,omitempty"` // the signature of its last scrub
 	Masks  string          `json:"masks,omitempty"` // the stream's, as of its last copy
 
+	Parts *savedParts `json:"parts,omitempty"`
+
 	// Fields has the identity of each column of a database's table, by its name.
 	Fields map[string]record.Field `json:"fields,omitempty"`
 
@@ -163,6 +165,9 @@ type savedOutput struct {
 
 	// Gaps are open until the copies of all the tables that the output is computed from have begun.
 	Gaps []record.Gap `json:"gaps,omitempty"`
+
+	// PartsGaps are a relay's, and are open until their tables' copies in parts have ended.
+	PartsGaps []record.Gap `json:"parts_gaps,omitempty"`
 }
 
 // readerPrefix begins the keys of a stream's copy of its table.

@@ -78,7 +78,7 @@ func (r *reader) applyScrub(n *node, in *intake) error {
 			}
 		}
 		switch {
-		case whole || dropped && order == nil:
+		case whole || dropped && (order == nil || r.kind == Log):
 			return nil
 		case dropped:
 			row = nil

@@ -49,6 +49,9 @@ type Writer struct {
 	stamp    record.Stamp
 	label    *record.Transaction
 
+	// window, unless nil, is told of each change. It is a Copier's.
+	window *window
+
 	changes []record.Change
 	whole   int // how many of changes belong to whole transactions
 	size    int
@@ -73,6 +76,9 @@ func New(start capture.Start, emit func(record.Chunk) error) *Writer {
 
 // Checkpoint returns the end of the last whole transaction.
 func (w *Writer) Checkpoint() record.Checkpoint { return w.settled }
+
+// Stamp returns that of the open transaction.
+func (w *Writer) Stamp() record.Stamp { return w.stamp }
 
 // InTransaction reports whether a transaction has begun and not ended.
 func (w *Writer) InTransaction() bool { return w.open }
@@ -168,6 +174,9 @@ func (w *Writer) Add(change record.Change) error {
 	change.Position = w.position
 	change.Stamp = w.stamp
 	change.Transaction = w.label
+	if w.window != nil {
+		w.window.note(&change)
+	}
 	w.changes = append(w.changes, change)
 	w.size += change.Size()
 	if !w.open {

@@ -37,7 +37,7 @@ func (s *filter) apply(changes []record.Change) []record.Change {
 		switch c.Op {
 		case record.Reject:
 			c.Message = s.conceal(c.Message)
-		case record.Insert, record.Update, record.Delete, record.Tombstone, record.Copy:
+		case record.Insert, record.Update, record.Delete, record.Tombstone, record.Copy, record.Part:
 			t := s.bind(c.Schema)
 			if t.drops(c.Row) && (c.Old == nil || t.lacksKey(c.Old) || t.drops(c.Old)) { // a change of key is also one of another key
 				s.warn(t)

@@ -136,7 +136,7 @@ func (s *Source) noteChange(t *table, c *record.Change) error {
 		t.end = new(*c)
 		s.ending = true
 		s.close(t)
-	case record.Truncate, record.BeginCopy: // Either puts every key right.
+	case record.Truncate, record.BeginCopy, record.BeginParts: // Each puts every key right.
 		s.close(t)
 	}
 	return nil

@@ -131,6 +131,7 @@ func (in *input) from(has committed) dataflow.Source {
 		MayReread:      r.state.restoring.fromTables,
 		Newcomer:       has.Newcomer && !refreshing,
 		WholeSnapshots: j.Joins(),
+		InParts:        selection.InParts(j, in.name),
 		Labels:         slices.ContainsFunc(j.Writers, plan.Writer.WantsLabels),
 		Current:        has.current,
 		Progress:       in.report,
@@ -141,8 +142,12 @@ func (in *input) from(has committed) dataflow.Source {
 		in.start.Lead = func() record.Position { return record.Position(in.lead.Load()) }
 	}
 	for name, known := range has.Tables {
-		known.Resync = known.Resync || in.resyncsNow(name)
-		in.start.Tables[name] = capture.Known(known)
+		table := capture.Known{Origin: known.Origin, Checkpoint: known.Checkpoint, Stale: known.Stale, Resync: known.Resync}
+		if in.resyncsNow(name) && (j.Direct() || !known.Resync) { // A graph may have a reason of its own.
+			table.Resync = true
+			table.Request = in.pass.resync.name
+		}
+		in.start.Tables[name] = table
 	}
 	if has.compare != nil {
 		in.start.Compare = in.masker.Compare(has.compare, in.tables)

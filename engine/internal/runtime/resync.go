@@ -172,7 +172,7 @@ func (in *input) resyncsNow(table record.Name) bool {
 // noteResynced notes the tables that a chunk of a resync's first pass puts right.
 func (in *input) noteResynced(chunk *record.Chunk) {
 	for i := 0; in.replicas != nil && i < len(chunk.Changes); i++ {
-		if c := &chunk.Changes[i]; c.Op == record.BeginCopy || c.Op == record.EndResync {
+		if c := &chunk.Changes[i]; c.Op.BeginsCopy() || c.Op == record.EndResync {
 			in.pass.progress.note(sourceTable{in.name, c.Schema.Name}, true)
 		}
 	}

@@ -241,6 +241,11 @@ func (w *writer) consume(ctx context.Context, from edge, p pass) (err error) {
 			has.Tables[table.Source] = known
 		}
 	}
+	for _, table := range autoCDC.LostMarks() {
+		known := has.Tables[table]
+		known.Stale = cmp.Or(known.Stale, stage.LostMarksReason)
+		has.Tables[table] = known
+	}
 	if ahead := autoCDC.QuarantineAhead(); ahead != nil { // A feed has to read that far again, as for any table.
 		has.Tables[record.Name{}] = dataflow.Known{Checkpoint: *ahead}
 	}

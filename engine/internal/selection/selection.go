@@ -8,6 +8,7 @@ import (
 	"github.com/varve-cdc/varve/capture"
 	"github.com/varve-cdc/varve/engine/internal/plan"
 	"github.com/varve-cdc/varve/engine/internal/stored"
+	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming/steps"
 )
@@ -142,4 +143,29 @@ func followed(j *plan.Job, w plan.Writer) func(context.Context) []record.Name {
 		}
 		return names
 	}
+}
+
+// InParts returns capture.Start.InParts for one of a job's sources. Two kinds of reader need a copy to be whole.
+// Messages cannot say which rows a later copy in parts has not had. And an as-of join takes a table that is complete
+// through some instant to have all its rows.
+func InParts(j *plan.Job, source string) func(table record.Name, again bool) bool {
+	return func(table record.Name, again bool) bool {
+		return !slices.ContainsFunc(j.Writers, func(w plan.Writer) bool {
+			if w.Stream != "" {
+				reads := func(s plan.Stream) bool { return s.Input.Source == source && s.Input.Selects(table) }
+				return isLookedUp(j.Plan, w.Target, w.Table) && slices.ContainsFunc(j.Before(w.Stream), reads)
+			}
+			return w.Source == source && w.Selects(table) &&
+				(again && !w.KeepsRows() || isLookedUp(j.Plan, w.Target, w.Place(table)))
+		})
+	}
+}
+
+// isLookedUp reports whether any flow has an as-of join to a target's table.
+func isLookedUp(p *plan.Plan, target string, table record.Name) bool {
+	return slices.ContainsFunc(p.Pipeline.Flows, func(f spec.Flow) bool {
+		return slices.ContainsFunc(steps.All[steps.AsOfJoin](f.Steps), func(join steps.AsOfJoin) bool {
+			return join.Target == target && join.Table == table
+		})
+	})
 }

@@ -212,7 +212,7 @@ func verifyFlow(
 		Current: current.Read, Progress: plan.ProgressOf(options.Progress, w.Flow),
 	}
 	for name, known := range stored.KnownTables(committed) {
-		start.Tables[name] = capture.Known(known)
+		start.Tables[name] = capture.Known{Origin: known.Origin, Checkpoint: known.Checkpoint, Stale: known.Stale, Resync: known.Resync}
 	}
 	if err := masking.ForInput(j.Pipeline, w.Input, spec.LoggerOrSilence(nil)).
 		Run(func(emit func(record.Chunk) error) error { return session.Run(ctx, start, emit) }, a.Take); err != nil {
