@@ -62,8 +62,8 @@ const (
 	BeginParts
 	// Part is one row of that copy, as it is at that point of the log. The table may have its key already.
 	Part
-	// EndParts deletes the rows that have had neither a Part nor a change since BeginParts. Another copy may
-	// begin instead.
+	// EndParts deletes the rows that have had neither a Part nor a change since BeginParts. Its Row, unless nil,
+	// confines that to a Scope. Another copy may begin instead.
 	EndParts
 )
 

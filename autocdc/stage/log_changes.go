@@ -378,6 +378,10 @@ func (r *logReconciler) truncate(key []byte, t truncate) error {
 		r.edits.rule.Fill(r.recoded(t.ordinal, t.value, r.edits.layout.table.Columns))
 		return nil
 	}
+	if scope := t.scope; scope != nil &&
+		!scope.Has(r.edits.layout.table.Columns[scope.Column].Type, r.edits.rule.Latest().At(scope.Column)) {
+		return nil
+	}
 	if t.sparesMarked {
 		if isMarked, err := r.isMarked(key); isMarked || err != nil {
 			return err

@@ -91,8 +91,12 @@ func (s *Stage) endParts(t *table, change *record.Change, at record.Value) {
 		return
 	}
 	if t.parts.keepsMarks() {
+		scope := record.ScopeOf(change.Row)
+		if scope != nil {
+			scope.Column = t.latest.targetColumns([]int{scope.Column})[0]
+		}
 		t.truncates = append(t.truncates, truncate{
-			ordinal: s.batch.pending.nextOrdinal(), sparesMarked: true,
+			ordinal: s.batch.pending.nextOrdinal(), sparesMarked: true, scope: scope,
 			value: appendEvent(nil, autocdc.Event{At: at, Cause: s.causeOf(t, change, autocdc.OpResync)}),
 		})
 	}

@@ -37,6 +37,11 @@ func (f *targetSchema) rewrites(stored *targetSchema) bool {
 	return f.hasOtherKey(stored)
 }
 
+// isRewrittenFor reports whether a batch that gives the table a layout begins with an empty plan and index.
+func (t *table) isRewrittenFor(l *layout) bool {
+	return t.inherited != nil || l.table.rewrites(t.stored)
+}
+
 // hasOtherKey reports whether a row's key would not be what it is in an earlier schema.
 func (f *targetSchema) hasOtherKey(before *targetSchema) bool {
 	isRecoded := func(at int) bool { return before.Columns[at].Type.Recodes(f.Columns[at].Type) }
@@ -79,10 +84,9 @@ func (t *table) recoded(ordinal uint64, row record.Row, to []record.Column) reco
 // rewriteTables starts the plans of the tables that the batch rewrites.
 func (s *Stage) rewriteTables(ctx context.Context) error {
 	for _, t := range s.tables {
-		if !t.due(*s.batch.end) || !t.settled.table.rewrites(t.stored) {
+		if !t.due(*s.batch.end) || !t.isRewrittenFor(t.settled) {
 			continue
 		}
-		s.config.Logger.Info("writing the table's versions again, for another type or key", "table", t.options.Into.String())
 		if err := s.rewrite(ctx, t); err != nil {
 			return fmt.Errorf("rewriting %s: %w", t.options.Into, err)
 		}
@@ -91,7 +95,7 @@ func (s *Stage) rewriteTables(ctx context.Context) error {
 }
 
 func (s *Stage) rewrite(ctx context.Context, t *table) error {
-	snapshot, err := s.config.Open(ctx, t.options.Into)
+	snapshot, err := s.openForRewrite(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -104,6 +108,10 @@ func (s *Stage) rewrite(ctx context.Context, t *table) error {
 	next := &t.settled.table
 	eachVersion := func(yield func(merge.Version) error) error {
 		return snapshot.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
+			v, isKept := t.inherited.versionOf(v)
+			if !isKept {
+				return nil
+			}
 			v.Row = converted(v.Row, t.stored.Columns, next.Columns)
 			return yield(v)
 		})
@@ -125,6 +133,14 @@ func (s *Stage) rewrite(ctx context.Context, t *table) error {
 		return eachVersion(keep)
 	}
 	return s.rekey(t, eachVersion, keep)
+}
+
+func (s *Stage) openForRewrite(ctx context.Context, t *table) (merge.Snapshot, error) {
+	if t.inherited != nil {
+		return s.config.Open(ctx, t.inherited.table)
+	}
+	s.config.Logger.Info("writing the table's versions again, for another type or key", "table", t.options.Into.String())
+	return s.config.Open(ctx, t.options.Into)
 }
 
 // appendPlaces appends the values that a row has in some places.

@@ -31,7 +31,7 @@ type Config struct {
 	// Shared says that other writers have other keys in the same tables. Committed is then from SurveyShare.
 	Shared bool
 
-	// ReadGaps returns the target's gaps as they are now. Only a stage that is Shared needs it.
+	// ReadGaps returns the target's gaps as they are now. A stage needs it if it is Shared, or a table is renamed.
 	ReadGaps func(context.Context) ([]record.Gap, error)
 
 	// Quarantine, unless nil, is the table to which a feed's bad records go.
@@ -253,6 +253,11 @@ func (s *Stage) take(ctx context.Context, change *record.Change) (err error) {
 			return err
 		}
 		change = s.multisets.withRowID(t, change)
+		if t.feed == nil && t.newestSchema() == nil && change.Op.BeginsCopy() {
+			if err := s.inherit(ctx, t, change); err != nil {
+				return err
+			}
+		}
 		if t.latest == nil || t.latest.source != change.Schema {
 			if bound, err := s.bind(t, change); !bound || err != nil {
 				return err

@@ -78,6 +78,9 @@ type table struct {
 	// copied says that the batch copies the table, or ends its resync.
 	copied bool
 
+	// inherited is nil unless the batch gives a new table the history of its former name. Stored has the columns of that.
+	inherited *inheritance
+
 	// recodings are the changes of type that the batch has met, in order.
 	recodings []recoding
 
@@ -96,6 +99,9 @@ type truncate struct {
 
 	// sparesMarked says that it ends a copy in parts.
 	sparesMarked bool
+
+	// scope, unless nil, has the only rows that it deletes. Its column is a place in the target.
+	scope *record.Scope
 }
 
 // edits is a table's plan for one batch, with the matching updates of its state.
@@ -189,7 +195,7 @@ func (t *table) tableError(err error) error { return fault.OfTargetTable(t.optio
 // startEdits begins the table's plan in the batch with the given id.
 func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l *layout) error {
 	e := &edits{layout: l, index: t.index.Update(), meta: t.meta}
-	if l.table.rewrites(t.stored) {
+	if t.isRewrittenFor(l) {
 		e.rewrites = true
 		e.index = t.index.Replacement()
 	}
@@ -218,7 +224,11 @@ func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l 
 	if err != nil {
 		return err
 	}
-	plan, err := batch.Plan(ctx, l.table.tableAfter(t.stored), string(encoded))
+	planned := l.table.tableAfter(t.stored)
+	if t.inherited != nil {
+		planned = l.table.tableAfter(nil)
+	}
+	plan, err := batch.Plan(ctx, planned, string(encoded))
 	if err != nil {
 		return err
 	}

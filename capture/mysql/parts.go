@@ -92,6 +92,8 @@ func (p *partTable) Parts() *txlog.Parts {
 	return p.table.origin.Parts
 }
 
+func (*partTable) Scope() *record.Scope { return nil }
+
 // Save leaves out a cursor that would show a masked key. Such a copy starts over with the next run.
 func (p *partTable) Save(parts *txlog.Parts) *txlog.Parts {
 	t := p.table

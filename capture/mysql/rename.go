@@ -11,7 +11,7 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-// A table that is renamed begins another history, or goes on with that of its new name. It brings along its
+// A table that is renamed takes its history along, or goes on with that of its new name. It brings along its
 // former names, by which the flow finds its options, and the identities of its columns, by which those
 // options find a column that was renamed. Until its first copy those are noted with the name that it left,
 // since the statement is not read again.
@@ -21,6 +21,9 @@ type departure struct {
 	To      record.Name   `json:"to"` // Folded.
 	Former  []record.Name `json:"former"`
 	Lineage txlog.Lineage `json:"lineage,omitempty"`
+
+	// Left is the last name under which it had a history, if it is known when it left that.
+	Left *renames.Predecessor `json:"left,omitempty"`
 }
 
 // departureTo returns the table that has noted a departure to a name, and that note's place; or nil.
@@ -90,6 +93,10 @@ func (r *run) takeDeparture(name record.Name, effects []statement.Effect) (*depa
 		name = t.name
 		d.Former = renames.Merge(name, t.origin.Former, d.Former)
 		d.Lineage = t.origin.Lineage.After(t.origin.moves(r.server.fold(name), effects))
+		d.Left = nil
+		if r.emits(t) {
+			d.Left = &renames.Predecessor{Table: name, Until: r.stamp}
+		}
 	}
 	d.Former = renames.Merge(record.Name{}, d.Former, []record.Name{name})
 	return d, nil
@@ -159,6 +166,17 @@ func (r *run) pastOf(name record.Name) departure {
 	}
 	d.Former = renames.Merge(name, r.selection.Former(name), d.Former)
 	return d
+}
+
+// predecessorAfter returns the history that a table takes along, unless another table has taken the name that it left.
+func (r *run) predecessorAfter(d departure) *renames.Predecessor {
+	if d.Left == nil {
+		return nil
+	}
+	if old := r.tables[r.server.fold(d.Left.Table)]; old != nil && !old.origin.Dropped {
+		return nil
+	}
+	return d.Left
 }
 
 // announceFound tells the flow of the former names of the catalog's tables, before any is copied.

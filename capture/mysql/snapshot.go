@@ -411,6 +411,7 @@ func (r *run) defineTables(ctx context.Context) error {
 			o := d.origin()
 			o.Former = past.Former
 			o.Lineage = past.Lineage
+			o.Predecessor = r.predecessorAfter(past)
 			t.setOrigin(o)
 		}
 	}

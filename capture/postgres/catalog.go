@@ -58,6 +58,9 @@ type catalogTable struct {
 	Leaves      []catalogLeaf
 	Labels      []typeLabel
 
+	// PartitionedBy is the number of the one column that it is partitioned by, if that compares in the usual way.
+	PartitionedBy int
+
 	// These are of its entry in the publication.
 	HasRowFilter  bool
 	HasColumnList bool
@@ -113,6 +116,7 @@ type catalogLeaf struct {
 	Toast    uint32 // its TOAST table, if it has one
 	Writer   uint32 // the transaction that last changed its entry in pg_class
 	Link     string // the transactions that attached it and its parents
+	Bound    string // empty unless it is a partition of the table itself
 	Born     bool
 	Logged   bool
 	Full     bool

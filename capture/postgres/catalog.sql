@@ -17,6 +17,7 @@ WITH RECURSIVE tree (root, member, link, born) AS (
         'Toast', c.reltoastrelid::int8,
         'Writer', c.xmin::text::int8,
         'Link', tree.link,
+        'Bound', (SELECT pg_get_expr(c.relpartbound, 0) FROM pg_inherits WHERE inhrelid = c.oid AND inhparent = tree.root),
         'Born', tree.born,
         'Logged', c.relkind = 'r' AND c.relpersistence = 'p',
         'Full', c.relreplident = 'f',
@@ -44,6 +45,10 @@ SELECT json_build_object(
     'OID', c.oid::int8,
     'Name', json_build_object('Namespace', n.nspname, 'Table', c.relname),
     'Partitioned', c.relkind = 'p',
+    'PartitionedBy', (
+        SELECT p.partattrs[0] FROM pg_partitioned_table p JOIN pg_opclass o ON o.oid = p.partclass[0]
+        WHERE p.partrelid = c.oid AND p.partnatts = 1 AND o.opcdefault
+          AND NOT EXISTS (SELECT FROM pg_collation WHERE oid = p.partcollation[0] AND NOT collisdeterministic)),
     'Foreign', c.relkind = 'f',
     'Full', c.relreplident = 'f',
     'LastColumn', c.relnatts,

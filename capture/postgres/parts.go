@@ -36,23 +36,36 @@ func (f *follower) newCopier() *txlog.Copier {
 	})
 }
 
-// chooseParts returns the tables of the snapshot that are to be copied in parts, with their sizes.
+// chooseParts returns the tables of the snapshot that are to be copied in parts, with their sizes. Those are the large
+// ones, and those of which only some partitions need a copy.
 func (f *follower) chooseParts(ctx context.Context) (map[*table]int64, error) {
-	sizes := map[*table]int64{}
+	sizes, confined := map[*table]int64{}, map[*table]int64{}
 	for _, t := range f.sortedTables() {
 		if f.current(t.name) == nil || !f.mayCopyInParts(t) {
 			continue
 		}
+		bounds := f.boundsToCopy(t)
+		var leaves []uint32
+		for oid, l := range t.sighting.Leaves {
+			if bounds == nil || slices.Contains(bounds, l.Bound) {
+				leaves = append(leaves, oid)
+			}
+		}
 		var bytes int64
 		err := f.snapshot.conns[0].QueryRow(ctx, `
 			SELECT coalesce(sum(pg_relation_size(oid) + coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0)), 0)::int8
-			FROM pg_class WHERE oid = ANY ($1::oid[])`, slices.Collect(maps.Keys(t.sighting.Leaves))).Scan(&bytes)
+			FROM pg_class WHERE oid = ANY ($1::oid[])`, leaves).Scan(&bytes)
 		if err != nil {
 			return nil, fmt.Errorf("measuring %s: %w", t.name, err)
 		}
-		sizes[t] = bytes
+		if bounds == nil {
+			sizes[t] = bytes
+		} else {
+			confined[t] = bytes
+		}
 	}
-	return txlog.ChooseParts(sizes, f.CopyRate), nil
+	maps.Copy(confined, txlog.ChooseParts(sizes, f.CopyRate))
+	return confined, nil
 }
 
 // mayCopyInParts reports whether a table's rows can be told apart by the key that its history has.
@@ -82,7 +95,7 @@ func (f *follower) nextInParts() txlog.PartTable {
 func (sh shape) partsAfter(now storage) *txlog.Parts {
 	for oid, was := range sh.Leaves {
 		if sh.Parts != nil && now.Leaves[oid].File != was.File {
-			return &txlog.Parts{GapFrom: sh.Parts.GapFrom, Bytes: sh.Parts.Bytes}
+			return &txlog.Parts{Bounds: sh.Parts.Bounds, GapFrom: sh.Parts.GapFrom, Bytes: sh.Parts.Bytes}
 		}
 	}
 	return sh.Parts
@@ -105,6 +118,10 @@ func (p *partTable) Parts() *txlog.Parts {
 		return t.shape.Parts
 	}
 	return nil
+}
+
+func (p *partTable) Scope() *record.Scope {
+	return p.follower.scopeOf(p.table, p.table.shape.Parts.Bounds)
 }
 
 func (p *partTable) Save(parts *txlog.Parts) *txlog.Parts {
@@ -276,7 +293,7 @@ func readSlots(ctx context.Context, conn *pgx.Conn, reader *rowReader, from, to 
 		return err
 	}
 	places := fmt.Sprintf("ctid >= '(%d,%d)' AND ctid < '(%d,%d)'", from/pageSlots, from%pageSlots, to/pageSlots, to%pageSlots)
-	if _, err := conn.PgConn().CopyTo(ctx, reader, t.copyWhere(places)); err != nil {
+	if _, err := conn.PgConn().CopyTo(ctx, reader, t.copyWhere(places+" AND "+t.boundsCondition(t.shape.Parts.Bounds))); err != nil {
 		return explainCopy(t, err)
 	}
 	_, err := conn.Exec(ctx, "COMMIT")

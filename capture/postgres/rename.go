@@ -10,7 +10,7 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-// A table that is renamed begins another history, or goes on with that of its new name. It is recognised
+// A table that is renamed takes its history along, or goes on with that of its new name. It is recognised
 // by its OID, and brings along its former names, by which the flow finds its options, and the identities
 // of its columns, by which those options find a column that was renamed.
 
@@ -99,4 +99,29 @@ func (f *follower) findRenames(ctx context.Context, c *catalog) error {
 		return txlog.ErrRenamed
 	}
 	return nil
+}
+
+// notePredecessors tells the snapshot's new tables whose history they take along: that of a name which they have left,
+// and which no other table has taken. Stamp is the snapshot's.
+func (f *follower) notePredecessors(stamp record.Stamp) {
+	shapes := f.shapes()
+	pasts := pastsOf(shapes)
+	for _, t := range f.tables {
+		former := pasts[t.shape.OID].former
+		if t.copied || former == nil {
+			continue
+		}
+		predecessor := renames.Predecessor{Table: former[len(former)-1]}
+		switch old := f.tables[predecessor.Table]; {
+		case old != nil && old.sighting != nil:
+			continue
+		case shapes[predecessor.Table].Dropped:
+			predecessor.Until = shapes[predecessor.Table].ClosedAt
+		case old != nil:
+			predecessor.Until = stamp
+		}
+		if predecessor.Until != 0 || !shapes[predecessor.Table].Dropped {
+			t.shape.Predecessor = &predecessor
+		}
+	}
 }

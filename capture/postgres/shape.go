@@ -10,6 +10,7 @@ import (
 	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
 	"github.com/varve-cdc/varve/internal/renames"
+	"github.com/varve-cdc/varve/record"
 )
 
 // shape is what is remembered of a table's definition. It is the Origin of the
@@ -20,7 +21,8 @@ type shape struct {
 	columns
 	storage
 
-	Dropped bool `json:"dropped,omitempty"` // and its versions are closed
+	Dropped  bool         `json:"dropped,omitempty"`   // and its versions are closed
+	ClosedAt record.Stamp `json:"closed_at,omitempty"` // when that last happened
 
 	renames.Note
 	Departed []departure `json:"departed,omitempty"`
@@ -45,23 +47,25 @@ type shape struct {
 
 // storage is the part of a shape that is as the catalog last had it, and so ahead of the log.
 type storage struct {
-	OID         uint32            `json:"oid"` // zero where no table of this server is the one that was followed
-	Partitioned bool              `json:"partitioned,omitempty"`
-	Unchecked   bool              `json:"unchecked,omitempty"` // no index has its keys
-	WholeRows   bool              `json:"whole_rows,omitempty"`
-	Membership  uint32            `json:"membership"`          // changes if it leaves the publication and joins again
-	BySchema    string            `json:"by_schema,omitempty"` // likewise, where it is published with its schema
-	Money       string            `json:"money,omitempty"`     // moneySample, where it has money and that is not cMoney
-	Publication uint32            `json:"publication"`         // changes with the publication's options
-	Altered     uint64            `json:"altered"`             // changes with any change to any column
-	Leaves      map[uint32]leaf   `json:"leaves"`
-	Labels      map[uint32]labels `json:"labels,omitempty"` // by type
+	OID           uint32            `json:"oid"` // zero where no table of this server is the one that was followed
+	Partitioned   bool              `json:"partitioned,omitempty"`
+	PartitionedBy int               `json:"partitioned_by,omitempty"` // the number of its one column, if that compares in the usual way
+	Unchecked     bool              `json:"unchecked,omitempty"`      // no index has its keys
+	WholeRows     bool              `json:"whole_rows,omitempty"`
+	Membership    uint32            `json:"membership"`          // changes if it leaves the publication and joins again
+	BySchema      string            `json:"by_schema,omitempty"` // likewise, where it is published with its schema
+	Money         string            `json:"money,omitempty"`     // moneySample, where it has money and that is not cMoney
+	Publication   uint32            `json:"publication"`         // changes with the publication's options
+	Altered       uint64            `json:"altered"`             // changes with any change to any column
+	Leaves        map[uint32]leaf   `json:"leaves"`
+	Labels        map[uint32]labels `json:"labels,omitempty"` // by type
 }
 
 type leaf struct {
 	File  uint32 `json:"file"`
 	Toast uint32 `json:"toast,omitempty"`
-	Link  string `json:"link,omitempty"` // changes if it leaves its parent, or an heir the publication
+	Link  string `json:"link,omitempty"`  // changes if it leaves its parent, or an heir the publication
+	Bound string `json:"bound,omitempty"` // as the server prints it, for a partition of the table itself
 }
 
 // labels sums up a type's labels, of which Last has the highest OID.
@@ -79,7 +83,7 @@ func (s *source) decoders(types pgtext.Types) decoderFor {
 
 func shapeOf(t *catalogTable, c *catalog, version int) shape {
 	sh := shape{storage: storage{
-		OID: t.OID, Partitioned: t.Partitioned, Unchecked: t.unchecked, Membership: t.Membership,
+		OID: t.OID, Partitioned: t.Partitioned, PartitionedBy: t.PartitionedBy, Unchecked: t.unchecked, Membership: t.Membership,
 		Leaves: map[uint32]leaf{}, Labels: map[uint32]labels{},
 	}}
 	sh.Last = t.LastColumn
@@ -109,7 +113,7 @@ func shapeOf(t *catalogTable, c *catalog, version int) shape {
 		sh.Keys = append(sh.Keys, sh.number(key))
 	}
 	for _, l := range t.Leaves {
-		sh.Leaves[l.OID] = leaf{File: l.File, Toast: l.Toast, Link: l.Link}
+		sh.Leaves[l.OID] = leaf{File: l.File, Toast: l.Toast, Link: l.Link, Bound: l.Bound}
 	}
 	for _, heir := range t.heirs {
 		link := fmt.Sprint(heir.Parents, "/", heir.Membership, "/", c.publication.bySchema(heir))
@@ -146,11 +150,9 @@ func (sh shape) origin() string {
 	return string(encoded)
 }
 
-// unloggedChange says how a table's rows may have changed between two shapes
-// without a trace in the log, or returns "". Partitions that are new and that
-// startedEmpty accepts have had all their rows logged, and so have the partitions and heirs that
-// neverWritten accepts.
-func unloggedChange(old, now shape, t *catalogTable, startedEmpty, neverWritten func(catalogLeaf) bool) string {
+// unloggedChange says how any of a table's rows may have changed between two shapes without a trace in the log,
+// or returns "".
+func unloggedChange(old, now shape, t *catalogTable) string {
 	if old.Membership != now.Membership || old.BySchema != "" && old.BySchema != now.BySchema {
 		return "the table was out of the publication"
 	}
@@ -162,32 +164,6 @@ func unloggedChange(old, now shape, t *catalogTable, startedEmpty, neverWritten 
 	}
 	if relabelled(old, t) {
 		return "a label of an enum was renamed, or a composite type was altered"
-	}
-	for oid, was := range old.Leaves {
-		switch is, ok := now.Leaves[oid]; {
-		case (!ok || is.Link != was.Link) && !now.Partitioned:
-			return "a table that inherits from it has left it, or was out of the publication"
-		case !ok || is.Link != was.Link:
-			return "a partition was detached or dropped"
-		case is.File != was.File && now.Partitioned:
-			return "a partition was truncated or rewritten" // truncating one is not published
-		case is.File != was.File && old.Altered != now.Altered:
-			return "the table was rewritten" // VACUUM FULL and TRUNCATE alter no column
-		}
-	}
-	for _, l := range t.Leaves {
-		switch _, known := old.Leaves[l.OID]; {
-		case known:
-		case l.Born && !startedEmpty(l), !l.Born && !neverWritten(l):
-			return "a partition was attached"
-		case l.File != l.OID: // a table's first file has the table's own number
-			return "a new partition was truncated or rewritten"
-		}
-	}
-	for _, heir := range t.heirs {
-		if _, known := old.Leaves[heir.OID]; !known && !neverWritten(heir.Leaves[0]) {
-			return "a table with rows has come to inherit from it"
-		}
 	}
 	return ""
 }

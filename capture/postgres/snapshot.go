@@ -232,6 +232,7 @@ func (f *follower) copyTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.notePredecessors(stamp)
 	inParts, err := f.chooseParts(ctx)
 	if err != nil {
 		return err
@@ -265,6 +266,9 @@ func (f *follower) copyTables(ctx context.Context) error {
 // emitCopy emits one table. That of a table which is gone has no rows, and so closes its versions.
 func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LSN, stamp record.Stamp) error {
 	gap, unfinished := t.gapUntil(stamp), t.shape.Parts
+	if t.sighting == nil && !t.shape.Dropped {
+		t.shape.ClosedAt = stamp
+	}
 	f.adoptSnapshot(t, nil)
 	size, err := f.snapshot.sizeOf(ctx, t)
 	if err == nil {
@@ -292,7 +296,9 @@ func (f *follower) beginParts(t *table, bytes int64, position pglogrepl.LSN, sta
 	if t.asked {
 		t.shape.Request = f.start.Tables[t.name].Request
 	}
-	f.adoptSnapshot(t, txlog.NewParts(gap, unfinished, bytes))
+	parts := txlog.NewParts(gap, unfinished, bytes)
+	parts.Bounds = f.boundsToCopy(t)
+	f.adoptSnapshot(t, parts)
 	if err := f.out.BeginParts(t.schema, f.resume.position(position), gap, t.shape.Parts); err != nil {
 		return err
 	}

@@ -204,24 +204,34 @@ func (f *follower) checkChosenKeys(ctx context.Context, t *table) error {
 
 // openGap records that a table may be wrong from an instant until it is copied again.
 func (f *follower) openGap(t *table, from record.Stamp, reason string) error {
+	return f.openGapWithin(t, nil, from, reason)
+}
+
+// openGapWithin is openGap for the rows within some partitions' bounds, or for all rows where those are nil.
+func (f *follower) openGapWithin(t *table, bounds []string, from record.Stamp, reason string) error {
 	if !t.copied {
 		return nil
 	}
 	f.resync.Spoil(t)
-	if open := t.shape.Gap; open != nil {
+	sh := t.shape
+	if open := sh.Gap; open != nil {
 		if from < cmp.Or(t.gapFrom, open.From) { // found in a log that is behind the catalog
 			t.gapFrom = from
 			f.out.Gap(record.Gap{Table: t.name, From: from, To: open.From, Reason: reason})
 		}
-		return nil
-	}
-	sh := t.shape
-	sh.Gap = &txlog.OpenGap{From: from, Reason: reason}
-	t.gapFrom = from
-	if !f.observer && t.broken == nil {
-		sh.Gap.Warn(f.Logger, t.name)
+		if open.Bounds == nil {
+			return nil
+		}
+		sh.Gap = new(*open)
+		sh.Gap.Bounds = withBounds(open.Bounds, bounds)
+	} else {
+		sh.Gap = &txlog.OpenGap{From: from, Reason: reason, Bounds: bounds}
+		t.gapFrom = from
+		if !f.observer && t.broken == nil {
+			sh.Gap.Warn(f.Logger, t.name)
+		}
+		f.out.Gap(sh.Gap.Of(t.name))
 	}
 	t.amend(sh)
-	f.out.Gap(sh.Gap.Of(t.name))
 	return f.out.Add(record.Change{Schema: t.schema, Op: record.Describe})
 }

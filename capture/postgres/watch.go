@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -144,17 +145,19 @@ func (f *follower) compareRows(ctx context.Context, t *table, found *catalogTabl
 	if t.awaitsKey() {
 		reason = txlog.OtherKeyReason
 	}
+	reason = cmp.Or(reason, unloggedChange(t.shape, t.sighting.shape, found))
+	var bounds []string
 	if reason == "" {
 		startedEmpty := func(l catalogLeaf) bool { return f.startedEmpty(ctx, l) }
 		neverWritten := func(l catalogLeaf) bool { return f.neverWritten(ctx, l) }
-		reason = unloggedChange(t.shape, t.sighting.shape, found, startedEmpty, neverWritten)
+		reason, bounds = changedLeaves(t.shape, t.sighting.shape, found, startedEmpty, neverWritten)
 	}
 	pending := t.shape.Rewrite
 	if reason == "" {
 		reason, pending = f.findUnlogged(ctx, t, found)
 	}
 	if reason != "" {
-		if err := f.openGap(t, f.checked, reason); err != nil {
+		if err := f.openGapWithin(t, bounds, f.checked, reason); err != nil {
 			return err
 		}
 	}

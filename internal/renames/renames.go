@@ -22,6 +22,24 @@ import (
 // Note is the part of a schema's Origin that has the table's former names, the oldest first.
 type Note struct {
 	Former []record.Name `json:"former,omitempty"`
+
+	// Predecessor, unless nil, is the history that the table took along with its first copy.
+	Predecessor *Predecessor `json:"predecessor,omitempty"`
+}
+
+// Predecessor is a name that a table has left, and that no other has taken.
+type Predecessor struct {
+	Table record.Name `json:"table"`
+
+	// Until is when the versions under that name were closed. It is zero where the flow had stopped following the name.
+	Until record.Stamp `json:"until,omitempty"`
+}
+
+// PredecessorIn returns that in a schema's Origin, or nil.
+func PredecessorIn(origin string) *Predecessor {
+	var note Note
+	_ = json.Unmarshal([]byte(origin), &note) // A feed's has none.
+	return note.Predecessor
 }
 
 // InOrigin returns the former names in a schema's Origin. That of a feed has none.
@@ -124,7 +142,7 @@ func (r *Registry) Save() error {
 	}
 	var entries []entry
 	for table, former := range r.former {
-		entries = append(entries, entry{table, Note{former}})
+		entries = append(entries, entry{table, Note{Former: former}})
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.Table.String(), b.Table.String()) })
 	if err := r.write(entries); err != nil {

@@ -40,10 +40,17 @@ func (r *reader) partsFrom(begin *record.Change) *savedParts {
 }
 
 // endParts deletes the rows that neither the copy nor the log has given since the copy began.
-func (r *reader) endParts(n *node, in *intake) error {
+func (r *reader) endParts(n *node, in *intake, end *record.Change) error {
 	parts := r.saved.Parts
 	if parts != nil && parts.Mark != nil && r.rows != nil {
-		isStale := func(mark []byte, _ record.Row) bool { return !bytes.Equal(mark, parts.Mark) }
+		scope := record.ScopeOf(end.Row)
+		if scope != nil {
+			scope.Column = r.layout.places([]int{scope.Column})[0]
+		}
+		isStale := func(mark []byte, row record.Row) bool {
+			return !bytes.Equal(mark, parts.Mark) &&
+				(scope == nil || scope.Has(n.shape.Columns[scope.Column].Type, row.At(scope.Column)))
+		}
 		if err := r.retract(n, in, event{}, isStale); err != nil {
 			return err
 		}

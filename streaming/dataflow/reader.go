@@ -343,7 +343,7 @@ func (r *reader) takeOne(n *node, in *intake, change *record.Change) error {
 	case op == record.Truncate:
 		return r.retractAll(n, in, change)
 	case op == record.EndParts:
-		return r.endParts(n, in)
+		return r.endParts(n, in, change)
 	}
 	it := op.Item{Row: change.Row, Message: change.Message}
 	if r.kind == Events && len(change.Unchanged) > 0 {

@@ -71,6 +71,9 @@ type PartTable interface {
 	// Save puts parts into the table's Origin, and returns them as Parts now does. It takes nil at the end.
 	Save(*Parts) *Parts
 
+	// Scope returns the rows that the copy is confined to, or nil.
+	Scope() *record.Scope
+
 	// CheckVisible returns ErrNotNow unless a query would now see all the table's changes that have been handed on.
 	CheckVisible(context.Context) error
 
@@ -408,12 +411,13 @@ func (c *Copier) emit(r *reading, rows []record.Row) error {
 
 func (c *Copier) emitLast(r *reading, rows []record.Row, parts *Parts) error {
 	table := c.copy.table
+	scope := table.Scope()
 	table.Save(nil)
 	if err := c.emit(r, rows); err != nil {
 		return err
 	}
 	c.Writer.PartsGap(table.Schema().Name, parts, c.Writer.stamp)
-	if err := c.Writer.Add(record.Change{Schema: table.Schema(), Op: record.EndParts}); err != nil {
+	if err := c.Writer.Add(record.Change{Schema: table.Schema(), Op: record.EndParts, Row: scope.Row()}); err != nil {
 		return err
 	}
 	c.report(parts, 1, true)

@@ -24,6 +24,9 @@ type OpenGap struct {
 
 	// OtherKey says that the copy will bring keys that cannot be compared with those of the history.
 	OtherKey bool `json:"other_key,omitempty"`
+
+	// Bounds, unless nil, are those of the only partitions that may be wrong, in the source's own terms.
+	Bounds []string `json:"bounds,omitempty"`
 }
 
 // Of returns the gap as a flow records it.
@@ -33,7 +36,11 @@ func (g OpenGap) Of(table record.Name) record.Gap {
 
 // Warn tells the user that the gap has begun.
 func (g OpenGap) Warn(log *slog.Logger, table record.Name) {
-	log.Warn("the table will be copied again, and its history has a gap until then",
+	what := "the table"
+	if g.Bounds != nil {
+		what = "part of the table"
+	}
+	log.Warn(what+" will be copied again, and its history has a gap until then",
 		"table", table.String(), "reason", g.Reason, "from", g.From.String())
 }
 

@@ -19,6 +19,9 @@ type Parts struct {
 	// Cursor is where the next part begins, in the source's own terms. It is empty before the first.
 	Cursor string `json:"cursor,omitempty"`
 
+	// Bounds, unless nil, are those of the only partitions that are copied.
+	Bounds []string `json:"bounds,omitempty"`
+
 	// GapFrom is the start of the gap that ends with the copy. It is zero while the table has been right all along.
 	GapFrom record.Stamp `json:"gap_from,omitempty"`
 

@@ -241,7 +241,7 @@ func (g *Masker) Pass(c *record.Change) (err error) {
 		if err := g.mask(c, g.last.masks); err != nil {
 			return err
 		}
-		if g.last.blanks != nil && c.Op != record.BeginCopy {
+		if g.last.blanks != nil && hasTableRows(c.Op) {
 			c.Row = mask.Blanked(c.Row, g.last.blanks, 0)
 			c.Old = mask.Blanked(c.Old, g.last.blanks, 0)
 		}
@@ -264,7 +264,7 @@ func (g *Masker) mask(c *record.Change, masks *mask.Table) error {
 		return nil
 	}
 	c.Schema = masks.Schema
-	if c.Op == record.BeginCopy {
+	if !hasTableRows(c.Op) {
 		return nil
 	}
 	for _, row := range [...]*record.Row{&c.Row, &c.Old} {
@@ -286,3 +286,6 @@ func (g *Masker) mask(c *record.Change, masks *mask.Table) error {
 	}
 	return nil
 }
+
+// hasTableRows reports whether the rows of a change, if it has any, are in its schema's columns.
+func hasTableRows(op record.Op) bool { return op != record.BeginCopy && op != record.EndParts }
