@@ -55,6 +55,7 @@ func benchmarks() []benchmark {
 		{"latency", benchLatency},
 		{"commit", benchCommit},
 		{"memory", func(s *session) { benchMemory(s, startPostgres(s)) }},
+		{"resume", benchResume},
 		{"mysql-memory", func(s *session) { benchMemory(s, startMySQL(s)) }},
 	}
 }

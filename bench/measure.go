@@ -59,7 +59,15 @@ func timed(work func()) usage {
 // measure runs a program from its start to its exit. Its output is discarded
 // unless the command says where it goes.
 func (s *session) measure(cmd *exec.Cmd) usage {
-	u := timed(func() { s.execute(cmd) })
+	whole := timed(func() { s.execute(cmd) })
+	u := usageOf(cmd)
+	u.wall = whole.wall
+	u.serverCPU = whole.serverCPU
+	return u
+}
+
+// usageOf returns the CPU time and the peak of a program that has ended.
+func usageOf(cmd *exec.Cmd) (u usage) {
 	state := cmd.ProcessState
 	u.cpu = state.UserTime() + state.SystemTime()
 	u.peakRSS = state.SysUsage().(*syscall.Rusage).Maxrss

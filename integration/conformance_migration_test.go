@@ -18,7 +18,7 @@ func (db sourceDatabase) setKey(columns string) string {
 func (f *sourceFlow) completeThrough(t *testing.T, table string) string {
 	t.Helper()
 	for _, row := range f.Rows(t, "tables") {
-		if strings.HasSuffix(row.Text("table"), "."+table) {
+		if strings.HasSuffix(row.Text("name"), "."+table) {
 			return pgInstant(row.Time(t, "complete_through"))
 		}
 	}

@@ -113,6 +113,51 @@ func TestOptionsFollowARenamedTable(t *testing.T) {
 	})
 }
 
+func TestARenamedTableKeepsItsHistory(t *testing.T) {
+	into := func(flows string) func(*testing.T, sourceDatabase) {
+		return func(t *testing.T, db sourceDatabase) {
+			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+			f.flows(t, flows)
+			name := func(table string) string { return "lake." + f.namespace + "." + table }
+			f.capture(t)
+			f.capture(t, "UPDATE t SET v = 'a2' WHERE id = 1; DELETE FROM t WHERE id = 2")
+			before := f.completeThrough(t, "t")
+			f.capture(t, "ALTER TABLE t RENAME TO u", "ALTER TABLE u RENAME COLUMN v TO w")
+			f.loseState(t)
+			f.capture(t, "UPDATE u SET w = 'a3' WHERE id = 1")
+			f.capture(t, "ALTER TABLE u RENAME TO x")
+			f.migrate(t, "DELETE FROM x WHERE id = 3")
+			f.wantHistory(t, name("x"), "id w", "1 a [0,1)", "1 a2 [1,2)", "1 a3 [2,)", "2 b [0,1)", "3 c [0,3)")
+			f.wantHistory(t, name("t"), "id v", "1 a [0,1)", "1 a2 [1,2)", "2 b [0,1)", "3 c [0,2)")
+			if said := f.Run(t, "query", name("x"), "--as-of", before).Stderr; strings.Contains(said, "gap") {
+				t.Fatalf("the time before the rename is a gap: %s", said)
+			}
+		}
+	}
+	onEachDatabase(t, map[string]func(*testing.T, sourceDatabase){
+		"plain":            into("history: {from: db.$.*, into: lake, auto_cdc: {}}"),
+		"two destinations": into("history: {from: db.$.*, into: [lake, sql], auto_cdc: {}}"),
+		"with a new from": func(t *testing.T, db sourceDatabase) {
+			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+			f.flows(t, "history: {from: db.$.t, into: sql, auto_cdc: {}}")
+			f.capture(t)
+			f.capture(t, "UPDATE t SET v = 'a2' WHERE id = 1")
+			f.flows(t, "history: {from: db.$.u, into: sql, auto_cdc: {}}")
+			f.capture(t, "ALTER TABLE t RENAME TO u", "DELETE FROM u WHERE id = 2")
+			f.migrate(t)
+			f.wantHistory(t, "u", "id v", "1 a [0,1)", "1 a2 [1,)", "2 b [0,2)")
+		},
+		"but not past a new mask": func(t *testing.T, db sourceDatabase) {
+			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a')")
+			f.flows(t, "history: {from: db.$.*, into: lake, auto_cdc: {}}")
+			f.capture(t)
+			f.flows(t, `history: {from: db.$.*, into: lake, auto_cdc: {}, tables: {$.u: {mask: {v: "'masked'"}}}}`)
+			pgContains(t, f.capture(t, "ALTER TABLE t RENAME TO u").Stderr, "begins a new history")
+			f.wantHistory(t, "u", "id v", "1 masked [0,)")
+		},
+	})
+}
+
 func forgottenAcrossRename(from, later, into string) func(*testing.T, sourceDatabase) {
 	return func(t *testing.T, db sourceDatabase) {
 		f := newSourceFlow(t, db, usersTable, "INSERT INTO users VALUES (2, 'kept', 'secret-hash', 0)")

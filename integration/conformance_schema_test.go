@@ -104,5 +104,5 @@ func conformsInDroppedTables(t *testing.T, db sourceDatabase) {
 	f.capture(t, "ALTER TABLE t RENAME TO u")
 	f.migrate(t, "UPDATE u SET n = 8")
 	f.wantHistory(t, "t", "id v n", "1 a NULL [0,1)", "1 b NULL [1,2)", "1 NULL 7 [3,4)")
-	f.wantHistory(t, "u", "id n", "1 7 [0,1)", "1 8 [1,)")
+	f.wantHistory(t, "u", "id v n", "1 a NULL [0,1)", "1 b NULL [1,2)", "1 NULL 7 [3,4)", "1 NULL 8 [4,)")
 }

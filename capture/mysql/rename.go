@@ -97,6 +97,15 @@ func (r *run) takeDeparture(name record.Name, effects []statement.Effect) (*depa
 		if r.emits(t) {
 			d.Left = &renames.Predecessor{Table: name, Until: r.stamp}
 		}
+	} else if known, isStored := r.start.Tables[name]; t == nil && isStored && d.Left == nil {
+		// The flow has a history of this name, which it no longer selects.
+		o, err := parseOrigin(name, known.Origin)
+		if err != nil {
+			return nil, err
+		}
+		d.Former = renames.Merge(name, o.Former, d.Former)
+		d.Lineage = o.Lineage.After(o.moves(name, effects))
+		d.Left = &renames.Predecessor{Table: name}
 	}
 	d.Former = renames.Merge(record.Name{}, d.Former, []record.Name{name})
 	return d, nil

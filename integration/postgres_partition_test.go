@@ -1,0 +1,72 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/varve-cdc/varve/internal/testenv"
+)
+
+func TestPostgresCopiesOnlyTheChangedPartitions(t *testing.T) {
+	t.Parallel()
+	const flows = `  history: {from: db.NS.t, trigger: 50ms, auto_cdc: {}, into: [lake, file]}
+  totals:
+    from: db.NS.t
+    trigger: 50ms
+    steps: [aggregate: {select: [count(*) AS n, sum(id) AS ids]}]
+    auto_cdc: {}
+    into: lake.main.totals
+`
+	server := testenv.Postgres(t)
+	for name, by := range map[string]struct {
+		column, method string
+		bounds, values [3]string
+	}{
+		"ranges of dates": {
+			"date", "RANGE",
+			[3]string{
+				"FROM (MINVALUE) TO ('2026-02-01')", "FROM ('2026-02-01') TO ('2026-03-01')", "FROM ('2026-03-01') TO (MAXVALUE)",
+			},
+			[3]string{"'2026-01-31'", "'2026-02-01'", "'2026-03-01'"},
+		},
+		"ranges of numbers": {
+			"bigint", "RANGE",
+			[3]string{"FROM (-9) TO (-1)", "FROM (-1) TO (5000000000)", "FROM (5000000000) TO (6000000000)"},
+			[3]string{"-2", "-1", "5000000000"},
+		},
+		"lists of text": {
+			"text", "LIST",
+			[3]string{"IN ('it''s', 'x, y')", "IN ('x')", "IN ('z', NULL)"},
+			[3]string{"'it''s'", "'x'", "'z'"},
+		},
+	} {
+		for shape, flows := range map[string]string{"plain": strings.ReplaceAll(largeHistory, "NS.*", "NS.t"), "with a view": flows} {
+			t.Run(name+"/"+shape, func(t *testing.T) {
+				t.Parallel()
+				f := newViewFlow(t, postgresSource(t, server), flows, fmt.Sprintf(`
+					CREATE TABLE t (id int, k %s, v text, PRIMARY KEY (id, k)) PARTITION BY %s (k);
+					CREATE TABLE p0 PARTITION OF t FOR VALUES %s;
+					CREATE TABLE p1 PARTITION OF t FOR VALUES %s;
+					INSERT INTO t VALUES (1, %s, 'a'), (2, %s, 'b');
+					CREATE TABLE p2 (LIKE t INCLUDING ALL);
+					INSERT INTO p2 VALUES (4, %s, 'c')`,
+					by.column, by.method, by.bounds[0], by.bounds[1], by.values[0], by.values[1], by.values[2]))
+				f.capture(t)
+				wantRead := func(rows int, statements ...string) {
+					t.Helper()
+					log := f.capture(t, statements...).Stderr
+					if !strings.Contains(log, "part of the table will be copied again") || !strings.Contains(log, fmt.Sprint(" rows=", rows)) {
+						t.Fatalf("want a copy of %d rows, but the log is:\n%s", rows, log)
+					}
+					f.wantWhole(t)
+				}
+				wantRead(0, "ALTER TABLE t DETACH PARTITION p0")
+				wantRead(1, "ALTER TABLE t ATTACH PARTITION p2 FOR VALUES "+by.bounds[2])
+				wantRead(1, "UPDATE p0 SET v = 'a2'", "TRUNCATE p2", "ALTER TABLE t ATTACH PARTITION p0 FOR VALUES "+by.bounds[0])
+				f.wantRows(t, "id v", []string{"history", "lake.public.t"}, "1 a", "1 a2", "2 b", "4 c")
+				f.wantRows(t, "id v", []string{"query", "lake.public.t"}, "1 a2", "2 b")
+			})
+		}
+	}
+}

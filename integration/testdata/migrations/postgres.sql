@@ -1,0 +1,197 @@
+-- The first schema. Each paragraph after it is one migration, and each line one statement.
+-- Every table has the columns tag and hits, which the load writes and no migration touches.
+CREATE TABLE users (id serial PRIMARY KEY, tag int NOT NULL, hits int, name varchar(40), mail varchar(40), age int, joined timestamp)
+CREATE TABLE orders (id serial PRIMARY KEY, tag int NOT NULL, hits int, user_id int, total numeric(10,2), placed date, zip int)
+CREATE TYPE role AS ENUM ('member', 'admin')
+CREATE TABLE events (id serial, day date NOT NULL DEFAULT '2026-03-15', tag int NOT NULL, hits int, PRIMARY KEY (id, day)) PARTITION BY RANGE (day)
+CREATE TABLE events_p2026_01 PARTITION OF events FOR VALUES FROM ('2026-01-01') TO ('2026-02-01')
+CREATE TABLE events_p2026_02 PARTITION OF events FOR VALUES FROM ('2026-02-01') TO ('2026-03-01')
+CREATE TABLE events_p2026_03 PARTITION OF events FOR VALUES FROM ('2026-03-01') TO ('2026-04-01')
+CREATE SCHEMA archive
+INSERT INTO users (tag, name, mail, age, joined) SELECT g, 'name ' || g, g || '@example.com', g, timestamp '2025-01-01 10:00' + g * interval '1 hour' FROM generate_series(1, 90) g
+INSERT INTO orders (tag, user_id, total, placed, zip) SELECT g, g, g + 0.99, date '2026-01-01' + g, 10000 + g FROM generate_series(1, 90) g
+INSERT INTO events (tag, day) SELECT g, date '2025-12-31' + g FROM generate_series(1, 90) g
+
+-- Rails: add_column
+ALTER TABLE users ADD bio text
+
+-- Rails: add_column with a default
+ALTER TABLE users ADD admin boolean DEFAULT false NOT NULL
+
+-- Rails: add_index, concurrently
+CREATE INDEX CONCURRENTLY index_users_on_mail ON users (mail)
+
+-- Rails: rename_column
+ALTER TABLE users RENAME COLUMN mail TO email
+
+-- Rails: change_column_default
+ALTER TABLE users ALTER admin SET DEFAULT true
+
+-- Rails: change_column_null, with a value for the rows that have none
+ALTER TABLE users ALTER name SET DEFAULT 'nobody'
+UPDATE users SET name = 'nobody' WHERE name IS NULL
+ALTER TABLE users ALTER name SET NOT NULL
+
+-- Rails: change_column to a wider decimal
+ALTER TABLE orders ALTER total TYPE decimal(14,4)
+
+-- Rails: add_foreign_key, validated later
+ALTER TABLE orders ADD CONSTRAINT fk_rails_orders FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE NOT VALID
+ALTER TABLE orders VALIDATE CONSTRAINT fk_rails_orders
+
+-- Rails: create_join_table, which has no key
+CREATE TABLE roles_users (tag int NOT NULL, hits int)
+ALTER TABLE roles_users REPLICA IDENTITY FULL
+
+-- Rails: remove_column
+ALTER TABLE users DROP COLUMN age
+
+-- Rails: the column comes back with another type
+ALTER TABLE users ADD age varchar(9)
+UPDATE users SET age = 'adult' WHERE tag % 2 = 0
+
+-- Rails: rename_table, with its sequence and index
+BEGIN
+ALTER TABLE users RENAME TO accounts
+ALTER INDEX users_pkey RENAME TO accounts_pkey
+ALTER TABLE users_id_seq RENAME TO accounts_id_seq
+COMMIT
+
+-- Rails: a key becomes bigint online, 1: a second column that a trigger fills
+ALTER TABLE orders ADD id_big bigint
+CREATE FUNCTION copy_id() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.id_big = NEW.id; RETURN NEW; END'
+CREATE TRIGGER copy_id BEFORE INSERT OR UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION copy_id()
+UPDATE orders SET id_big = id
+
+-- Rails: a key becomes bigint online, 2: the swap
+CREATE UNIQUE INDEX CONCURRENTLY orders_id_big ON orders (id_big)
+BEGIN
+ALTER TABLE orders DROP CONSTRAINT orders_pkey, ADD CONSTRAINT orders_pkey PRIMARY KEY USING INDEX orders_id_big
+ALTER SEQUENCE orders_id_seq OWNED BY orders.id_big
+ALTER TABLE orders ALTER id_big SET DEFAULT nextval('orders_id_seq')
+DROP TRIGGER copy_id ON orders
+ALTER TABLE orders DROP id
+ALTER TABLE orders RENAME id_big TO id
+COMMIT
+
+-- Django: AddField, whose default is dropped at once
+BEGIN
+ALTER TABLE accounts ADD COLUMN plan varchar(9) DEFAULT 'free' NULL
+ALTER TABLE accounts ALTER COLUMN plan DROP DEFAULT
+COMMIT
+
+-- Django: AlterField to a longer max_length
+ALTER TABLE accounts ALTER COLUMN name TYPE varchar(150)
+
+-- Django: AlterField to a TextField
+ALTER TABLE accounts ALTER COLUMN email TYPE text USING email::text
+
+-- Django: USE_TZ
+SET TIME ZONE 'UTC'
+ALTER TABLE accounts ALTER COLUMN joined TYPE timestamp with time zone USING joined::timestamp with time zone
+
+-- Django: DEFAULT_AUTO_FIELD becomes BigAutoField
+BEGIN
+ALTER TABLE orders DROP CONSTRAINT fk_rails_orders
+ALTER TABLE accounts ALTER COLUMN id TYPE bigint USING id::bigint
+ALTER SEQUENCE accounts_id_seq AS bigint
+ALTER TABLE orders ALTER COLUMN user_id TYPE bigint USING user_id::bigint
+ALTER TABLE orders ADD CONSTRAINT orders_user_id_fk FOREIGN KEY (user_id) REFERENCES accounts (id) DEFERRABLE INITIALLY DEFERRED
+COMMIT
+
+-- Django: an IntegerField becomes a CharField
+ALTER TABLE orders ALTER COLUMN zip TYPE varchar(10) USING 'D-' || zip
+
+-- Django: a DateField becomes a DateTimeField
+ALTER TABLE orders ALTER COLUMN placed TYPE timestamp USING placed::timestamp
+
+-- Django: CreateModel, and RunPython to fill it
+BEGIN
+CREATE TABLE profiles (id bigint NOT NULL PRIMARY KEY GENERATED BY DEFAULT AS IDENTITY, tag int NOT NULL, hits int, bio text)
+INSERT INTO profiles (tag, bio) SELECT tag, name FROM accounts
+ALTER TABLE accounts DROP COLUMN bio CASCADE
+COMMIT
+
+-- Django: AlterUniqueTogether
+ALTER TABLE profiles ADD CONSTRAINT profiles_tag_bio_uniq UNIQUE (tag, bio)
+
+-- Django: RenameModel, with a RenameField
+BEGIN
+ALTER TABLE profiles RENAME TO biographies
+ALTER TABLE biographies RENAME COLUMN bio TO story
+COMMIT
+
+-- Django: DeleteModel
+DROP TABLE roles_users CASCADE
+
+-- Prisma: a field of an enum
+ALTER TABLE accounts ADD COLUMN role role NOT NULL DEFAULT 'member'
+
+-- Prisma: another value for the enum
+ALTER TYPE role ADD VALUE 'guest'
+UPDATE accounts SET role = 'guest' WHERE tag % 3 = 0
+
+-- Prisma: a value less, by way of a new type
+BEGIN
+CREATE TYPE role_new AS ENUM ('member', 'guest')
+ALTER TABLE accounts ALTER COLUMN role DROP DEFAULT
+ALTER TABLE accounts ALTER COLUMN role TYPE role_new USING (role::text::role_new)
+ALTER TYPE role RENAME TO role_old
+ALTER TYPE role_new RENAME TO role
+DROP TYPE role_old
+ALTER TABLE accounts ALTER COLUMN role SET DEFAULT 'member'
+COMMIT
+
+-- Prisma: a field with @default(now())
+ALTER TABLE orders ADD COLUMN "createdAt" timestamp(3) NOT NULL DEFAULT CURRENT_TIMESTAMP
+
+-- Prisma: a field whose default the database computes for each row
+ALTER TABLE orders ADD COLUMN "publicId" uuid NOT NULL DEFAULT gen_random_uuid()
+
+-- Prisma: a renamed field, which it drops and adds
+ALTER TABLE accounts DROP COLUMN plan, ADD COLUMN tier text
+
+-- Prisma: @@id gains a field
+ALTER TABLE orders DROP CONSTRAINT orders_pkey, ADD COLUMN "tenantId" integer NOT NULL DEFAULT 1, ADD CONSTRAINT orders_pkey PRIMARY KEY ("tenantId", id)
+
+-- Prisma: an Int @id becomes a String
+ALTER TABLE biographies ALTER COLUMN id DROP IDENTITY
+ALTER TABLE biographies DROP CONSTRAINT profiles_pkey, ALTER COLUMN id SET DATA TYPE text, ADD CONSTRAINT biographies_pkey PRIMARY KEY (id)
+
+-- pg_partman: the next partition is made ahead of time
+BEGIN
+CREATE TABLE events_p2026_04 (LIKE events INCLUDING DEFAULTS INCLUDING CONSTRAINTS)
+ALTER TABLE events ATTACH PARTITION events_p2026_04 FOR VALUES FROM ('2026-04-01') TO ('2026-05-01')
+COMMIT
+ALTER TABLE events ALTER day SET DEFAULT '2026-04-15'
+
+-- pg_partman: a default partition
+CREATE TABLE events_default PARTITION OF events DEFAULT
+INSERT INTO events (tag, day) VALUES (91, '2026-05-02'), (92, '2026-05-03')
+
+-- pg_partman: partition_data_time moves rows out of the default partition
+BEGIN
+CREATE TABLE events_p2026_05 (LIKE events INCLUDING DEFAULTS INCLUDING CONSTRAINTS)
+CREATE TEMP TABLE moved (LIKE events) ON COMMIT DROP
+WITH gone AS (DELETE FROM events_default RETURNING *) INSERT INTO moved SELECT * FROM gone
+ALTER TABLE events ATTACH PARTITION events_p2026_05 FOR VALUES FROM ('2026-05-01') TO ('2026-06-01')
+INSERT INTO events SELECT * FROM moved
+COMMIT
+
+-- pg_partman: retention moves a partition to another schema
+BEGIN
+ALTER TABLE events DETACH PARTITION events_p2026_01
+ALTER TABLE events_p2026_01 SET SCHEMA archive
+COMMIT
+
+-- pg_partman: retention drops a partition
+BEGIN
+ALTER TABLE events DETACH PARTITION events_p2026_02
+DROP TABLE events_p2026_02
+COMMIT
+
+-- pg_partman: an archived partition is brought back
+ALTER TABLE events ATTACH PARTITION archive.events_p2026_01 FOR VALUES FROM ('2026-01-01') TO ('2026-02-01')
+
+-- pg_partman: the parent gains a column
+ALTER TABLE events ADD source text DEFAULT 'web'
