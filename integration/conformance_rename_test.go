@@ -120,8 +120,8 @@ func TestARenamedTableKeepsItsHistory(t *testing.T) {
 			f.flows(t, flows)
 			name := func(table string) string { return "lake." + f.namespace + "." + table }
 			f.capture(t)
-			f.capture(t, "UPDATE t SET v = 'a2' WHERE id = 1; DELETE FROM t WHERE id = 2")
-			before := f.completeThrough(t, "t")
+			f.capture(t, "BEGIN; UPDATE t SET v = 'a2' WHERE id = 1; DELETE FROM t WHERE id = 2; COMMIT")
+			before := pgInstant(f.Rows(t, "history", name("t"))[1].Time(t, "__START_AT"))
 			f.capture(t, "ALTER TABLE t RENAME TO u", "ALTER TABLE u RENAME COLUMN v TO w")
 			f.loseState(t)
 			f.capture(t, "UPDATE u SET w = 'a3' WHERE id = 1")

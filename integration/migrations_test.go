@@ -166,6 +166,7 @@ func (f *sourceFlow) lastBeat(ctx context.Context) (millis int64) {
 func (f *sourceFlow) awaitVerified(t *testing.T, daemon *testenv.Process, migration string) {
 	t.Helper()
 	now := time.Now().UnixMilli()
+	var said string
 	daemon.Await(t, "the tables to be right after "+migration, func() bool {
 		isOpen := func(gap string) bool { return strings.HasSuffix(gap, "(open)") }
 		if f.lastBeat(t.Context()) <= now || slices.ContainsFunc(f.laterGaps(t), isOpen) {
@@ -173,7 +174,12 @@ func (f *sourceFlow) awaitVerified(t *testing.T, daemon *testenv.Process, migrat
 			return false
 		}
 		verified := f.Try(t, "verify")
-		return verified.Status == 0 && !strings.Contains(verified.Stdout, "not compared")
+		isRight := verified.Status == 0 && !strings.Contains(verified.Stdout, "not compared")
+		if !isRight && verified.Stdout+verified.Stderr != said {
+			said = verified.Stdout + verified.Stderr
+			t.Logf("after %s, verify says:\n%.600s", migration, said)
+		}
+		return isRight
 	})
 }
 

@@ -97,9 +97,8 @@ func (r *run) takeDeparture(name record.Name, effects []statement.Effect) (*depa
 		if r.emits(t) {
 			d.Left = &renames.Predecessor{Table: name, Until: r.stamp}
 		}
-	} else if known, isStored := r.start.Tables[name]; t == nil && isStored && d.Left == nil {
-		// The flow has a history of this name, which it no longer selects.
-		o, err := parseOrigin(name, known.Origin)
+	} else if stored, isStored := r.start.Unselected[name]; isStored && d.Left == nil {
+		o, err := parseOrigin(name, stored)
 		if err != nil {
 			return nil, err
 		}

@@ -134,7 +134,7 @@ func (a *Audit) Take(chunk record.Chunk) error {
 		if t.schema != change.Schema {
 			t.bind(change.Schema)
 		}
-		if t.hasOtherKey {
+		if t.hasOtherKey && t.counted == nil {
 			return fault.Errorf("%s has another key in the source than in its history so far", t.Name).
 				Fix("verify it once the flow has copied it again")
 		}

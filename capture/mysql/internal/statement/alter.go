@@ -35,6 +35,11 @@ func (p *parser) alter(ts tokens) {
 			p.add(Rewrite, p.table(&other))
 		}
 	}
+	// The other clauses are of the table under its old name, wherever they stand.
+	if at := slices.IndexFunc(p.effects, func(e Effect) bool { return e.Kind == Rename }); at >= 0 {
+		rename := p.effects[at]
+		p.effects = append(slices.Delete(p.effects, at, at+1), rename)
+	}
 }
 
 // defaultsNewColumn reports whether one clause gives a default to a column that another may add.
