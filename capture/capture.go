@@ -14,6 +14,7 @@
 // A database's columns may change in any way, and its schemas tell them apart by their
 // Fields. It copies a table again after a change that gave rows values without logging
 // them, and empties a table that was dropped. A table's key may change only in a gap, with the copy that ends it.
+// Where Start.InParts allows it, a copy may span many transactions, as record.BeginParts describes.
 package capture
 
 import (

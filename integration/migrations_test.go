@@ -166,20 +166,23 @@ func (f *sourceFlow) lastBeat(ctx context.Context) (millis int64) {
 func (f *sourceFlow) awaitVerified(t *testing.T, daemon *testenv.Process, migration string) {
 	t.Helper()
 	now := time.Now().UnixMilli()
-	var said string
+	var verified testenv.Result
+	defer func() {
+		if t.Failed() {
+			t.Logf("verify last said:\n%s%s", verified.Stdout, verified.Stderr)
+		}
+	}()
 	daemon.Await(t, "the tables to be right after "+migration, func() bool {
 		isOpen := func(gap string) bool { return strings.HasSuffix(gap, "(open)") }
 		if f.lastBeat(t.Context()) <= now || slices.ContainsFunc(f.laterGaps(t), isOpen) {
 			wait.For(t.Context(), 100*time.Millisecond)
 			return false
 		}
-		verified := f.Try(t, "verify")
-		isRight := verified.Status == 0 && !strings.Contains(verified.Stdout, "not compared")
-		if !isRight && verified.Stdout+verified.Stderr != said {
-			said = verified.Stdout + verified.Stderr
-			t.Logf("after %s, verify says:\n%.600s", migration, said)
+		if verified.Status != 0 { // PostgreSQL's catalog is looked at only every few seconds.
+			wait.For(t.Context(), time.Second)
 		}
-		return isRight
+		verified = f.Try(t, "verify")
+		return verified.Status == 0 && !strings.Contains(verified.Stdout, "not compared")
 	})
 }
 

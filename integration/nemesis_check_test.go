@@ -79,9 +79,8 @@ func (n *nemesis) check() {
 			}
 		}
 		count := 0
-		for i, table := range n.model.tables {
-			count += n.model.check(n.t, i,
-				n.comparison(target, record.Name{Namespace: n.namespace, Table: table.name}), own)
+		for i := range n.model.tables {
+			count += n.checkTable(target, i, own)
 		}
 		enough("the tables in "+target, count, commits*len(n.model.tables))
 	}
@@ -95,6 +94,20 @@ func (n *nemesis) check() {
 		}
 	}
 	n.t.Logf("%d commits; %d of %d states of a table compared, the rest in gaps", commits, compared, states)
+}
+
+// checkTable compares the history of each name that a table has had, and returns at how many commits it could the last.
+func (n *nemesis) checkTable(target string, table int, stamps map[int]time.Time) (compared int) {
+	stored := n.texts(n.t, "target name", "tables")
+	for _, name := range n.model.names(table) {
+		full := record.Name{Namespace: n.namespace, Table: name}
+		if slices.Contains(stored, target+" "+full.String()) {
+			compared = n.model.under(table, name).check(n.t, table, n.comparison(target, full), stamps)
+		} else if last := n.model.tables[table]; last.name == name && !last.dropped {
+			n.t.Fatalf("%s lacks the table %s", target, name)
+		}
+	}
+	return compared
 }
 
 func (n *nemesis) checkCurrent(target string, v drawnView) {

@@ -23,6 +23,7 @@ type modelColumn struct {
 
 // modelTable is a table after some commit. A dropped one has no rows.
 type modelTable struct {
+	modelLayout
 	name    string
 	dropped bool
 	columns []modelColumn
@@ -67,7 +68,12 @@ func (m *model) create(table *modelTable) string {
 	table.dropped = false
 	table.columns = []modelColumn{{m.next(), "p", "int"}, {m.next(), "q", "int"}}
 	table.rows = map[int]map[int]string{}
-	return "CREATE TABLE " + table.name + " (id int PRIMARY KEY, p int, q int)"
+	table.modelLayout = modelLayout{}
+	statement := "CREATE TABLE " + table.name + " (id int PRIMARY KEY, p int, q int)"
+	if m.random.IntN(3) == 0 {
+		statement += m.partitioning(table)
+	}
+	return statement
 }
 
 func (m *model) begin() []string {
@@ -152,22 +158,21 @@ func (m *model) alter(table *modelTable) string {
 	if table.dropped {
 		return m.create(table)
 	}
+	if m.random.IntN(4) == 0 {
+		return m.migrate(table)
+	}
 	at := m.random.IntN(len(table.columns))
 	name := string(rune('p' + m.random.IntN(9)))
 	alter := "ALTER TABLE " + table.name
 	column := &table.columns[at]
 	free := !slices.ContainsFunc(table.columns, func(c modelColumn) bool { return c.name == name })
-	retype := func(to string) string {
-		column.kind = to
-		return strings.Replace(m.db.retype(column.name, to), "ALTER TABLE t", alter, 1)
-	}
 	switch choice := m.random.IntN(40); {
 	case choice == 0:
 		table.dropped = true
 		table.rows = nil
 		return "DROP TABLE " + table.name
 	case choice == 1 && column.kind == "int":
-		return retype("bigint")
+		return m.retype(table, column, "bigint")
 	case choice == 2 && column.kind != "varchar(20)":
 		was := column.id
 		column.id = m.next()
@@ -176,7 +181,7 @@ func (m *model) alter(table *modelTable) string {
 				row[column.id] = value
 			}
 		}
-		return retype("varchar(20)")
+		return m.retype(table, column, "varchar(20)")
 	case choice == 3 && free:
 		id := m.next()
 		table.columns = append(table.columns, modelColumn{id, name, "int"})
