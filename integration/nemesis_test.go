@@ -15,6 +15,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/testenv"
 	"github.com/varve-cdc/varve/merge"
+	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/targets/iceberg"
 	"github.com/varve-cdc/varve/targets/postgres"
 	"github.com/varve-cdc/varve/targets/sqlite"
@@ -199,6 +200,7 @@ func (n *nemesis) run() {
 			n.work()
 			if n.model.random.IntN(2) > 0 {
 				n.catchUp()
+				n.finishCopies()
 			}
 		}
 	}
@@ -256,12 +258,30 @@ func (n *nemesis) handOver(meanwhile func()) {
 	n.catchUp()
 }
 
-// catchUp waits for the daemon to commit one more transaction, and restarts it as a service manager
-// would. It may end only where it cannot start, as while the source is down, or has a rival.
+// catchUp waits for the daemon to commit one more transaction.
 func (n *nemesis) catchUp() {
 	n.work()
+	n.await("the daemon to catch up", func() bool { return n.committed() == int64(len(n.model.commits)-1) })
+}
+
+// finishCopies waits until no table in a local target has an open gap. No view may have failed.
+func (n *nemesis) finishCopies() {
+	n.await("the copies to end", func() bool {
+		return !slices.ContainsFunc([]string{"lake", "file"}, func(name string) bool {
+			target, err := n.openTarget(name)
+			guaranteeCheck(n.t, err)
+			defer target.Close()
+			gaps, _ := target.Gaps(n.t.Context()) // The pipeline may not use this target.
+			return slices.ContainsFunc(gaps, func(gap record.Gap) bool { return gap.To == 0 })
+		})
+	})
+}
+
+// await waits for a condition, and restarts the daemon as a service manager would.
+// It may end only where it cannot start, as while the source is down, or has a rival.
+func (n *nemesis) await(what string, holds func() bool) {
 	restarts := 0
-	testenv.Eventually(n.t, "the daemon to catch up", func() bool {
+	testenv.Eventually(n.t, what, func() bool {
 		if n.daemon.Exited() {
 			log := n.daemon.Log()
 			_, message, _ := strings.Cut(log, "error: ")
@@ -271,7 +291,7 @@ func (n *nemesis) catchUp() {
 			}
 			n.start()
 		}
-		return n.committed() == int64(len(n.model.commits)-1)
+		return holds()
 	})
 }
 

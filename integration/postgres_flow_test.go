@@ -198,10 +198,14 @@ func (f *pgFlow) expectNoGap() {
 	}
 }
 
-// expectGap expects one gap, which has ended and covers an instant.
+// expectGap expects one gap, which has ended and covers an instant. That of a copy in parts may prolong it.
 func (f *pgFlow) expectGap(reason string, covers time.Time) record.Gap {
 	f.t.Helper()
 	gaps, at := f.gaps(), record.StampOf(covers)
+	if len(gaps) == 2 && gaps[1].Reason == record.PartsReason && gaps[1].From == gaps[0].To {
+		gaps[0].To = gaps[1].To
+		gaps = gaps[:1]
+	}
 	if len(gaps) != 1 || !strings.Contains(gaps[0].Reason, reason) || gaps[0].From > at || gaps[0].To <= at {
 		f.t.Fatalf("want one gap around %s because %s, got %v", at, reason, gaps)
 	}

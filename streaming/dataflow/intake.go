@@ -457,6 +457,7 @@ func (in *intake) take(a arrival) error {
 		changes = changes[size:]
 	}
 	in.note(a.input, chunk)
+	in.notePartsGaps(a.input, chunk.Gaps)
 	in.noteCaughtUp(a.input, chunk.Partitions)
 	if last := len(chunk.Changes) - 1; last >= 0 && in.Inputs[a.input].Kind == Log && isOfCopy(chunk.Changes[last].Op) {
 		in.copiedAt = time.Now()

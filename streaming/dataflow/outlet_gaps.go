@@ -104,6 +104,9 @@ func (o *outlet) addGaps(b *batch, chunk *record.Chunk) {
 		return
 	}
 	o.announceGaps(chunk)
+	if b.chunk != nil {
+		o.takeGaps(b, chunk)
+	}
 	if o.saved.Gaps != nil && !b.awaitsCopy(o.node) {
 		for _, gap := range o.saved.Gaps {
 			gap.Table = o.Table
@@ -112,14 +115,23 @@ func (o *outlet) addGaps(b *batch, chunk *record.Chunk) {
 		}
 		o.saved.Gaps = nil
 	}
-	if b.chunk == nil {
-		return
-	}
+}
+
+// takeGaps passes on those of the input. Copies in parts that begin together end one by one, so the output ends their gap.
+func (o *outlet) takeGaps(b *batch, chunk *record.Chunk) {
 	for _, gap := range b.chunk.Gaps {
 		follows := func(r *reader) bool { return r.input == b.input && r.selects(gap.Table) }
-		if gap.From != 0 && slices.ContainsFunc(o.node.readers(), follows) {
-			gap.Table = o.Table
-			chunk.Gaps = append(chunk.Gaps, gap)
+		if gap.From == 0 || !slices.ContainsFunc(o.node.readers(), follows) {
+			continue
 		}
+		gap.Table = o.Table
+		if gap.Reason == record.PartsReason {
+			if slices.ContainsFunc(o.saved.Gaps, func(open record.Gap) bool { return open.From <= gap.From }) {
+				continue
+			}
+			gap.To = 0
+			o.saved.Gaps = append(slices.Clip(o.saved.Gaps), gap)
+		}
+		chunk.Gaps = append(chunk.Gaps, gap)
 	}
 }

@@ -39,6 +39,20 @@ func (r *reader) partsFrom(begin *record.Change) *savedParts {
 	return parts
 }
 
+// notePartsGaps tells the readers of an input which of their tables the source says are wrong until their copies end.
+func (in *intake) notePartsGaps(input int, gaps []record.Gap) {
+	for _, gap := range gaps {
+		if gap.Reason != record.PartsReason || gap.To != 0 {
+			continue
+		}
+		for _, n := range in.readers {
+			if r := n.work.(*reader); r.input == input && r.selects(gap.Table) && r.saved.Parts != nil {
+				r.saved.Parts = &savedParts{Mark: r.saved.Parts.Mark, Incomplete: true}
+			}
+		}
+	}
+}
+
 // endParts deletes the rows that neither the copy nor the log has given since the copy began.
 func (r *reader) endParts(n *node, in *intake, end *record.Change) error {
 	parts := r.saved.Parts
