@@ -159,6 +159,7 @@ func checkFirstParts(t *testing.T, db sourceDatabase, flows string) {
 	const untouched = "v = 0 AND id BETWEEN 1 AND 9999"
 	rows := f.awaitPart(t, daemon, untouched, 0)
 	daemon.Kill()
+	pgContains(t, f.Run(t, "verify").Stdout, "it is being copied")
 
 	daemon = f.Start(t, "run")
 	f.commit(t, "ALTER TABLE large ADD plan int", "INSERT INTO small VALUES (1)")

@@ -147,6 +147,15 @@ func TestARenamedTableKeepsItsHistory(t *testing.T) {
 			f.migrate(t)
 			f.wantHistory(t, "u", "id v", "1 a [0,1)", "1 a2 [1,)", "2 b [0,2)")
 		},
+		"and back, with its key renamed": func(t *testing.T, db sourceDatabase) {
+			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a')")
+			f.capture(t)
+			f.capture(t, "ALTER TABLE t RENAME TO u")
+			f.capture(t, "ALTER TABLE u RENAME COLUMN id TO uid")
+			f.capture(t, "ALTER TABLE u RENAME TO t")
+			f.Run(t, "verify")
+			f.wantHistory(t, "t", "id uid v", "MISSING 1 a [0,1)", "MISSING 1 a [2,)")
+		},
 		"but not past a new mask": func(t *testing.T, db sourceDatabase) {
 			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a')")
 			f.flows(t, "history: {from: db.$.*, into: lake, auto_cdc: {}}")

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/format"
@@ -85,7 +87,50 @@ func (f *Forgotten) HasKey(table *merge.Table, key record.Row) bool {
 	if f == nil || len(f.Keys) == 0 {
 		return false
 	}
-	return f.HasKeyText(keyTexts(table, key)...)
+	_, isForgotten := f.findKey(table, key)
+	return isForgotten
+}
+
+// findKey is find for a row of a table's key columns, which may have had other types when the key was forgotten.
+func (f *Forgotten) findKey(table *merge.Table, key record.Row) (digest string, isForgotten bool) {
+	spellings := [][]string{keyTexts(table, key)}
+	for i, at := range table.Keys {
+		withOtherColumns := spellings
+		for _, text := range earlierTexts(table.Columns[at].Type, spellings[0][i]) {
+			for _, texts := range withOtherColumns {
+				texts = slices.Clone(texts)
+				texts[i] = text
+				spellings = append(spellings, texts)
+			}
+		}
+	}
+	for _, texts := range spellings {
+		if digest, isForgotten = f.find(texts); digest != "" {
+			break
+		}
+	}
+	return digest, isForgotten
+}
+
+// earlierTexts returns those that a value has in the types from which its own follows with no loss.
+func earlierTexts(t record.Type, text string) (texts []string) {
+	switch t.Kind {
+	case record.Decimal:
+		for strings.Contains(text, ".") && strings.HasSuffix(text, "0") {
+			text = strings.TrimSuffix(text[:len(text)-1], ".")
+			texts = append(texts, text)
+		}
+	case record.Timestamp, record.TimestampTZ:
+		naive := strings.TrimSuffix(text, "Z")
+		if naive != text {
+			texts = append(texts, naive)
+		}
+		if date, isMidnight := strings.CutSuffix(naive, "T00:00:00"); isMidnight {
+			texts = append(texts, date)
+		}
+	default:
+	}
+	return texts
 }
 
 func keyTexts(table *merge.Table, key record.Row) []string {
@@ -99,9 +144,29 @@ func keyTexts(table *merge.Table, key record.Row) []string {
 // HasColumn reports whether a column is forgotten, under its present name or an earlier one.
 func (f *Forgotten) HasColumn(name string, field record.Field) bool {
 	return f != nil && slices.ContainsFunc(f.Columns, func(forgotten string) bool {
-		return name == forgotten ||
-			field == cmp.Or(f.Fields[forgotten], record.Field{Name: forgotten, Generation: field.Generation})
+		own := cmp.Or(f.Fields[forgotten], record.Field{Name: forgotten, Generation: field.Generation})
+		// A column that has come with another table's rows has its first name, but not its generation.
+		mayHaveMoved := field.Name == own.Name && field.Name != name && !f.isStored(field)
+		return name == forgotten || field == own || mayHaveMoved
 	})
+}
+
+func (f *Forgotten) isStored(field record.Field) bool {
+	return slices.Contains(slices.Collect(maps.Values(f.Fields)), field)
+}
+
+// CheckKey refuses a copy of a database's table whose key has come to hold a forgotten column.
+func (f *Forgotten) CheckKey(source *record.Schema) error {
+	for _, at := range source.Keys {
+		name, field := source.Columns[at].Name, source.Field(at)
+		wasKey := func(key string) bool { return f.Fields[key] == field }
+		if f.HasColumn(name, field) && !slices.ContainsFunc(f.KeyColumns, wasKey) {
+			return fault.Errorf("column %q of %s was forgotten, and is now part of the key", name, source.Name).
+				Fix("change the key back; or, to store the column again, run `varve forget %s --column NAME --allow-again` "+
+					"with the name under which it was forgotten", f.Table)
+		}
+	}
+	return nil
 }
 
 // redact returns a bad record's message without what is not to be stored.

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -41,6 +42,19 @@ func MigrationsOf(stored merge.Stored) Migrations {
 	// Survey reports metadata that is damaged.
 	n, _ := parseTableMeta(stored)
 	return n.Migrations
+}
+
+// beforeCopy takes the change that begins a copy of a database's table, before its schema is bound.
+func (s *Stage) beforeCopy(ctx context.Context, t *table, begin *record.Change) error {
+	if !t.options.OfSteps {
+		if err := t.options.forgotten.CheckKey(begin.Schema); err != nil {
+			return t.tableError(err)
+		}
+	}
+	if t.newestSchema() != nil {
+		return nil
+	}
+	return s.inherit(ctx, t, begin)
 }
 
 // bind gives a table the schema of a change. It reports false where the change is to be passed over.

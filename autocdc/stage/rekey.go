@@ -183,7 +183,7 @@ func (t *table) carryErasure(key, row record.Row) {
 	}
 	f := t.options.forgotten
 	former := merge.Table{Columns: next.Columns, Keys: t.stored.Keys}
-	formerDigest, isForgotten := f.find(keyTexts(&former, appendPlaces(nil, row, former.Keys)))
+	formerDigest, isForgotten := f.findKey(&former, appendPlaces(nil, row, former.Keys))
 	if !isForgotten {
 		return
 	}

@@ -125,10 +125,6 @@ func (s *Stage) rewrite(ctx context.Context, t *table) error {
 		s.value = appendEvent(s.value[:0], t.settled.Reopened(v, v.Row))
 		return s.batch.pending.addAt(t.number, s.key, reopenedOrdinal, s.value)
 	}
-	isRetyped := func(at int) bool { return !t.stored.Columns[at].Type.SharesColumn(next.Columns[at].Type) }
-	if slices.ContainsFunc(t.stored.Keys, isRetyped) {
-		s.warnOfLostErasures(t)
-	}
 	if sameSet(t.stored.Keys, next.Keys) {
 		return eachVersion(keep)
 	}

@@ -121,7 +121,10 @@ func Open(ctx context.Context, config Config) (*Stage, error) {
 		t.meta = c.meta
 		t.checkpoint = c.Checkpoint
 		t.followed = c.followed
-		t.inGap = c.Resync
+		// An outbox does not tell of an open gap again.
+		t.inGap = c.Resync || slices.ContainsFunc(config.Gaps, func(gap record.Gap) bool {
+			return gap.Table == options.Into && gap.To == 0
+		})
 		if err := s.recover(ctx, t, c.Snapshot); err != nil {
 			return nil, err
 		}
@@ -253,8 +256,8 @@ func (s *Stage) take(ctx context.Context, change *record.Change) (err error) {
 			return err
 		}
 		change = s.multisets.withRowID(t, change)
-		if t.feed == nil && t.newestSchema() == nil && change.Op.BeginsCopy() {
-			if err := s.inherit(ctx, t, change); err != nil {
+		if t.feed == nil && change.Op.BeginsCopy() {
+			if err := s.beforeCopy(ctx, t, change); err != nil {
 				return err
 			}
 		}

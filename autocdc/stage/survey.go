@@ -37,6 +37,9 @@ func (c Committed) Fields() []record.Field {
 	return storedSchema(c.Snapshot.Stored().Table, c.meta).fields
 }
 
+// IsInParts reports whether the table is being copied in parts.
+func (c Committed) IsInParts() bool { return c.meta.Parts != nil }
+
 // Ignores reports whether OnNewColumn keeps a column out of the table.
 func (c Committed) Ignores(column string) bool { return slices.Contains(c.meta.Ignored, column) }
 

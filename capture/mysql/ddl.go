@@ -146,6 +146,9 @@ func (r *run) applyToTable(ctx context.Context, e statement.Effect, later []stat
 			return r.copyAgain(ctx, t, "an index was dropped that may have kept its key unique")
 		}
 	case statement.Rewrite:
+		if err := r.checkTableCollations(ctx, t); err != nil {
+			return err
+		}
 		return r.copyAgain(ctx, t, "a change of its definition may have changed rows without logging them")
 	default:
 	}

@@ -118,6 +118,9 @@ func (r *run) arriveAt(ctx context.Context, d departure) error {
 			return nil
 		}
 		// Its changes are emitted under this name from here on.
+		if err := r.takeRenamedColumns(ctx, t, d); err != nil {
+			return err
+		}
 		o := t.origin
 		o.Former = renames.Merge(t.name, o.Former, d.Former)
 		o.Lineage = o.Lineage.Joined(d.Lineage, func(name string) bool { return o.column(name) == nil })
@@ -138,6 +141,22 @@ func (r *run) arriveAt(ctx context.Context, d departure) error {
 	}
 	r.strangers[d.To] = d
 	return nil
+}
+
+// takeRenamedColumns renames the columns of a history that an arriving table has under other names.
+func (r *run) takeRenamedColumns(ctx context.Context, t *table, d departure) error {
+	var names []string
+	for _, c := range t.origin.Columns {
+		names = append(names, c.Name)
+	}
+	var effects []statement.Effect
+	for from, to := range t.origin.Lineage.RenamesIn(d.Lineage, names) {
+		effects = append(effects, statement.Effect{Kind: statement.MoveColumn, Table: d.To, Column: from, NewColumn: to})
+	}
+	if effects == nil {
+		return nil
+	}
+	return r.moveColumns(ctx, t, effects)
 }
 
 // moveDepartedColumns applies the renames and drops of one statement to a table that has departed.

@@ -59,14 +59,21 @@ func (r *run) checkCollations(found []*definition) error {
 	return nil
 }
 
-// checkNewColumns is checkCollations for a table that the log shows with some columns. Any change of an existing
-// column leads to a copy, which checks for itself. A column that is added does not.
+// checkNewColumns is checkTableCollations for a table that the log shows with some columns, if one is new and is text.
 func (r *run) checkNewColumns(ctx context.Context, t *table, columns []column.Column) error {
 	isNewText := func(c column.Column) bool {
 		kind := c.Type().Kind
 		return t.collations[c.Name] == nil && (kind == record.String || kind == record.JSON)
 	}
-	if !r.selection.Compared(t.name) || !slices.ContainsFunc(columns, isNewText) {
+	if !slices.ContainsFunc(columns, isNewText) {
+		return nil
+	}
+	return r.checkTableCollations(ctx, t)
+}
+
+// checkTableCollations is checkCollations for one table, before any more of its rows are compared.
+func (r *run) checkTableCollations(ctx context.Context, t *table) error {
+	if !r.selection.Compared(t.name) {
 		return nil
 	}
 	only := r.selection

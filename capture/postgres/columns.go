@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/varve-cdc/varve/capture/internal/txlog"
@@ -85,11 +86,14 @@ func (cs columns) numberByName(logged []attnum.Column) (numbers []int) {
 // replacedBy returns the columns of another table that takes this one's place.
 func (cs columns) replacedBy(other columns) columns {
 	moves := map[string]string{}
+	var names []string
 	for _, c := range cs.Columns {
+		names = append(names, c.Name)
 		if other.number(c.Name) == 0 {
 			moves[c.Name] = ""
 		}
 	}
+	maps.Copy(moves, cs.Lineage.RenamesIn(other.Lineage, names))
 	other.Lineage = cs.Lineage.After(moves).Joined(other.Lineage, func(name string) bool { return cs.number(name) == 0 })
 	return other
 }

@@ -277,7 +277,7 @@ type Output struct {
 
 	// Filter, unless nil, returns those of some changes that may wait in the outbox. It may reuse the slice, and not
 	// the rows.
-	Filter func([]record.Change) []record.Change
+	Filter func([]record.Change) ([]record.Change, error)
 
 	// Trigger is how long a change may wait for others to share its commit. Zero is real time.
 	Trigger time.Duration

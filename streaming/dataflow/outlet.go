@@ -190,7 +190,9 @@ func (o *outlet) write(ctx context.Context, chunk *record.Chunk) (err error) {
 		return o.Eager.Write(ctx, chunk)
 	}
 	if o.Filter != nil && len(chunk.Changes) > 0 {
-		chunk.Changes = o.Filter(chunk.Changes)
+		if chunk.Changes, err = o.Filter(chunk.Changes); err != nil {
+			return err
+		}
 	}
 	return o.outbox.put(o.epoch, chunk)
 }

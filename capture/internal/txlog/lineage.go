@@ -39,6 +39,18 @@ func (l Lineage) After(moves map[string]string) Lineage {
 	return next
 }
 
+// RenamesIn returns the new name of each of some columns that another table has too, under a name that they lack.
+func (l Lineage) RenamesIn(other Lineage, names []string) map[string]string {
+	renames := map[string]string{}
+	for name, field := range other {
+		at := slices.IndexFunc(names, func(own string) bool { return l.Field(own) == field })
+		if at >= 0 && field.Name != name && !slices.Contains(names, name) {
+			renames[names[at]] = name
+		}
+	}
+	return renames
+}
+
 // Joined returns the lineage once another table, which has its own, has taken this one's place. The columns
 // that were renamed there, and are new here, keep their first names, by which options may know them.
 func (l Lineage) Joined(other Lineage, isNew func(name string) bool) Lineage {

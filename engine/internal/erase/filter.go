@@ -31,12 +31,18 @@ type filteredTable struct {
 	blanks    []int
 }
 
-func (s *filter) apply(changes []record.Change) []record.Change {
+func (s *filter) apply(changes []record.Change) ([]record.Change, error) {
 	kept := changes[:0]
 	for _, c := range changes {
 		switch c.Op {
 		case record.Reject:
 			c.Message = s.conceal(c.Message)
+		case record.BeginCopy, record.BeginParts:
+			if s.writer.Stores() && !s.writer.Kind.IsFeed() {
+				if err := s.bind(c.Schema).forgotten.CheckKey(c.Schema); err != nil {
+					return nil, err
+				}
+			}
 		case record.Insert, record.Update, record.Delete, record.Tombstone, record.Copy, record.Part:
 			t := s.bind(c.Schema)
 			if t.drops(c.Row) && (c.Old == nil || t.lacksKey(c.Old) || t.drops(c.Old)) { // a change of key is also one of another key
@@ -47,7 +53,7 @@ func (s *filter) apply(changes []record.Change) []record.Change {
 		}
 		kept = append(kept, c)
 	}
-	return kept
+	return kept, nil
 }
 
 func (s *filter) warn(t *filteredTable) {

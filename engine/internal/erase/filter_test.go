@@ -24,7 +24,7 @@ func TestTheSieveGoesByTheKeyThatAutoCDCDoes(t *testing.T) {
 			Schema: schema, Op: record.Insert, Row: record.NewRow(record.StringValue(other), record.StringValue(key)),
 		}
 	}
-	if kept := s.apply([]record.Change{insert("zora", "amy"), insert("amy", "zora")}); len(kept) != 1 ||
+	if kept, err := s.apply([]record.Change{insert("zora", "amy"), insert("amy", "zora")}); err != nil || len(kept) != 1 ||
 		string(kept[0].Row.At(1)) != "amy" {
 		t.Errorf("it has kept %v", kept)
 	}

@@ -233,6 +233,8 @@ func verifyFlow(
 func obstacleToTable(c stage.Committed, forgotten erase.Tables) string {
 	stored := c.Snapshot.Stored()
 	switch f := forgotten[stored.Name]; {
+	case c.IsInParts():
+		return "it is being copied; verify it again once `varve run` has ended that"
 	case !plan.IsAppended(stored.Table):
 		return ""
 	case !stage.IsMultiset(stored):
