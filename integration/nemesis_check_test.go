@@ -51,7 +51,8 @@ func (n *nemesis) stamps(target string, table record.Name) map[int]time.Time {
 	if last != len(n.model.commits)-1 {
 		n.t.Fatalf("the clock ends at commit %d of %d", last, len(n.model.commits)-1)
 	}
-	if n.pipeline.isPlain() && len(clock.gaps) > 1 { // only DDL may cost it a gap, and the clock has none
+	isLater := func(gap record.Gap) bool { return gap.From > record.StampOf(stamps[0]) }
+	if n.pipeline.isPlain() && slices.ContainsFunc(clock.gaps, isLater) { // Only DDL may cost it a gap, and it has none.
 		n.t.Fatalf("the clock has the gaps %v", clock.gaps)
 	}
 	return stamps

@@ -185,6 +185,7 @@ func (n *nemesis) run() {
 	n.start()
 	counts := map[string]int{}
 	made := 0
+	hasSettled := true
 	for made < *nemesisFaults {
 		// The first round has each fault once. Later ones have more of those that cost no gap.
 		round := n.model.random.Perm(len(faults))
@@ -198,9 +199,13 @@ func (n *nemesis) run() {
 			made++
 			counts[faults[i].name]++
 			n.work()
-			if n.model.random.IntN(2) > 0 {
+			// The next fault may find a copy under way, but no copy is kept from its end for long.
+			hasSettled = !hasSettled || n.model.random.IntN(3) == 0
+			if hasSettled {
 				n.catchUp()
 				n.finishCopies()
+				n.work()
+				n.work()
 			}
 		}
 	}
