@@ -108,8 +108,8 @@ func conformsInKeylessTables(t *testing.T, db sourceDatabase) {
 		"INSERT INTO other VALUES (1)")
 	f.options(t, "on_keyless: fail")
 	f.stops(t, "has no primary key", "on_keyless is fail")
-	options := "tables: {$.other: {on_keyless: skip}, $.log: {on_keyless: append}, $.visits: {keys: [site]}}"
-	f.options(t, options)
+	const followed = "$.log: {on_keyless: append}, $.visits: {keys: [site]}"
+	f.options(t, "tables: {$.other: {on_keyless: skip}, "+followed+"}")
 	f.stops(t, "key site=2: two rows")
 	f.capture(t, "DELETE FROM visits WHERE n = 2")
 	log := f.capture(t, "INSERT INTO log VALUES (1), (2)", "UPDATE log SET v = 3 WHERE v = 2",
@@ -128,7 +128,7 @@ func conformsInKeylessTables(t *testing.T, db sourceDatabase) {
 	f.wantRows(t, "site n", []string{"query", "visits"}, "1 5", "3 1")
 	f.wantRows(t, "v", []string{"query", "log"}, "1", "1", "1")
 
-	f.options(t, "on_keyless: fail, exclude: db.$.other, "+options)
+	f.options(t, "on_keyless: fail, exclude: db.$.other, tables: {"+followed+"}")
 	daemon := f.Start(t, "run")
 	f.commit(t, "INSERT INTO log VALUES (7)")
 	f.awaitRow(t, daemon, "log", "v = 7")

@@ -147,7 +147,7 @@ func conformsInSuspension(t *testing.T, db sourceDatabase) {
 	f := newSourceFlow(t, db, "CREATE TABLE t (id int PRIMARY KEY, v varchar(20) NOT NULL)",
 		"INSERT INTO t VALUES (1, 'a')",
 		"CREATE TABLE u (id int PRIMARY KEY)", "CREATE TABLE d (id int PRIMARY KEY, day date)")
-	dropKey := "ALTER TABLE t DROP CONSTRAINT t_pkey"
+	dropKey := "ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL"
 	badDay := "INSERT INTO d VALUES (1, " + tooLate + ")"
 	if db.kind == "mysql" {
 		dropKey = "ALTER TABLE t DROP PRIMARY KEY"
