@@ -99,6 +99,19 @@ func TestAViewThatFailsStopsAloneAndIsMendedWithNoGap(t *testing.T) {
 	})
 }
 
+func TestAViewThatStopsInAGapEndsItOnceItIsMended(t *testing.T) {
+	t.Parallel()
+	db := mysqlSource(testenv.MySQL(t, testenv.MariaDB).NewDatabase(t))
+	f := newViewFlow(t, db, salesHistory+ratioFlow("amt"), salesTable)
+	f.capture(t)
+	f.commit(t, "ALTER TABLE sales MODIFY amt smallint", "UPDATE sales SET amt = 50 WHERE id = 2",
+		"UPDATE sales SET amt = 0 WHERE id = 1", "ALTER TABLE sales MODIFY amt decimal(9,1)")
+	f.stops(t, "ratios", "nullif")
+	f.setFlows(t, salesHistory+ratioFlow("nullif(amt, 0)"))
+	f.capture(t)
+	f.wantWhole(t)
+}
+
 func TestWhatIsHeldForAStoppedViewIsBounded(t *testing.T) {
 	t.Parallel()
 	const bound = "backlog: 1MiB\n"

@@ -131,7 +131,15 @@ func (n *nemesis) openTarget(name string) (merge.Target, error) {
 	return iceberg.New(iceberg.Options{Warehouse: filepath.Join(n.Dir, "warehouse")})
 }
 
-func (n *nemesis) start() { n.daemon = n.Start(n.t, "run", "-c", n.file) }
+func (n *nemesis) start() {
+	daemon := n.Start(n.t, "run", "-c", n.file)
+	n.daemon = daemon
+	n.t.Cleanup(func() {
+		if n.t.Failed() && daemon.Exited() { // The log of one that still runs is printed anyway.
+			n.t.Logf("a daemon had logged:\n%s", daemon.Log())
+		}
+	})
+}
 
 // work commits some transactions, and then lets a moment pass, only to vary where the next fault falls.
 func (n *nemesis) work() {
@@ -195,6 +203,7 @@ func (n *nemesis) run() {
 		}
 		for _, i := range round {
 			n.work()
+			n.t.Logf("%s after commit %d: %s", pgInstant(time.Now()), len(n.model.commits)-1, faults[i].name)
 			faults[i].make()
 			made++
 			counts[faults[i].name]++

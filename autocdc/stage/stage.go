@@ -121,10 +121,12 @@ func Open(ctx context.Context, config Config) (*Stage, error) {
 		t.meta = c.meta
 		t.checkpoint = c.Checkpoint
 		t.followed = c.followed
-		// An outbox does not tell of an open gap again.
-		t.inGap = c.Resync || slices.ContainsFunc(config.Gaps, func(gap record.Gap) bool {
-			return gap.Table == options.Into && gap.To == 0
-		})
+		t.inGap = c.Resync
+		for _, gap := range config.Gaps { // An outbox does not tell of an open gap again.
+			if gap.Table == options.Into {
+				t.noteGap(gap)
+			}
+		}
 		if err := s.recover(ctx, t, c.Snapshot); err != nil {
 			return nil, err
 		}
@@ -228,10 +230,7 @@ func (s *Stage) Write(ctx context.Context, chunk *record.Chunk) error {
 		if err != nil {
 			return err
 		}
-		t.inGap = t.inGap || gap.To == 0
-		if gap.To == 0 {
-			t.gapFrom = gap.From
-		}
+		t.noteGap(gap)
 		gap.Table = t.options.Into
 		s.batch.addGap(gap)
 	}

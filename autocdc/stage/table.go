@@ -192,6 +192,13 @@ func (t *table) warnOfUnknownColumns(schema *record.Schema) {
 // tableError marks an error as the fault of this table alone.
 func (t *table) tableError(err error) error { return fault.OfTargetTable(t.options.Into, err) }
 
+func (t *table) noteGap(gap record.Gap) {
+	if gap.To == 0 {
+		t.inGap = true
+		t.gapFrom = gap.From
+	}
+}
+
 // startEdits begins the table's plan in the batch with the given id.
 func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l *layout) error {
 	e := &edits{layout: l, index: t.index.Update(), meta: t.meta}

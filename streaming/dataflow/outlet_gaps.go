@@ -131,7 +131,25 @@ func (o *outlet) takeGaps(b *batch, chunk *record.Chunk) {
 			}
 			gap.To = 0
 			o.saved.Gaps = append(slices.Clip(o.saved.Gaps), gap)
+		} else {
+			o.noteInputGap(gap)
 		}
 		chunk.Gaps = append(chunk.Gaps, gap)
 	}
+}
+
+func (o *outlet) noteInputGap(gap record.Gap) {
+	o.saved.InputGaps = slices.DeleteFunc(slices.Clone(o.saved.InputGaps), func(open record.Gap) bool {
+		return open.From == gap.From
+	})
+	if gap.To == 0 {
+		o.saved.InputGaps = append(o.saved.InputGaps, gap)
+	}
+}
+
+// adoptInputGaps has the output end those by itself, since it has missed changes among which their ends may be.
+// The source tells again of any that is still open.
+func (o *outlet) adoptInputGaps() {
+	o.saved.Gaps = append(slices.Clip(o.saved.Gaps), o.saved.InputGaps...)
+	o.saved.InputGaps = nil
 }

@@ -454,6 +454,7 @@ func (o *outlet) expectRecomputation(c *recomputation, last *saved) {
 		missed := &record.Gap{From: o.saved.End.Stamp}
 		if last.Streams[o.Stream].Stop != nil && !c.rewound[o.stream] {
 			missed.Reason = "the flow was stopped"
+			o.adoptInputGaps()
 		}
 		o.saved.Missed = cmp.Or(o.saved.Missed, missed)
 	}

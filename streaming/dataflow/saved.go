@@ -166,6 +166,9 @@ type savedOutput struct {
 	// Gaps are open until the copies of all the tables that the output is computed from have begun.
 	Gaps []record.Gap `json:"gaps,omitempty"`
 
+	// InputGaps are those of its tables that the output has passed on, and whose ends it has not.
+	InputGaps []record.Gap `json:"input_gaps,omitempty"`
+
 	// PartsGaps are a relay's, and are open until their tables' copies in parts have ended.
 	PartsGaps []record.Gap `json:"parts_gaps,omitempty"`
 }
