@@ -101,12 +101,24 @@ func TestAViewThatFailsStopsAloneAndIsMendedWithNoGap(t *testing.T) {
 
 func TestAViewThatStopsInAGapEndsItOnceItIsMended(t *testing.T) {
 	t.Parallel()
-	db := mysqlSource(testenv.MySQL(t, testenv.MariaDB).NewDatabase(t))
-	f := newViewFlow(t, db, salesHistory+ratioFlow("amt"), salesTable)
+	f := newViewFlow(t, postgresSource(t, testenv.Postgres(t)), salesHistory+ratioFlow("amt"), salesTable,
+		"CREATE TABLE other (id int PRIMARY KEY)")
 	f.capture(t)
-	f.commit(t, "ALTER TABLE sales MODIFY amt smallint", "UPDATE sales SET amt = 50 WHERE id = 2",
-		"UPDATE sales SET amt = 0 WHERE id = 1", "ALTER TABLE sales MODIFY amt decimal(9,1)")
-	f.stops(t, "ratios", "nullif")
+	daemon := f.Start(t, "run")
+	awaitLog(t, daemon, "following the log")
+	keepsCopyWaiting := f.connect(t)
+	guaranteeCheck(t, keepsCopyWaiting("BEGIN; INSERT INTO other VALUES (1)"))
+	f.commit(t, "ALTER TABLE sales ALTER amt TYPE bigint", "UPDATE sales SET amt = 50 WHERE id = 2")
+	daemon.Await(t, "the view's gap", func() bool {
+		return slices.ContainsFunc(f.laterGaps(t), func(gap string) bool { return strings.HasPrefix(gap, "ratios:") })
+	})
+	f.commit(t, "UPDATE sales SET amt = 0 WHERE id = 1")
+	awaitLog(t, daemon, "a flow has stopped")
+	guaranteeCheck(t, keepsCopyWaiting("COMMIT"))
+	f.commit(t, "ALTER TABLE sales ALTER amt TYPE numeric(30,1)", "UPDATE sales SET amt = 7.5 WHERE id = 2")
+	daemon.Stop(t)
+	f.stops(t, "ratios")
+
 	f.setFlows(t, salesHistory+ratioFlow("nullif(amt, 0)"))
 	f.capture(t)
 	f.wantWhole(t)

@@ -55,6 +55,9 @@ func (s *Store) Journal() (*Journal, error) {
 	return &Journal{store: s}, s.explain(errors.Join(err, iter.Close()))
 }
 
+// LiveJournal returns the store's journal as it is now, spills included. It is for reading, while another is in use.
+func (s *Store) LiveJournal() *Journal { return &Journal{store: s} }
+
 func inJournal(key []byte) []byte { return append([]byte{journalKey}, key...) }
 
 // Get returns a copy of a key's value, or nil.

@@ -22,10 +22,7 @@ type Copy struct {
 
 // CopyOf returns that of a stream which reads an input, or nil if it has none.
 func CopyOf(store *state.Store, input, stream string) (*Copy, error) {
-	journal, err := store.Journal()
-	if err != nil {
-		return nil, err
-	}
+	journal := store.LiveJournal()
 	last, err := loadSaved(journal)
 	if err != nil {
 		return nil, err

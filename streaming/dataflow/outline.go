@@ -35,11 +35,7 @@ func (o Outline) Encode() []byte {
 
 // OutlineOf returns that of the last checkpoint in a store.
 func OutlineOf(store *state.Store) (Outline, error) {
-	journal, err := store.Journal()
-	if err != nil {
-		return Outline{}, err
-	}
-	last, err := loadSaved(journal)
+	last, err := loadSaved(store.LiveJournal())
 	if err != nil {
 		return Outline{}, err
 	}
