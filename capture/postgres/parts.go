@@ -219,7 +219,8 @@ func (p *partTable) connect(ctx context.Context) error {
 		conn, err := p.follower.connectAndRun(ctx, settings)
 		if err != nil && len(p.conns) == 0 {
 			return err
-		} else if err != nil {
+		}
+		if conn == nil {
 			break
 		}
 		p.conns = append(p.conns, conn)
