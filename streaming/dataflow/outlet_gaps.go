@@ -138,6 +138,13 @@ func (o *outlet) takeGaps(b *batch, chunk *record.Chunk) {
 	}
 }
 
+// hasPartsGap reports whether an output that has its rows is in the gap of a copy in parts, or enters that with a batch.
+func (o *outlet) hasPartsGap(b *batch) bool {
+	isOfParts := func(gap record.Gap) bool { return gap.Reason == record.PartsReason }
+	return len(o.saved.Copied) > 0 && !o.saved.Replaces &&
+		(slices.ContainsFunc(o.saved.Gaps, isOfParts) || b.chunk != nil && slices.ContainsFunc(b.chunk.Gaps, isOfParts))
+}
+
 func (o *outlet) noteInputGap(gap record.Gap) {
 	o.saved.InputGaps = slices.DeleteFunc(slices.Clone(o.saved.InputGaps), func(open record.Gap) bool {
 		return open.From == gap.From

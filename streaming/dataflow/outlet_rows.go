@@ -41,7 +41,7 @@ func (o *outlet) convert(ctx context.Context, b *batch) error {
 	}
 	o.followMessages(b)
 	chunk := &record.Chunk{Changes: make([]record.Change, 0, len(in.items))}
-	if o.logged() && len(in.items) == 0 && o.schema == nil && b.awaitsCopy(o.node) {
+	if o.logged() && len(in.items) == 0 && o.schema == nil && b.awaitsCopy(o.node) && !o.hasPartsGap(b) {
 		return nil // the result is not known yet, so the table must not pass for complete
 	}
 	hasStamp := (!o.logged() || b.stamp != 0) && (!o.Dated || o.saved.End.Stamp != 0)
