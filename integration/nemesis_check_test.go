@@ -122,6 +122,13 @@ func (n *nemesis) checkCurrent(target string, v drawnView) {
 // checkView compares a view at every commit, and just before the next, and returns at how many it could.
 func (n *nemesis) checkView(target string, v drawnView, stamps map[int]time.Time) (compared int) {
 	c := n.comparison(target, record.Name{Namespace: "main", Table: v.name})
+	for i, gap := range c.gaps {
+		// MariaDB dates a commit by its second. A history that reads the log again may so put one that the view has
+		// missed just before the view's gap.
+		if n.kind == "mysql" && gap.Reason == "the state was lost" {
+			c.gaps[i].From -= gap.From % record.Stamp(time.Second.Microseconds())
+		}
+	}
 	texts := make([]string, len(c.versions))
 	for i, version := range c.versions {
 		texts[i] = version.Texts(v.columns...)
