@@ -17,6 +17,8 @@ func overflow(t record.Type) error {
 
 func (c *compiler) signed(offset int, sign string, n *node) *node {
 	switch {
+	case c.inSpark():
+		return c.sparkSigned(offset, sign, n)
 	case n.typ.Kind == intervalKind && sign == "-":
 		return intervalNode(offset, n.interval.negated())
 	case n.typ.Kind == intervalKind || n.typ.Kind == untypedNull:
@@ -37,6 +39,9 @@ func (c *compiler) signed(offset int, sign string, n *node) *node {
 }
 
 func (c *compiler) arithmetic(offset int, operator string, a, b *node) *node {
+	if c.inSpark() {
+		return c.sparkArithmetic(offset, operator, a, b)
+	}
 	if n := c.calendarArithmetic(offset, operator, a, b); n != nil {
 		return n
 	}
@@ -46,7 +51,7 @@ func (c *compiler) arithmetic(offset int, operator string, a, b *node) *node {
 	a, b = c.numericOperand(a, b.typ), c.numericOperand(b, a.typ)
 	switch {
 	case isInteger(a.typ) && isInteger(b.typ):
-		return c.integerArithmetic(offset, operator, a, b)
+		return c.integerArithmetic(offset, operator, a, b, bigintType())
 	case isExact(a.typ) && isExact(b.typ):
 		return c.decimalArithmetic(offset, operator, a, b)
 	case isNumber(a.typ) && isNumber(b.typ):
@@ -71,38 +76,42 @@ func multiplyInts(x, y int64) (int64, bool) {
 	return x * y, y == 0 || x*y/y == x && (x != math.MinInt64 || y != -1)
 }
 
-func (c *compiler) integerArithmetic(offset int, operator string, a, b *node) *node {
+func divides(operator string) bool { return operator == "/" || operator == "%" }
+
+func (c *compiler) integerArithmetic(offset int, operator string, a, b *node, t record.Type) *node {
 	apply := map[string]func(x, y int64) (int64, bool){
 		"+": addInts, "-": subtractInts, "*": multiplyInts, "/": divideInts,
 		"%": func(x, y int64) (int64, bool) { return x % y, true },
 	}[operator]
-	divides := operator == "/" || operator == "%"
 	var out buffer
-	return c.strict(offset, bigintType(), []*node{a, b}, func(v []record.Value) (record.Value, error) {
-		if divides && v[1].Int() == 0 {
+	return c.strict(offset, t, []*node{a, b}, func(v []record.Value) (record.Value, error) {
+		if divides(operator) && v[1].Int() == 0 {
 			return nil, divisionByZero()
 		}
 		result, ok := apply(v[0].Int(), v[1].Int())
-		if !ok {
-			return nil, overflow(bigintType())
+		if !ok || !fitsInteger(result, t) {
+			return nil, overflow(t)
 		}
 		return out.ofInt(result), nil
 	})
 }
 
-func (c *compiler) floatArithmetic(offset int, operator string, a, b *node) *node {
-	apply := map[string]func(x, y float64) float64{
+func floatOperation(operator string) func(x, y float64) float64 {
+	return map[string]func(x, y float64) float64{
 		"+": func(x, y float64) float64 { return x + y },
 		"-": func(x, y float64) float64 { return x - y },
 		"*": func(x, y float64) float64 { return x * y },
 		"/": func(x, y float64) float64 { return x / y },
 		"%": math.Mod,
 	}[operator]
-	divides := operator == "/" || operator == "%"
+}
+
+func (c *compiler) floatArithmetic(offset int, operator string, a, b *node) *node {
+	apply := floatOperation(operator)
 	var out buffer
 	return c.strict(offset, doubleType(), []*node{a, b}, func(v []record.Value) (record.Value, error) {
 		x, y := v[0].Float(), v[1].Float()
-		if divides && y == 0 {
+		if divides(operator) && y == 0 {
 			return nil, divisionByZero()
 		}
 		result := apply(x, y)

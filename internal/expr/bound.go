@@ -26,7 +26,14 @@ func limitOn(column, limit *node) record.Value {
 	if isNanos(limit.typ) && len(limit.value) > 8 {
 		return nil // see comparableNanos
 	}
-	v, err := conversion(limit.typ, column.typ)(limit.value)
+	if isText(column.typ) != isText(limit.typ) {
+		return nil // Spark's dialect converts the column, whose order is then another.
+	}
+	convert := conversion(limit.typ, column.typ)
+	if convert == nil {
+		return nil
+	}
+	v, err := convert(limit.value)
 	if err != nil {
 		return nil
 	}

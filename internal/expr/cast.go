@@ -19,21 +19,24 @@ func (c *compiler) cast(n *node, to record.Type) *node {
 	if n.typ.Equal(to) && !n.quoted && n.json == nil {
 		return n
 	}
-	return c.converted(n, to, conversion(n.typ, to))
+	return c.converted(n, to, c.conversion(n.typ, to))
+}
+
+// conversion is the function of that name, in the dialect of this place.
+func (c *compiler) conversion(from, to record.Type) converter {
+	if c.inSpark() {
+		return c.sparkConversion(from, to)
+	}
+	return conversion(from, to)
 }
 
 // tryCast gives NULL for a value that does not convert. An error in n itself is still one.
 func (c *compiler) tryCast(n *node, to record.Type) *node {
-	convert := conversion(n.typ, to)
+	convert := c.conversion(n.typ, to)
 	if convert == nil || n.json != nil && to.Kind == record.JSON {
 		return c.cast(n, to)
 	}
-	return c.converted(n, to, func(v record.Value) (result record.Value, _ error) {
-		if converted, err := convert(v); err == nil {
-			result = converted
-		}
-		return result, nil
-	})
+	return c.converted(n, to, func(v record.Value) (record.Value, error) { return nullOnError(convert(v)) })
 }
 
 func (c *compiler) converted(n *node, to record.Type, convert converter) *node {
@@ -54,7 +57,7 @@ func conversion(from, to record.Type) converter {
 		from.Kind == record.Float && to.Kind == record.Double,
 		from.Kind == record.UUID && to.Kind == record.Binary,
 		isTimestamp(from) && isTimestamp(to), isNanos(from) && isNanos(to):
-		return func(v record.Value) (record.Value, error) { return v, nil }
+		return unchanged
 	case isText(from), from.Kind == record.Binary && to.Kind == record.String:
 		return func(v record.Value) (record.Value, error) { return ParseValue(string(v), to) }
 	case to.Kind == record.String:

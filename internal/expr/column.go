@@ -57,8 +57,12 @@ func (c *compiler) dottedColumn(o *operand) (*node, []*suffix) {
 func (c *compiler) columnAt(offset, i int) *node {
 	column := c.columns[i]
 	c.reads = append(c.reads, i)
-	return &node{typ: column.Type, offset: offset, column: &column, collation: collate.Of(column),
+	n := &node{typ: column.Type, offset: offset, column: &column,
 		eval: func(row record.Row) (record.Value, error) { return row.At(i), nil }}
+	if !c.inSpark() {
+		n.collation = collate.Of(column)
+	}
+	return n
 }
 
 func (c *compiler) unknownColumn(offset int, name string) *node {

@@ -15,6 +15,8 @@ func (c *compiler) align(offset int, a, b *node) (left, right *node, order func(
 	case b.json != nil && isExact(a.typ):
 		right, left, order = c.alignPath(b, a)
 		return left, right, order
+	case c.inSpark():
+		return c.sparkAlign(offset, a, b)
 	case a.json != nil && isFloat(b.typ):
 		a = c.cast(a, b.typ)
 	case b.json != nil && isFloat(a.typ):

@@ -14,6 +14,7 @@ import (
 type compiler struct {
 	columns []record.Column
 	scales  Scales
+	dialect dialect
 	started time.Time // what now() gives; zero until it is asked for
 	reads   []int     // places in columns
 	trying  int       // how many calls around this place turn an error into NULL
@@ -225,11 +226,17 @@ func wordLiteral(offset int, word string) *node {
 }
 
 func (c *compiler) number(offset int, text string) *node {
-	t, v, err := numberLiteral(text)
+	read := numberLiteral
+	if c.inSpark() {
+		read = sparkNumberLiteral
+	}
+	t, v, err := read(text)
 	if err != nil {
 		return c.fail(offset, err)
 	}
-	return constant(offset, t, v)
+	n := constant(offset, t, v)
+	n.literal = true
+	return n
 }
 
 func (c *compiler) typedLiteral(offset int, literal *named) *node {
@@ -242,6 +249,9 @@ func (c *compiler) typedLiteral(offset int, literal *named) *node {
 		return intervalNode(offset, span)
 	}
 	t, known := plainType(literal.Name)
+	if c.inSpark() {
+		t, known = sparkPlainType(literal.Name)
+	}
 	switch {
 	case !known:
 		return c.fail(offset, problemf("put an operator such as = between them",

@@ -104,13 +104,12 @@ func (c *compiler) scaledArithmetic(offset int, operator string, a, b *node, t r
 		shiftA += b.typ.Scale
 		shiftB = 0
 	}
-	divides := operator == "/" || operator == "%"
 	factorA := powerOfTen(shiftA)
 	factorB := powerOfTen(shiftB)
 	fit := fitter(t)
 	return c.strict(offset, t, []*node{a, b}, func(v []record.Value) (record.Value, error) {
 		x, y := v[0].Decimal(), v[1].Decimal()
-		if divides && y.Sign() == 0 {
+		if divides(operator) && y.Sign() == 0 {
 			return nil, divisionByZero()
 		}
 		if result := fit(apply(x, x.Mul(x, factorA), y.Mul(y, factorB))); result != nil {
@@ -143,7 +142,7 @@ func exactly(n *node) func(record.Row) (fraction, error) {
 }
 
 func (x fraction) apply(operator string, y fraction) (fraction, error) {
-	if (operator == "/" || operator == "%") && y.numerator.Sign() == 0 {
+	if divides(operator) && y.numerator.Sign() == 0 {
 		return fraction{}, divisionByZero()
 	}
 	if operator == "/" {

@@ -20,7 +20,8 @@ func Names(text string) (names []string, plain bool) {
 			names = append(names, token.Value)
 		}
 	}
-	return names, len(names) == 1 && len(tokens) == 2 // the last token is the end of the text
+	wrapped := len(tokens) == 5 && strings.EqualFold(tokens[0].Value, "spark") && tokens[1].Value == "("
+	return names, len(names) == 1 && (len(tokens) == 2 || wrapped) // the last token is the end of the text
 }
 
 // WithoutNullTests returns a condition with TRUE in place of each test of whether one column is NULL.

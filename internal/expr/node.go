@@ -33,6 +33,7 @@ type node struct {
 	constant bool           // value is the result for every row
 	value    record.Value
 	quoted   bool     // a string literal, which takes the type that its place needs
+	literal  bool     // a number as it was written, whose digits size a decimal of Spark's
 	stated   bool     // a cast has said what its type is
 	interval interval // of an intervalKind
 	json     *node    // of a path, which takes the type that it meets: the same part, as JSON

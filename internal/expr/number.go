@@ -3,7 +3,6 @@ package expr
 import (
 	"cmp"
 	"errors"
-	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -60,6 +59,13 @@ func (n numeral) value(t record.Type) record.Value {
 	return fitter(t)(rescale(unscaled, kept-len(digits)))
 }
 
+// decimalType returns the least decimal that holds the numeral, if there is one.
+func (n numeral) decimalType() (t record.Type, fits bool) {
+	scale := max(0, -n.exponent)
+	precision := max(1, scale, len(n.digits)+n.exponent+scale)
+	return sizedDecimal(precision, scale), precision <= record.MaxPrecision
+}
+
 // numberLiteral types a number by its text. Only one that has an exponent and
 // fits no decimal is a double.
 func numberLiteral(text string) (record.Type, record.Value, error) {
@@ -70,9 +76,7 @@ func numberLiteral(text string) (record.Type, record.Value, error) {
 	if !ok {
 		return record.Type{}, nil, unreadable(text, "a number", "42, -1.50 or 2e6")
 	}
-	scale := max(0, -n.exponent)
-	if precision := max(1, scale, len(n.digits)+n.exponent+scale); precision <= record.MaxPrecision {
-		t := record.Type{Kind: record.Decimal, Precision: precision, Scale: scale}
+	if t, fits := n.decimalType(); fits {
 		return t, n.value(t), nil
 	}
 	if !strings.ContainsAny(text, "eE") {
@@ -95,11 +99,7 @@ func parseRounded(text string, t record.Type) (record.Value, error) {
 }
 
 func parseInteger(text string, t record.Type) (record.Value, error) {
-	size := 64
-	if t.Kind == record.Int {
-		size = 32
-	}
-	if n, err := strconv.ParseInt(text, 10, size); err == nil {
+	if n, err := strconv.ParseInt(text, 10, integerBits(t)); err == nil {
 		return record.IntValue(n), nil
 	}
 	n, ok := parseNumeral(text)
@@ -110,11 +110,7 @@ func parseInteger(text string, t record.Type) (record.Value, error) {
 }
 
 func parseFloat(text string, t record.Type) (record.Value, error) {
-	size := 64
-	if t.Kind == record.Float {
-		size = 32
-	}
-	f, err := strconv.ParseFloat(text, size)
+	f, err := strconv.ParseFloat(text, floatBits(t))
 	if errors.Is(err, strconv.ErrSyntax) || strings.ContainsAny(text, "xX_") {
 		return nil, unreadable(text, t.String(), "-1.5, 2e6, NaN or Infinity")
 	}
@@ -151,8 +147,7 @@ func fitter(t record.Type) func(*big.Int) record.Value {
 	return func(n *big.Int) record.Value {
 		switch {
 		case t.Kind == record.Decimal && n.CmpAbs(limit) >= 0,
-			isInteger(t) && !n.IsInt64(),
-			t.Kind == record.Int && (n.Int64() < math.MinInt32 || n.Int64() > math.MaxInt32):
+			isInteger(t) && (!n.IsInt64() || !fitsInteger(n.Int64(), t)):
 			return nil
 		default:
 			return record.DecimalValue(n)

@@ -15,6 +15,8 @@ import (
 type problem struct {
 	what, fix string
 	offset    int // in bytes; negative until the place is known
+
+	unsupported bool // Spark has an answer here, and Varve has not.
 }
 
 func problemf(fix, format string, args ...any) *problem {
@@ -28,7 +30,9 @@ func (p *problem) Hint() string { return p.fix }
 // placed gives an error a place, unless it has one.
 func placed(err error, offset int) error {
 	if p, ok := errors.AsType[*problem](err); ok && p.offset < 0 {
-		return &problem{what: p.what, fix: p.fix, offset: offset}
+		located := *p
+		located.offset = offset
+		return &located
 	}
 	return err
 }

@@ -106,6 +106,24 @@ var functions = sync.OnceValue(func() map[string]function {
 // its arguments'.
 func (c *compiler) call(offset int, call *named) *node {
 	name, tries := strings.CutPrefix(strings.ToLower(call.Name), "try_")
+	if strings.EqualFold(call.Name, "spark") && len(call.Arguments) == 1 {
+		return c.sparkForm(call.Arguments[0])
+	}
+	if c.inSpark() {
+		switch {
+		case tries:
+		case name == "concat" && len(call.Arguments) > 0:
+			return c.concatenate(each(call.Arguments, c.expression))
+		case slices.Contains([]string{"coalesce", "nullif", "if", "greatest", "least", "lower", "upper", "now"}, name):
+			return c.callOwn(offset, call)
+		}
+		return c.fail(offset, problemf("write it another way", "%s is not supported in Spark's dialect", quote(call.Name)))
+	}
+	return c.callOwn(offset, call)
+}
+
+func (c *compiler) callOwn(offset int, call *named) *node {
+	name, tries := strings.CutPrefix(strings.ToLower(call.Name), "try_")
 	table := functions()
 	f, known := table[name]
 	if !known {

@@ -53,14 +53,23 @@ func plainType(name string) (record.Type, bool) {
 }
 
 func (c *compiler) typeNamed(name *typeName) record.Type {
+	if c.inSpark() {
+		return c.sparkTypeNamed(name)
+	}
 	words := strings.Join(name.Words, " ")
 	t, known := plainType(words)
-	switch {
-	case !known:
+	if !known {
 		c.fail(name.Pos.Offset, problemf(
 			"use boolean, int, bigint, float, double, decimal(p,s), string, binary, uuid, date, time, timestamp, "+
 				"timestamptz, timestamp_ns, timestamptz_ns or json",
 			"there is no type %s", quote(words)))
+	}
+	return c.sized(t, name)
+}
+
+// sized gives a type the precision and scale that follow its name.
+func (c *compiler) sized(t record.Type, name *typeName) record.Type {
+	switch {
 	case name.Sizes == nil:
 	case t.Kind != record.Decimal:
 		c.fail(name.Pos.Offset, problemf("leave out the parentheses", "%s takes no size", t))
@@ -145,6 +154,9 @@ func commonType(a, b record.Type) (record.Type, bool) {
 // unify casts the alternatives for one result to one type. Paths and literals come last,
 // so that they can follow the type of the rest.
 func (c *compiler) unify(nodes []*node) ([]*node, record.Type) {
+	if c.inSpark() {
+		return c.sparkUnify(nodes)
+	}
 	var t record.Type
 	widen := func(n *node) {
 		wider, ok := commonType(t, n.typ)
