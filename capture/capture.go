@@ -105,6 +105,10 @@ type Selection struct {
 	// record.Describe. Otherwise the table is copied again.
 	TakesDefaults func(record.Name) bool
 
+	// Stores, unless nil, reports whether all that read a table hold the latest values of a column as the source gives
+	// them, so that a record.Scope may go by it. It is asked of columns outside the key, and may be slow.
+	Stores func(ctx context.Context, table record.Name, column string, field record.Field) (bool, error)
+
 	// Compared, unless nil, reports whether something compares a table's values by the Collations that the session's
 	// Tables gave it. The run must end with a transient error when those have changed.
 	Compared func(record.Name) bool

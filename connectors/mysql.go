@@ -19,6 +19,7 @@ func readMySQL(s *option.Section, p *spec.Pipeline) spec.Source {
 		Name:            readLock(s, p),
 		CopyConnections: s.Get("copy_connections").Integer(4, 1, 64),
 		CopyRate:        readCopyRate(s),
+		KeepDetached:    readKeepDetached(s),
 		CompareBytes:    readCompareBytes(s),
 		ResyncWhenLost:  s.Get("on_lost_position").Choice("fail", "resync") == "resync",
 	}

@@ -30,6 +30,7 @@ func readPostgres(s *option.Section, p *spec.Pipeline) spec.Source {
 		ManagePublication: s.Get("manage_publication").Boolean(true),
 		CopyConnections:   s.Get("copy_connections").Integer(4, 1, 64),
 		CopyRate:          readCopyRate(s),
+		KeepDetached:      readKeepDetached(s),
 		ArraysAsLists:     s.Get("arrays").Choice("text", "list") == "list",
 		NaNAsNull:         nan.Given() && nan.Node.Kind == option.NullNode || nan.Choice("fail", "null") == "null",
 		CompareBytes:      readCompareBytes(s),
@@ -117,3 +118,7 @@ func readCompareBytes(s *option.Section) bool {
 
 // readCopyRate reads the bytes that a database's copy may read in a second. Zero is no bound.
 func readCopyRate(s *option.Section) int64 { return s.Get("copy_rate").Size(0, 1<<10) }
+
+func readKeepDetached(s *option.Section) bool {
+	return s.Get("on_detached_partition").Choice("close", "keep") == "keep"
+}

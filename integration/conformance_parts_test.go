@@ -46,6 +46,7 @@ func TestCopyInParts(t *testing.T) {
 			"ALaterCopyStoresDifferences":   func(t *testing.T, db sourceDatabase) { checkLaterParts(t, db, largeHistory) },
 			"AndPutsEveryShapeRight":        func(t *testing.T, db sourceDatabase) { checkLaterParts(t, db, largeShapes) },
 			"AResyncResumesAndHasNoGap":     checkResyncInParts,
+			"AnotherKeyComesInParts":        checkRekeyInParts,
 			"MessagesGetAPlainCopy":         checkPartsAsMessages,
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -63,7 +64,10 @@ func TestCopyInParts(t *testing.T) {
 		t.Run(string(flavour), func(t *testing.T) {
 			t.Parallel()
 			server := testenv.MySQL(t, flavour)
-			each(t, func(t *testing.T) sourceDatabase { return mysqlSource(server.NewDatabase(t)) })
+			newDatabase := func(t *testing.T) sourceDatabase { return mysqlSource(server.NewDatabase(t)) }
+			each(t, newDatabase)
+			t.Run("AnyUniqueIndexOrdersTheParts", func(t *testing.T) { checkPagingKeys(t, newDatabase(t)) })
+			t.Run("LinksAreLoadedWithTheParts", func(t *testing.T) { checkLinksInParts(t, newDatabase(t)) })
 		})
 	}
 }
@@ -145,6 +149,11 @@ func (f *sourceFlow) wantWhole(t *testing.T) {
 	if verified := f.Run(t, "verify").Stdout; strings.Contains(verified, "not compared") {
 		t.Fatalf("verify says:\n%s", verified)
 	}
+	f.wantNoOpenGap(t)
+}
+
+func (f *sourceFlow) wantNoOpenGap(t *testing.T) {
+	t.Helper()
 	if gaps := f.laterGaps(t); slices.ContainsFunc(gaps, func(gap string) bool { return strings.HasSuffix(gap, "(open)") }) {
 		t.Fatalf("the gaps are %q", gaps)
 	}
@@ -230,6 +239,83 @@ func checkResyncInParts(t *testing.T, db sourceDatabase) {
 	}
 }
 
+func checkRekeyInParts(t *testing.T, db sourceDatabase) {
+	flows := largeShapes + `  some: {from: db.NS.large, steps: [where: id % 2 = 0], auto_cdc: {keys: [id]}, into: lake.main.some}`
+	f := newLargeFlow(t, db, "", flows)
+	f.capture(t, "UPDATE large SET note = 'secret-value' WHERE id = 1401")
+	f.Run(t, "forget", "lake."+f.namespace+".large", "--key", "shop=a", "--key", "id=1401", "--yes")
+	f.commit(t, strings.NewReplacer("TABLE t", "TABLE large", "t_pkey", "large_pkey").Replace(db.setKey("id")))
+
+	f.Write(t, "varve.yaml", viewFile(db, "copy_rate: 300KiB", flows))
+	stop := f.churn(t, "UPDATE large SET v = v + 1 WHERE id = ANY AND id % 4 = 1", "DELETE FROM large WHERE id = ANY AND id % 4 = 3")
+	daemon := f.Start(t, "run")
+	awaitLog(t, daemon, "copying in parts")
+	f.commit(t, "INSERT INTO small VALUES (1)")
+	f.awaitRow(t, daemon, "lake."+f.namespace+".small", "id = 1")
+	daemon.Kill()
+	stop()
+	f.Write(t, "varve.yaml", viewFile(db, "", flows))
+	f.capture(t)
+	f.wantWhole(t)
+	f.wantRows(t, "id", []string{"history", "lake." + f.namespace + ".large", "--where", "id IN (1400, 1401)"}, "1400")
+	if versions := len(f.Rows(t, "history", "lake.main.some")); versions != largeRows/2 {
+		t.Fatalf("the view has %d versions of %d rows that never changed", versions, largeRows/2)
+	}
+}
+
+func checkPagingKeys(t *testing.T, db sourceDatabase) {
+	f := newViewFlow(t, db, largeHistory, `
+		CREATE TABLE odd (e enum('z', 'a'), b bit(3), y year, d decimal(20,2), f float, at timestamp(3), clock time,
+			PRIMARY KEY (e, b, y, d, f, at, clock));
+		CREATE TABLE coded (code varchar(9) NOT NULL UNIQUE);`+
+		insertRows("odd", 512, func(i int) string {
+			bit := func(n int) int { return i >> n & 1 }
+			return fmt.Sprintf("%d, %d, %d, 90071992547409930.0%d, 0.%d, '2026-01-01 00:00:00.00%d', '-00:00:0%d'",
+				1+bit(0), 5*bit(1), 2000+bit(2), bit(3), 1+bit(4), bit(5), (i-1)/64)
+		})+";"+insertRows("coded", 600, func(i int) string { return fmt.Sprintf("'c%d'", i) }))
+	db.query(t, "ANALYZE TABLE odd, coded")
+	f.Write(t, "varve.yaml", viewFile(db, "copy_rate: 15KiB", largeHistory))
+	if log := f.capture(t).Stderr; strings.Count(log, "copying in parts") != 2 {
+		t.Fatalf("want two copies in parts, but the log is:\n%s", log)
+	}
+	f.wantWhole(t)
+}
+
+// checkLinksInParts has cascades run through two large tables while they are copied.
+func checkLinksInParts(t *testing.T, db sourceDatabase) {
+	f := newViewFlow(t, db, largeHistory, `
+		CREATE TABLE small (id int PRIMARY KEY);
+		CREATE TABLE large (id int PRIMARY KEY, owner int, helper int, v int, note text,
+			FOREIGN KEY (owner) REFERENCES small (id) ON DELETE CASCADE, FOREIGN KEY (helper) REFERENCES small (id) ON DELETE SET NULL);
+		CREATE TABLE items (id int PRIMARY KEY, of_large int, FOREIGN KEY (of_large) REFERENCES large (id) ON DELETE CASCADE);`+
+		insertRows("small", largeRows, func(i int) string { return fmt.Sprint(i) })+";"+
+		insertRows("large", largeRows, func(i int) string { return fmt.Sprintf("%d, %d, %d, 0, repeat('x', 500)", i, 1+i*7%largeRows, i) })+";"+
+		insertRows("items", largeRows, func(i int) string { return fmt.Sprintf("%d, %[1]d", i) }))
+	db.query(t, "ANALYZE TABLE small, large, items")
+	f.Write(t, "varve.yaml", viewFile(db, "copy_rate: 256KiB", largeHistory))
+	stop := f.churn(t, "DELETE FROM small WHERE id = ANY", "UPDATE large SET v = v + 1 WHERE id = ANY")
+	daemon := f.Start(t, "run")
+	f.awaitPart(t, daemon, "v = 0", 0)
+	daemon.Kill()
+	log := daemon.Log() + f.capture(t).Stderr
+	stop()
+	log += f.capture(t).Stderr
+	f.wantWhole(t)
+
+	t.Log("the links are whole, and a resync loads them anew without a gap")
+	gaps := f.laterGaps(t)
+	f.Write(t, "varve.yaml", viewFile(db, "copy_rate: 500KiB", largeHistory))
+	stop = f.churn(t, "DELETE FROM small WHERE id = ANY")
+	log += f.Run(t, "resync", "large").Stderr
+	stop()
+	wantNoCopy(t, f.migrate(t, "DELETE FROM small WHERE id % 3 = 0"))
+	f.wantLaterGaps(t, gaps...)
+	const waits = "while the log waits flow=history table="
+	if strings.Contains(log, waits+f.namespace+".large") || !strings.Contains(log, waits+f.namespace+".items") {
+		t.Fatalf("want only the small child indexed from a snapshot, but the log is:\n%s", log)
+	}
+}
+
 func checkPartsAsMessages(t *testing.T, db sourceDatabase) {
 	f := newLargeFlow(t, db, "copy_rate: 500KiB", `  printed: {from: db.NS.large, into: out}`)
 	first := f.capture(t)
@@ -252,6 +338,23 @@ func TestPostgresCopyInParts(t *testing.T) {
 		f.capture(t)
 		f.wantWhole(t)
 	})
+	for shape, flows := range map[string]string{
+		"plain":        `  history: {from: db.NS.large, trigger: 50ms, auto_cdc: {keys: [id]}, into: lake}`,
+		"behind steps": `  history: {from: db.NS.large, keys: [id], trigger: 50ms, steps: [where: v >= 0], auto_cdc: {}, into: lake.NS.large}`,
+	} {
+		t.Run("a key that no index checks is checked/"+shape, func(t *testing.T) {
+			f := newLargeFlow(t, postgresSource(t, server), "copy_rate: 500KiB", flows)
+			f.commit(t, "ALTER TABLE large DROP CONSTRAINT large_pkey", "INSERT INTO large SELECT * FROM large WHERE id = 1")
+			f.stops(t, "copying in parts", "two rows", "varve resync")
+			f.commit(t, "DELETE FROM large WHERE id = 1")
+			stop := f.churn(t, "UPDATE large SET v = v + 1 WHERE id = ANY", "UPDATE large SET id = NEW WHERE id = ANY",
+				"INSERT INTO large VALUES ('a', NEW, 0, 'new')")
+			f.Run(t, "resync")
+			stop()
+			f.capture(t)
+			f.wantWhole(t)
+		})
+	}
 	t.Run("an open transaction holds up only the new table", func(t *testing.T) {
 		f := newSourceFlow(t, postgresSource(t, server), conformanceTable)
 		f.capture(t)

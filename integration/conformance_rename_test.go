@@ -107,6 +107,7 @@ func TestOptionsFollowARenamedTable(t *testing.T) {
 				f.Run(t, "drop", "--yes")
 			}
 		},
+		"what is forgotten later":                forgottenUnderEachName,
 		"what was forgotten":                     forgottenAcrossRename("db.$.*", "db.$.*", "lake"),
 		"what was forgotten in two destinations": forgottenAcrossRename("db.$.*", "db.$.*", "[lake, sql]"),
 		"what was forgotten, with a new from":    forgottenAcrossRename("db.$.users", "db.$.people", "lake"),
@@ -147,6 +148,21 @@ func TestARenamedTableKeepsItsHistory(t *testing.T) {
 			f.migrate(t)
 			f.wantHistory(t, "u", "id v", "1 a [0,1)", "1 a2 [1,)", "2 b [0,2)")
 		},
+		"and so does a view of it": func(t *testing.T, db sourceDatabase) {
+			const view = "totals: {from: db.$.%s, steps: [aggregate: {select: [sum(id) AS ids]}], into: lake.main.totals, auto_cdc: {}, %s}"
+			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a')")
+			f.flows(t, fmt.Sprintf(view, "t", ""))
+			f.capture(t)
+			f.capture(t, "INSERT INTO t VALUES (2, 'b')")
+			f.commit(t, "ALTER TABLE t RENAME TO u", "INSERT INTO u VALUES (4, 'c')")
+			f.flows(t, fmt.Sprintf(view, "u", ""))
+			f.Fails(t, 2, []string{"renamed_from: [" + f.namespace + ".t]"}, "run", "--once")
+			f.flows(t, fmt.Sprintf(view, "u", "tables: {$.u: {renamed_from: [$.t]}}"))
+			f.capture(t)
+			f.migrate(t, "DELETE FROM u WHERE id = 1")
+			f.wantHistory(t, "totals", "ids", "1 [0,1)", "3 [1,2)", "7 [2,3)", "6 [3,)")
+			f.wantNoOpenGap(t)
+		},
 		"and back, with its key renamed": func(t *testing.T, db sourceDatabase) {
 			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a')")
 			f.capture(t)
@@ -164,6 +180,65 @@ func TestARenamedTableKeepsItsHistory(t *testing.T) {
 			pgContains(t, f.capture(t, "ALTER TABLE t RENAME TO u").Stderr, "begins a new history")
 			f.wantHistory(t, "u", "id v", "1 masked [0,)")
 		},
+	})
+}
+
+func forgottenUnderEachName(t *testing.T, db sourceDatabase) {
+	f := newSourceFlow(t, db, usersTable, "INSERT INTO users VALUES (2, 'other-mail', 'secret-hash', 0), (3, 'kept', 'secret-hash', 0)")
+	f.flows(t, "history: {from: db.$.*, into: [lake, sql], auto_cdc: {}}")
+	name := func(table string) string { return "lake." + f.namespace + "." + table }
+	f.capture(t)
+	f.capture(t, "ALTER TABLE users RENAME TO people", "ALTER TABLE people RENAME COLUMN pw TO hash")
+	f.capture(t, "ALTER TABLE people RENAME TO members", "ALTER TABLE members RENAME COLUMN id TO uid")
+	f.Run(t, "forget", name("members"), "--key", "uid=1", "--yes")
+	f.Run(t, "forget", name("users"), "--key", "id=2", "--yes")
+	f.Run(t, "forget", name("people"), "--column", "hash", "--yes")
+	f.migrate(t, "UPDATE members SET n = 1")
+	wantNowhere(t, f.Dir, "secret-mail", "other-mail", "secret-hash")
+
+	t.Log("another table has the first name, and its keys are its own")
+	f.capture(t, "CREATE TABLE users (id int PRIMARY KEY, email varchar(40)); INSERT INTO users VALUES (3, 'stranger')")
+	pgContains(t, f.Run(t, "forget", name("members"), "--key", "uid=3", "--yes").Stderr, "has others now")
+	f.wantRows(t, "email", []string{"query", name("users")}, "stranger")
+}
+
+func TestATableThatMovesKeepsItsPlaceInANamespace(t *testing.T) {
+	moves := func(into string, follows func(schema string) string) func(*testing.T, sourceDatabase) {
+		return func(t *testing.T, db sourceDatabase) {
+			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+			at := f.namespace
+			configure := func() { f.flows(t, "history: {from: '"+follows(at)+"', into: "+into+", auto_cdc: {}}") }
+			moveTo := func(schema string) {
+				t.Helper()
+				statement := fmt.Sprintf("RENAME TABLE %s.t TO %s.t", at, schema)
+				if db.kind == "postgres" {
+					statement = fmt.Sprintf("ALTER TABLE %s.t SET SCHEMA %s", at, schema)
+				}
+				at = schema
+				configure()
+				f.capture(t, "CREATE SCHEMA IF NOT EXISTS "+schema, statement)
+			}
+			configure()
+			f.capture(t)
+			moveTo("a" + f.namespace)
+			f.capture(t, "UPDATE "+at+".t SET v = 'a2' WHERE id = 1")
+			moveTo("z" + f.namespace)
+			f.migrate(t, "DELETE FROM "+at+".t WHERE id = 2")
+			f.wantHistory(t, "lake.one.t", "id v", "1 a [0,1)", "1 a2 [1,)", "2 b [0,2)")
+			gaps := f.laterGaps(t)
+			f.Run(t, "resync")
+			f.wantLaterGaps(t, gaps...)
+			moveTo(f.namespace)
+			f.migrate(t, "UPDATE t SET v = 'a3'")
+			f.wantRows(t, "id v", []string{"query", "lake.one.t"}, "1 a3")
+			f.wantNoOpenGap(t)
+		}
+	}
+	all := func(schema string) string { return "db.*" + strings.TrimLeft(schema, "az") + ".*" }
+	onEachDatabase(t, map[string]func(*testing.T, sourceDatabase){
+		"plain":            moves("lake.one", all),
+		"two destinations": moves("[lake.one, sql.one]", all),
+		"with a new from":  moves("lake.one", func(schema string) string { return "db." + schema + ".*" }),
 	})
 }
 

@@ -53,20 +53,57 @@ func TestPostgresCopiesOnlyTheChangedPartitions(t *testing.T) {
 					INSERT INTO p2 VALUES (4, %s, 'c')`,
 					by.column, by.method, by.bounds[0], by.bounds[1], by.values[0], by.values[1], by.values[2]))
 				f.capture(t)
-				wantRead := func(rows int, statements ...string) {
-					t.Helper()
-					log := f.capture(t, statements...).Stderr
-					if !strings.Contains(log, "part of the table will be copied again") || !strings.Contains(log, fmt.Sprint(" rows=", rows)) {
-						t.Fatalf("want a copy of %d rows, but the log is:\n%s", rows, log)
-					}
-					f.wantWhole(t)
-				}
-				wantRead(0, "ALTER TABLE t DETACH PARTITION p0")
-				wantRead(1, "ALTER TABLE t ATTACH PARTITION p2 FOR VALUES "+by.bounds[2])
-				wantRead(1, "UPDATE p0 SET v = 'a2'", "TRUNCATE p2", "ALTER TABLE t ATTACH PARTITION p0 FOR VALUES "+by.bounds[0])
+				f.wantRead(t, 0, "ALTER TABLE t DETACH PARTITION p0")
+				f.wantRead(t, 1, "ALTER TABLE t ATTACH PARTITION p2 FOR VALUES "+by.bounds[2])
+				f.wantRead(t, 1, "UPDATE p0 SET v = 'a2'", "TRUNCATE p2", "ALTER TABLE t ATTACH PARTITION p0 FOR VALUES "+by.bounds[0])
 				f.wantRows(t, "id v", []string{"history", "lake.public.t"}, "1 a", "1 a2", "2 b", "4 c")
 				f.wantRows(t, "id v", []string{"query", "lake.public.t"}, "1 a2", "2 b")
 			})
 		}
 	}
+}
+
+// wantRead commits some statements, for which the flow must copy only part of a table, which has so many rows.
+func (f *sourceFlow) wantRead(t *testing.T, rows int, statements ...string) {
+	t.Helper()
+	log := f.capture(t, statements...).Stderr
+	if !strings.Contains(log, "part of the table will be copied again") || !strings.Contains(log, fmt.Sprint(" rows=", rows, " ")) {
+		t.Fatalf("want a copy of %d rows, but the log is:\n%s", rows, log)
+	}
+	f.wantWhole(t)
+}
+
+func TestPostgresConfinesCopiesOfOtherPartitions(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t)
+	const flows = `  history: {from: db.NS.t, auto_cdc: {}, into: lake}`
+	t.Run("a default partition, and a partition of a partition", func(t *testing.T) {
+		f := newViewFlow(t, postgresSource(t, server), flows, `
+			CREATE TABLE t (id int, k int, PRIMARY KEY (id, k)) PARTITION BY RANGE (k);
+			CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10) PARTITION BY HASH (id);
+			CREATE TABLE even PARTITION OF low FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+			CREATE TABLE odd PARTITION OF low FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+			CREATE TABLE rest PARTITION OF t DEFAULT;
+			INSERT INTO t VALUES (1, 1), (3, 1), (4, -1), (5, 10), (6, 20)`)
+		f.capture(t)
+		f.wantRead(t, 1, "TRUNCATE odd")
+		f.wantRead(t, 1, "ALTER TABLE t DETACH PARTITION rest", "CREATE TABLE mid PARTITION OF t FOR VALUES FROM (10) TO (20)",
+			"WITH moved AS (DELETE FROM rest WHERE k = 10 RETURNING *) INSERT INTO t SELECT * FROM moved")
+		f.wantRead(t, 2, "ALTER TABLE t ATTACH PARTITION rest DEFAULT")
+	})
+	t.Run("keys on the partitions only", func(t *testing.T) {
+		f := newViewFlow(t, postgresSource(t, server), flows, `
+			CREATE TABLE t (id int NOT NULL, k date) PARTITION BY RANGE (k);
+			CREATE TABLE p0 PARTITION OF t (PRIMARY KEY (id)) FOR VALUES FROM (MINVALUE) TO ('2026-02-01');
+			CREATE TABLE p1 PARTITION OF t (PRIMARY KEY (id)) FOR VALUES FROM ('2026-02-01') TO ('2026-03-01');
+			CREATE TABLE rest PARTITION OF t (PRIMARY KEY (id)) DEFAULT;
+			INSERT INTO t VALUES (1, '2026-01-01'), (2, '2026-02-01'), (3, NULL)`)
+		f.capture(t)
+		f.wantRead(t, 0, "ALTER TABLE t DETACH PARTITION p0")
+		const attach = "ALTER TABLE t ATTACH PARTITION p0 FOR VALUES FROM (MINVALUE) TO ('2026-02-01')"
+		f.wantRead(t, 1, attach)
+		f.wantRead(t, 0, "ALTER TABLE t DETACH PARTITION p0")
+		f.commit(t, "UPDATE p0 SET id = 2", attach)
+		f.stops(t, "two rows")
+	})
 }

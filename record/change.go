@@ -47,7 +47,7 @@ const (
 	Describe Op = iota + 16
 	// BeginCopy says that the Copy changes which follow, in the same
 	// transaction, are all the rows that the table now has. For a full export,
-	// Row holds one value: the export's sequence.
+	// Row holds one value: the export's sequence. For a database that is only observed, it may be a Scope.
 	BeginCopy
 	// Copy is one row of a copy. No key comes twice.
 	Copy
@@ -59,11 +59,12 @@ const (
 	EndResync
 	// BeginParts starts a copy that spans many transactions, between barriers. The table's changes follow from
 	// here on. It ends the table's gap as a copy does, and is followed by one of its own if the table is not right.
+	// Its Row, unless nil, is the copy's Scope.
 	BeginParts
 	// Part is one row of that copy, as it is at that point of the log. The table may have its key already.
 	Part
-	// EndParts deletes the rows that have had neither a Part nor a change since BeginParts. Its Row, unless nil,
-	// confines that to a Scope. Another copy may begin instead.
+	// EndParts deletes the rows in the scope that have had neither a Part nor a change since BeginParts.
+	// Another copy may begin instead.
 	EndParts
 )
 

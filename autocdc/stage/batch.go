@@ -243,8 +243,7 @@ func (t *table) committed(checkpoint record.Checkpoint) error {
 	t.changed = false
 	t.copied = false
 	t.inherited = nil
-	t.parts.replacesMarks = false
-	t.parts.begunAt = 0
+	t.parts.committed()
 	t.truncates = nil
 	t.edits = nil
 	for _, update := range edits.updates() {

@@ -19,7 +19,7 @@ const renameReason = "the table was renamed"
 
 // inheritance is the history that a table's first batch begins with.
 type inheritance struct {
-	table record.Name // It has the target's name.
+	from merge.Snapshot
 
 	// until is the instant at which the former name lost the table.
 	until record.Stamp
@@ -45,7 +45,7 @@ func (s *Stage) inherit(ctx context.Context, t *table, begin *record.Change) err
 	}
 	stored.Name = t.options.Into
 	base := storedSchema(stored.Table, meta)
-	if err := t.options.checkInherits(begin, base, meta); err != nil {
+	if err := t.options.checkInherits(begin.Schema, base, meta); err != nil {
 		s.config.Logger.Warn("the renamed table begins a new history", "table", t.options.Into.String(),
 			"former", options.Into.String(), "reason", err.Error())
 		return nil
@@ -53,22 +53,22 @@ func (s *Stage) inherit(ctx context.Context, t *table, begin *record.Change) err
 	t.stored = base
 	t.meta.Stored = meta.Stored
 	t.meta.Ignored = meta.Ignored
-	t.inherited = &inheritance{table: options.Into, until: cmp.Or(predecessor.Until, stored.Checkpoint.Stamp+1)}
+	t.inherited = &inheritance{from: snapshot, until: cmp.Or(predecessor.Until, stored.Checkpoint.Stamp+1)}
 	s.config.Logger.Info("the renamed table takes its history along", "table", t.options.Into.String(), "former", options.Into.String())
 	return s.inheritGaps(ctx, t, options.Into, begin.Stamp)
 }
 
 // checkInherits returns why a table that has these options cannot go on from another's versions, or nil.
-func (o Options) checkInherits(begin *record.Change, base *targetSchema, meta tableMeta) error {
+func (o Options) checkInherits(schema *record.Schema, base *targetSchema, meta tableMeta) error {
 	if base.Sequence == nil {
 		return errors.New("its former name is stored as SCD type 1")
 	}
 	if !meta.Masks.equal(o.Masks) || !meta.Stored.equal(o.Stored) {
 		return errors.New("it has other masks or another choice of columns, which the past has not had")
 	}
-	o.copying = begin.Op == record.BeginCopy
+	o.copying = true
 	o.storedBefore = meta.Stored
-	_, err := newLayout(begin.Schema, o, base)
+	_, err := newLayout(schema, o, base)
 	return err
 }
 

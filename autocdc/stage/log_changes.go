@@ -135,8 +135,11 @@ func (s *Stage) takeRow(t *table, change *record.Change, at record.Value) (err e
 		}
 		return t.explain(s.key, t.edits.finishKey(s.key))
 	}
-	if change.Op == record.Copy && t.options.forgotten != nil {
+	if t.options.forgotten != nil && change.Op != record.Insert && change.Op != record.Delete {
 		t.carryErasure(s.key, e.Row)
+	}
+	if change.Op == record.Part {
+		return s.pendTallied(t, s.key, e, ofPart)
 	}
 
 	from := s.key
@@ -234,9 +237,9 @@ type logReconciler struct {
 	// key is the key under way. It is empty before the first.
 	key []byte
 
-	// hasEvents says that the batch has one for the key that the rule is at. Marks is nil until it is needed.
-	hasEvents bool
-	marks     *state.Cursor
+	// mark is what the batch has given the key that the rule is at. Marks is nil until it is needed.
+	mark  byte
+	marks *state.Cursor
 
 	// truncatesAhead are the batch's truncates that the key has not met yet.
 	truncatesAhead []truncate
@@ -260,10 +263,15 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 	if err := r.truncateBefore(key, ordinal); err != nil {
 		return err
 	}
-	if err := r.mark(ordinal); err != nil {
+	e, tally := parseTalliedEvent(value)
+	mustBeNew, err := r.markEvent(ordinal, e, tally)
+	if err != nil {
 		return err
 	}
-	e, tally := parseTalliedEvent(value)
+	e.MustBeNew = mustBeNew
+	if tally == ofPart {
+		tally = untallied
+	}
 	if r.recodings != nil {
 		e.Row = r.recoded(ordinal, e.Row, r.edits.layout.table.Columns)
 	}
@@ -276,7 +284,7 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 		r.net.take(e, tally, r.edits.rule.Latest() != nil)
 		return nil
 	}
-	err := r.edits.rule.Apply(e)
+	err = r.edits.rule.Apply(e)
 	switch { // In a gap or before a resync, the copy will bring the row.
 	case (r.inGap || r.meta.Parts != nil || r.parts.isUnderWay) && errors.Is(err, autocdc.ErrNoPrevious):
 		return nil
@@ -290,7 +298,7 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 // begin starts the rule on a key.
 func (r *logReconciler) begin(stored autocdc.StoredVersion) {
 	r.truncatesAhead = r.truncates
-	r.hasEvents = false
+	r.mark = unmarked
 	r.edits.rule.Begin(stored)
 }
 
@@ -358,6 +366,9 @@ func (r *logReconciler) finishKey(key []byte) error {
 	if err := r.truncateBefore(key, ^uint64(0)); err != nil {
 		return err
 	}
+	if err := r.saveMark(key); err != nil {
+		return err
+	}
 	return r.explain(key, r.edits.finishKey(key))
 }
 
@@ -378,12 +389,8 @@ func (r *logReconciler) truncate(key []byte, t truncate) error {
 		r.edits.rule.Fill(r.recoded(t.ordinal, t.value, r.edits.layout.table.Columns))
 		return nil
 	}
-	if scope := t.scope; scope != nil &&
-		!scope.Has(r.edits.layout.table.Columns[scope.Column].Type, r.edits.rule.Latest().At(scope.Column)) {
-		return nil
-	}
 	if t.sparesMarked {
-		if isMarked, err := r.isMarked(key); isMarked || err != nil {
+		if stays, err := r.outlastsCopy(key); stays || err != nil {
 			return err
 		}
 	}

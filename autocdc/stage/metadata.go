@@ -101,7 +101,7 @@ func (t *table) opOf(op record.Op) string {
 		return autocdc.OpInsert
 	case op < record.Describe || t.feed != nil:
 		return autocdc.OpUpdate
-	case t.stored == nil || op == record.Part && t.parts.isFirst:
+	case t.stored == nil || op == record.Part && t.parts.First:
 		return autocdc.OpCopy
 	default:
 		return autocdc.OpResync

@@ -63,7 +63,7 @@ func (s *Stage) bind(t *table, change *record.Change) (bound bool, _ error) {
 		return false, nil
 	}
 	before := t.newestSchema()
-	t.options.copying = change.Op == record.BeginCopy
+	t.options.copying = change.Op.BeginsCopy()
 	err := t.bind(change.Schema)
 	t.options.copying = false
 	switch d := (definition{Options: t.options, source: change.Schema}); {

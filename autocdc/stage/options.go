@@ -129,3 +129,10 @@ func (o Options) Check(source *record.Schema) error {
 	_, err := newLayout(o.withRowID(source), o, nil)
 	return err
 }
+
+// ShowsLatest reports whether a table's current rows are meant to have a column as the source does. What the table has
+// forgotten may be nil.
+func (o Options) ShowsLatest(forgotten *Forgotten, column string, field record.Field) bool {
+	isUpdated := !o.KeepsFirst || o.Tracked.PicksField(column, field)
+	return o.Stored.PicksField(column, field) && !forgotten.HasColumn(column, field) && isUpdated
+}

@@ -20,40 +20,69 @@ const marksEnding = "\x00marks"
 // LostMarksReason says why a table has to be copied again, and is that of its gap.
 const LostMarksReason = "the state was lost during a copy"
 
+// A key's mark says what its last event was.
+const (
+	unmarked byte = iota
+	markedByLog
+	markedByPart
+)
+
 // partsMeta is stored with a table while it is being copied in parts.
 type partsMeta struct {
-	// First says that the table had no rows before, so it needs no marks.
+	// First says that the table had no rows before, so its end deletes none.
 	First bool `json:"first,omitempty"`
 
-	// Marks is the revision of the marks. It is empty once they are lost.
+	// Unchecked says that no index checks the table's key, so the marks have to.
+	Unchecked bool `json:"unchecked,omitempty"`
+
+	// Rekeyed says that the copy has brought another key.
+	Rekeyed bool `json:"rekeyed,omitempty"`
+
+	// Scope, unless nil, has the only rows that its end deletes. Its column is a place in the target.
+	Scope *record.Scope `json:"scope,omitempty"`
+
+	// Marks is the revision of the marks. It is empty where there are none, or they are lost.
 	Marks string `json:"marks,omitempty"`
 }
 
 // parts is a table's copy in parts.
 type parts struct {
+	partsMeta
 	marks *state.Space
 
-	isUnderWay, isFirst, hasLostMarks bool
+	isUnderWay, hasLostMarks bool
 
 	// replacesMarks says that the batch begins or ends a copy.
 	replacesMarks bool
+
+	// isEnding says that the batch has the last part. The marks and partsMeta are still good for its events.
+	isEnding bool
 
 	// begunAt is the ordinal at which the batch begins a copy, or zero. Only later events leave marks.
 	begunAt uint64
 }
 
-func (p *parts) keepsMarks() bool { return p.isUnderWay && !p.isFirst && !p.hasLostMarks }
+func (p *parts) needsMarks() bool { return !p.First || p.Unchecked }
+
+func (p *parts) keepsMarks() bool { return p.isUnderWay && p.needsMarks() && !p.hasLostMarks }
+
+// committed ends a batch.
+func (p *parts) committed() {
+	if p.isEnding {
+		*p = parts{marks: p.marks}
+	}
+	p.replacesMarks = false
+	p.begunAt = 0
+}
 
 // recoverParts brings a table's marks up to its last commit.
 func (t *table) recoverParts() error {
-	var revision string
 	if meta := t.meta.Parts; meta != nil {
-		revision = meta.Marks
+		t.parts.partsMeta = *meta
 		t.parts.isUnderWay = true
-		t.parts.isFirst = meta.First
 	}
-	intact, err := t.parts.marks.Recover(revision)
-	if t.parts.keepsMarks() && (!intact || revision == "") {
+	intact, err := t.parts.marks.Recover(t.parts.Marks)
+	if t.parts.keepsMarks() && (!intact || t.parts.Marks == "") {
 		t.parts.hasLostMarks = true
 		t.followed = false
 	}
@@ -71,10 +100,13 @@ func (s *Stage) LostMarks() (tables []record.Name) {
 }
 
 func (s *Stage) beginParts(t *table, change *record.Change) {
+	meta := partsMeta{
+		First: t.stored == nil, Unchecked: change.Schema.Unchecked, Rekeyed: t.formerKeyOfCopy() != nil,
+		Scope: record.ScopeOf(change.Row, t.latest.targetColumns),
+	}
 	s.countAsCopied(t, change.Stamp)
 	t.parts = parts{
-		marks: t.parts.marks, isUnderWay: true, isFirst: t.stored == nil,
-		replacesMarks: true, begunAt: s.batch.pending.nextOrdinal(),
+		partsMeta: meta, marks: t.parts.marks, isUnderWay: true, replacesMarks: true, begunAt: s.batch.pending.nextOrdinal(),
 	}
 }
 
@@ -90,58 +122,91 @@ func (s *Stage) endParts(t *table, change *record.Change, at record.Value) {
 		s.batch.addGap(gap)
 		return
 	}
-	if t.parts.keepsMarks() {
-		scope := record.ScopeOf(change.Row)
-		if scope != nil {
-			scope.Column = t.latest.targetColumns([]int{scope.Column})[0]
-		}
+	if t.parts.keepsMarks() && !t.parts.First {
 		t.truncates = append(t.truncates, truncate{
-			ordinal: s.batch.pending.nextOrdinal(), sparesMarked: true, scope: scope,
+			ordinal: s.batch.pending.nextOrdinal(), sparesMarked: true,
 			value: appendEvent(nil, autocdc.Event{At: at, Cause: s.causeOf(t, change, autocdc.OpResync)}),
 		})
 	}
+	ending := t.parts
 	s.countAsCopied(t, change.Stamp)
+	t.parts.partsMeta = ending.partsMeta
+	t.parts.isEnding = ending.isUnderWay
 }
 
 // startMarks gives the edits of a batch their part of a copy in parts.
 func (t *table) startMarks(e *edits, batch string) {
 	e.meta.Parts = nil
 	if t.parts.isUnderWay {
-		e.meta.Parts = &partsMeta{First: t.parts.isFirst}
+		e.meta.Parts = new(t.parts.partsMeta)
+		e.meta.Parts.Marks = ""
 	}
 	if t.parts.keepsMarks() {
 		e.meta.Parts.Marks = batch
 		e.marks = t.parts.marks.Update()
 	}
-	if t.parts.replacesMarks && (t.parts.keepsMarks() || t.meta.Parts != nil && !t.meta.Parts.First) {
+	if t.parts.replacesMarks && (t.parts.keepsMarks() || t.meta.Parts != nil && t.meta.Parts.Marks != "") {
 		e.marks = t.parts.marks.Replacement()
 	}
 }
 
-// mark notes that the key under way has had an event.
-func (r *logReconciler) mark(ordinal uint64) error {
-	if r.hasEvents || ordinal == reopenedOrdinal || ordinal < r.parts.begunAt {
-		return nil
+// markEvent notes an event of the key under way. It returns whether the key must have no row before that.
+//
+// Where no index checks the key, two rows share it if the copy brings it twice, or if a row is added under a key whose
+// row is known to be in the source. A row that is unmarked and in the copy's scope may be stale, and proves nothing.
+func (r *logReconciler) markEvent(ordinal uint64, e autocdc.Event, kind tally) (mustBeNew bool, _ error) {
+	p := &r.parts
+	if !p.isUnderWay && !p.isEnding || ordinal == reopenedOrdinal || ordinal < p.begunAt {
+		return e.MustBeNew, nil
 	}
-	r.hasEvents = true
-	if !r.parts.keepsMarks() {
-		return nil
+	mustBeNew = e.MustBeNew
+	if row := r.edits.rule.Latest(); row != nil && (mustBeNew || kind == ofPart && p.Unchecked) {
+		last, err := r.markOf(r.key)
+		if err != nil {
+			return false, err
+		}
+		isRight := !p.needsMarks() || last == markedByLog && kind != ofPart
+		mustBeNew = isRight || last == markedByPart || last == unmarked && !p.Scope.Covers(r.edits.layout.table.Columns, row)
 	}
-	return r.edits.marks.Set(r.key, []byte{1})
+	r.mark = markedByLog
+	if kind == ofPart {
+		r.mark = markedByPart
+	}
+	return mustBeNew, nil
 }
 
-// isMarked reports whether a key, which the rule is at, has had an event since the copy began.
-func (r *logReconciler) isMarked(key []byte) (_ bool, err error) {
-	if r.hasEvents {
-		return true, nil
+// saveMark stores that of a key which the rule has finished.
+func (r *logReconciler) saveMark(key []byte) error {
+	if r.mark == unmarked || !r.parts.keepsMarks() {
+		return nil
+	}
+	return r.edits.marks.Set(key, []byte{r.mark})
+}
+
+// markOf returns that of the key which the rule is at.
+func (r *logReconciler) markOf(key []byte) (_ byte, err error) {
+	if r.mark != unmarked || r.parts.begunAt != 0 || r.parts.hasLostMarks {
+		return r.mark, nil
 	}
 	if r.marks == nil {
 		if r.marks, err = r.parts.marks.Cursor(); err != nil {
-			return false, err
+			return unmarked, err
 		}
 	}
 	mark, err := r.marks.Get(key)
-	return mark != nil, err
+	if mark == nil {
+		return unmarked, err
+	}
+	return mark[0], err
+}
+
+// outlastsCopy reports whether the key that the rule is at keeps its row at the end of the copy.
+func (r *logReconciler) outlastsCopy(key []byte) (bool, error) {
+	if !r.parts.Scope.Has(r.edits.layout.table.Columns, r.edits.rule.Latest()) {
+		return true, nil
+	}
+	mark, err := r.markOf(key)
+	return mark != unmarked, err
 }
 
 // scrubMarks takes the keys that were forgotten out of a table's marks. Without such a key, its mark decides nothing.

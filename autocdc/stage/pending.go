@@ -85,6 +85,7 @@ const (
 	addsKey
 	countsUp
 	countsDown
+	isPart
 )
 
 func appendEvent(dst record.Row, e autocdc.Event) []byte {
@@ -109,6 +110,8 @@ func appendTalliedEvent(dst record.Row, e autocdc.Event, tally tally) []byte {
 		count |= countsUp
 	case lost:
 		count |= countsDown
+	case ofPart:
+		count |= isPart
 	}
 	if len(e.Cause) == 0 {
 		dst = binary.AppendUvarint(dst, count)
@@ -132,10 +135,13 @@ func parseTalliedEvent(value record.Row) (e autocdc.Event, tally tally) {
 		e.Cause = autocdc.Cause(why)
 	}
 	e.MustBeNew = count&addsKey != 0
-	if count&countsUp != 0 {
+	switch {
+	case count&countsUp != 0:
 		tally = gained
-	} else if count&countsDown != 0 {
+	case count&countsDown != 0:
 		tally = lost
+	case count&isPart != 0:
+		tally = ofPart
 	}
 	for range count % hasCause {
 		column, n := binary.Uvarint(value)

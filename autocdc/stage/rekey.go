@@ -175,21 +175,30 @@ func (r *rekeying) separate(t *table, sorted *state.Sorter, keep func(merge.Vers
 	})
 }
 
-// carryErasure keeps a row of a copy out under its new key, if it was forgotten under the former one.
+// formerKeyOfCopy returns the key that a table had before the copy under way, if that has brought another.
+func (t *table) formerKeyOfCopy() []int {
+	next := &t.latest.table
+	if t.stored == nil || sameSet(t.stored.Keys, next.Keys) && !t.parts.Rekeyed {
+		return nil
+	}
+	return next.FormerKeys[len(next.FormerKeys)-1].Places
+}
+
+// carryErasure keeps a row out under its new key, if it was forgotten under the one from before the copy under way.
 func (t *table) carryErasure(key, row record.Row) {
 	next := &t.latest.table
-	if t.stored == nil || sameSet(t.stored.Keys, next.Keys) {
+	former := merge.Table{Columns: next.Columns, Keys: t.formerKeyOfCopy()}
+	if former.Keys == nil {
 		return
 	}
 	f := t.options.forgotten
-	former := merge.Table{Columns: next.Columns, Keys: t.stored.Keys}
 	formerDigest, isForgotten := f.findKey(&former, appendPlaces(nil, row, former.Keys))
 	if !isForgotten {
 		return
 	}
-	if len(next.CarriedErasures) == len(t.stored.CarriedErasures) { // The two schemas share the map until now.
+	if shared := t.stored.CarriedErasures; len(next.CarriedErasures) == len(shared) {
 		next.CarriedErasures = map[string]string{}
-		maps.Copy(next.CarriedErasures, t.stored.CarriedErasures)
+		maps.Copy(next.CarriedErasures, shared)
 	}
 	next.CarriedErasures[f.Digest(keyTexts(&next.Table, key)...)] = formerDigest
 	f.Carried = next.CarriedErasures

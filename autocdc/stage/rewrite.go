@@ -133,7 +133,7 @@ func (s *Stage) rewrite(ctx context.Context, t *table) error {
 
 func (s *Stage) openForRewrite(ctx context.Context, t *table) (merge.Snapshot, error) {
 	if t.inherited != nil {
-		return s.config.Open(ctx, t.inherited.table)
+		return t.inherited.from, nil
 	}
 	s.config.Logger.Info("writing the table's versions again, for another type or key", "table", t.options.Into.String())
 	return s.config.Open(ctx, t.options.Into)

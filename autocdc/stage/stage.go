@@ -115,28 +115,35 @@ func Open(ctx context.Context, config Config) (*Stage, error) {
 	}
 	for _, c := range config.Committed {
 		options, _ := config.Options(c.Source)
-		t := s.add(c.Source, options)
-		stored := c.Snapshot.Stored()
-		t.stored = storedSchema(stored.Table, c.meta)
-		t.meta = c.meta
-		t.checkpoint = c.Checkpoint
-		t.followed = c.followed
-		t.inGap = c.Resync
-		for _, gap := range config.Gaps { // An outbox does not tell of an open gap again.
-			if gap.Table == options.Into {
-				t.noteGap(gap)
-			}
-		}
-		if err := s.recover(ctx, t, c.Snapshot); err != nil {
+		if _, err := s.restore(ctx, c, options); err != nil {
 			return nil, err
 		}
 	}
 	for _, schema := range config.Tables {
+		if s.mayTakeOver(schema.Name) {
+			continue
+		}
 		if _, err := s.tableFor(ctx, schema.Name); err != nil {
 			return nil, err
 		}
 	}
 	return s, nil
+}
+
+// restore takes up a table that the flow has committed.
+func (s *Stage) restore(ctx context.Context, c Committed, options Options) (*table, error) {
+	t := s.add(c.Source, options)
+	t.stored = storedSchema(c.Snapshot.Stored().Table, c.meta)
+	t.meta = c.meta
+	t.checkpoint = c.Checkpoint
+	t.followed = c.followed
+	t.inGap = c.Resync
+	for _, gap := range s.config.Gaps { // An outbox does not tell of an open gap again.
+		if gap.Table == options.Into {
+			t.noteGap(gap)
+		}
+	}
+	return t, s.recover(ctx, t, c.Snapshot)
 }
 
 // spaceOf names the state of a table's index. With eventsEnding it names that of a feed's events.
@@ -197,6 +204,10 @@ func (s *Stage) tableFor(ctx context.Context, source record.Name) (*table, error
 	}
 	options, _ := s.config.Options(source)
 	for _, other := range s.tables {
+		if other.options.Into == options.Into && options.OfSteps { // Their one result is named after the table that they read.
+			s.reassign(other, source)
+			return other, nil
+		}
 		if other.options.Into == options.Into {
 			return nil, fault.Usage("%s and %s would both be written to %s", other.meta.source(), source, options.Into).
 				Fix("exclude one of them, or let `into` name the target alone")
@@ -221,21 +232,24 @@ func (s *Stage) tableFor(ctx context.Context, source record.Name) (*table, error
 // Write takes a chunk into the batch under way.
 func (s *Stage) Write(ctx context.Context, chunk *record.Chunk) error {
 	s.batch.meter.Take(chunk)
+	var displaced []record.Gap
 	for _, gap := range chunk.Gaps {
-		if gap.IsLeftOut() {
-			s.noteLeftOut(gap)
-			continue
-		}
-		t, err := s.tableFor(ctx, gap.Table)
-		if err != nil {
+		if _, isHeld := s.holderOf(gap.Table); isHeld {
+			displaced = append(displaced, gap)
+		} else if err := s.takeGap(ctx, gap); err != nil {
 			return err
 		}
-		t.noteGap(gap)
-		gap.Table = t.options.Into
-		s.batch.addGap(gap)
 	}
 	for i := range chunk.Changes {
 		if err := s.take(ctx, &chunk.Changes[i]); err != nil {
+			return err
+		}
+	}
+	for _, gap := range displaced {
+		if s.byName[gap.Table] == nil || gap.From == 0 { // Unless it has taken the table over, the gap is not that table's.
+			continue
+		}
+		if err := s.takeGap(ctx, gap); err != nil {
 			return err
 		}
 	}
@@ -245,13 +259,28 @@ func (s *Stage) Write(ctx context.Context, chunk *record.Chunk) error {
 	return nil
 }
 
+func (s *Stage) takeGap(ctx context.Context, gap record.Gap) error {
+	if gap.IsLeftOut() {
+		s.noteLeftOut(gap)
+		return nil
+	}
+	t, err := s.tableFor(ctx, gap.Table)
+	if err != nil {
+		return err
+	}
+	t.noteGap(gap)
+	gap.Table = t.options.Into
+	s.batch.addGap(gap)
+	return nil
+}
+
 func (s *Stage) take(ctx context.Context, change *record.Change) (err error) {
 	if change.Op == record.Reject {
 		return s.reject(change, change.Message.Problem)
 	}
 	t := s.recent
 	if t == nil || t.latest.source != change.Schema {
-		if t, err = s.tableFor(ctx, change.Schema.Name); err != nil {
+		if t, err = s.tableOfChange(ctx, change); t == nil || err != nil {
 			return err
 		}
 		change = s.multisets.withRowID(t, change)

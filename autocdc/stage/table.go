@@ -99,9 +99,6 @@ type truncate struct {
 
 	// sparesMarked says that it ends a copy in parts.
 	sparesMarked bool
-
-	// scope, unless nil, has the only rows that it deletes. Its column is a place in the target.
-	scope *record.Scope
 }
 
 // edits is a table's plan for one batch, with the matching updates of its state.
@@ -233,7 +230,10 @@ func (t *table) startEdits(ctx context.Context, batch merge.Batch, id string, l 
 	}
 	planned := l.table.tableAfter(t.stored)
 	if t.inherited != nil {
-		planned = l.table.tableAfter(nil)
+		planned.Rewritten = t.inherited.from.Stored().Name == t.options.Into
+		if !planned.Rewritten { // The table is new to the target.
+			planned.Renamed = nil
+		}
 	}
 	plan, err := batch.Plan(ctx, planned, string(encoded))
 	if err != nil {

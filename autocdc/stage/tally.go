@@ -20,6 +20,7 @@ const (
 	untallied tally = iota // The event replaces the key's row.
 	gained                 // The key gains the event's row.
 	lost                   // The key loses the event's row.
+	ofPart                 // The event is untallied, and comes from a copy in parts.
 )
 
 // takeTallied is takeRow for the result of steps under keys that nothing checks. The row's key is in s.key.

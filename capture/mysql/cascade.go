@@ -48,6 +48,9 @@ type cascades struct {
 	mapped     map[uint64]*linkDecoder      // By the ids that the current group gave the tables.
 	collations map[string]*collation
 
+	watch    *cascadeWatch // Nil unless a table's parts are being read.
+	deferred []record.Name // These tables wait for an ancestor's links.
+
 	retries int // How many snapshots in a row a cascade has spoiled.
 }
 
@@ -109,16 +112,22 @@ func (r *run) cascade(ctx context.Context, parent record.Name, change rowChange,
 func (r *run) act(ctx context.Context, e edge, action statement.Action, parent rowChange, depth int) error {
 	deletes := action == statement.Cascade && len(parent.after) == 0
 	oldKey := parent.project(parent.before, e.key.ParentColumns)
-	if e.child.Generation == 0 || e.key.Slot == 0 || oldKey == nil || depth > maxCascadeDepth {
+	movesUnlinked := e.child.isPartial() && action == statement.Cascade && !deletes // They may go where the copy has been.
+	if e.child.linksInUse() == 0 || e.key.Slot == 0 || oldKey == nil || depth > maxCascadeDepth || movesUnlinked {
 		return r.doubtCascade(ctx, e, deletes)
 	}
-	reference, refers, err := r.referenceTo(ctx, e.child.Generation, e.key, oldKey)
+	reference, refers, err := r.referenceTo(ctx, e.child.linksInUse(), e.key, oldKey)
 	if err != nil || !refers {
 		return err
 	}
+	if e.child.isPartial() {
+		if err := r.reachUnlinked(ctx, e, reference, deletes); err != nil {
+			return err
+		}
+	}
 	newKey := parent.project(parent.after, e.key.ParentColumns)
 	return r.eachChild(e.child, reference, func(row record.Row) error {
-		if e.child.Generation == 0 {
+		if e.child.linksInUse() == 0 {
 			return nil // An earlier row has put the table in doubt.
 		}
 		change := rowChange{columns: e.child.Columns, before: row}
@@ -197,7 +206,8 @@ func (r *run) emitDerived(ctx context.Context, t *table, e edge, change rowChang
 	if t.needsOld(before, after) {
 		update.Old = before
 	}
-	if update.Old != nil && unchanged != nil && t.origin.Parts != nil { // The row may have moved to where the copy has been.
+	mayMove := update.Old != nil || !t.origin.Primary && change.after.At(e.key.Places[0]) != nil
+	if mayMove && unchanged != nil && t.origin.Parts != nil { // The row may have moved to where the copy has been.
 		if err := r.copyAgain(ctx, t, "a foreign key's action changed a row's key during the table's copy"); err != nil {
 			return err
 		}
@@ -208,19 +218,25 @@ func (r *run) emitDerived(ctx context.Context, t *table, e edge, change rowChang
 
 // relink replaces the links of one row, which is given in the child's Columns. Either state may be empty.
 func (r *run) relink(ctx context.Context, c *child, before, after record.Row) error {
-	if c.Generation == 0 || bytes.Equal(before, after) {
-		return nil
+	for _, generation := range []links.Generation{c.Generation, c.Loading} {
+		// A row that the log changes is left out of its part, so it needs its links in Loading though they stay the same.
+		if generation == 0 || generation != c.Loading && bytes.Equal(before, after) {
+			continue
+		}
+		if err := r.eachLink(ctx, c, generation, before, r.linkWriters(c).remove); err != nil {
+			return err
+		}
+		if err := r.eachLink(ctx, c, generation, after, r.linkWriters(c).add); err != nil {
+			return err
+		}
 	}
-	if err := r.eachLink(ctx, c, before, r.linkWriters(c).remove); err != nil {
-		return err
-	}
-	return r.eachLink(ctx, c, after, r.linkWriters(c).add)
+	return nil
 }
 
 // linkWriter is one of the store's methods that take a link.
 type linkWriter func(reference links.Reference, rowKey []byte, row record.Row) error
 
-func (r *run) eachLink(ctx context.Context, c *child, row record.Row, write linkWriter) error {
+func (r *run) eachLink(ctx context.Context, c *child, generation links.Generation, row record.Row, write linkWriter) error {
 	if len(row) == 0 {
 		return nil
 	}
@@ -237,7 +253,7 @@ func (r *run) eachLink(ctx context.Context, c *child, row record.Row, write link
 		for _, at := range key.Places {
 			values = values.Append(row.At(at))
 		}
-		reference, refers, err := r.referenceTo(ctx, c.Generation, key, values)
+		reference, refers, err := r.referenceTo(ctx, generation, key, values)
 		if err != nil {
 			return err
 		}
@@ -287,33 +303,51 @@ func (e edge) doubt() string {
 	return fmt.Sprintf("a foreign key of %s may have changed rows that are not in the log", e.child.Name)
 }
 
+// cascadeStep is a foreign key that acts, and whether it deletes rows.
+type cascadeStep struct {
+	edge
+	deletes bool
+}
+
+// stepsAfter returns those that the rows which a step changes may set off.
+func (r *run) stepsAfter(s cascadeStep) (steps []cascadeStep) {
+	for _, e := range r.cascades.edges[r.server.fold(s.child.Name)] {
+		if s.deletes && e.key.OnDelete != statement.NoAction ||
+			!s.deletes && e.key.OnUpdate != statement.NoAction && e.key.refersToAny(s.key.Columns) {
+			steps = append(steps, cascadeStep{e, s.deletes && e.key.OnDelete == statement.Cascade})
+		}
+	}
+	return steps
+}
+
 // doubtCascade gives a gap and a copy to every table that a foreign key's action may have reached.
 func (r *run) doubtCascade(ctx context.Context, first edge, deletes bool) error {
-	type step struct {
-		edge
-		deletes bool
-	}
 	r.cascades.needed = true
-	steps := []step{{first, deletes}}
+	steps := []cascadeStep{{first, deletes}}
 	for i := 0; i < len(steps); i++ {
 		s := steps[i]
-		name := r.server.fold(s.child.Name)
-		if err := r.forgetLinks(ctx, s.child); err != nil {
-			return err
-		}
-		if t := r.tables[name]; t != nil && r.emits(t) && t.takesUpdates() && !t.origin.Dropped {
-			if err := r.copyAgain(ctx, t, first.doubt()); err != nil {
+		t := r.tables[r.server.fold(s.child.Name)]
+		isWaiting := s.child.linksInUse() == 0 && (t == nil || t.origin.Gap != nil) && r.defers(s.child.Name)
+		if !isWaiting {
+			if err := r.doubtChild(ctx, s.child, first.doubt()); err != nil {
 				return err
 			}
 		}
-		for _, e := range r.cascades.edges[name] {
-			next := step{e, s.deletes && e.key.OnDelete == statement.Cascade}
-			reached := s.deletes && e.key.OnDelete != statement.NoAction ||
-				!s.deletes && e.key.OnUpdate != statement.NoAction && e.key.refersToAny(s.key.Columns)
-			if reached && !slices.Contains(steps, next) {
+		for _, next := range r.stepsAfter(s) {
+			if !slices.Contains(steps, next) {
 				steps = append(steps, next)
 			}
 		}
+	}
+	return nil
+}
+
+func (r *run) doubtChild(ctx context.Context, c *child, reason string) error {
+	if err := r.forgetLinks(ctx, c); err != nil {
+		return err
+	}
+	if t := r.tables[r.server.fold(c.Name)]; t != nil && r.emits(t) && t.takesUpdates() && !t.origin.Dropped {
+		return r.copyAgain(ctx, t, reason)
 	}
 	return nil
 }

@@ -82,7 +82,7 @@ func (r *run) amendBy(ctx context.Context, e statement.Effect) error {
 		return r.dropForeignKey(ctx, c, e.ForeignKey.Name)
 	case e.Kind == statement.Drop:
 		r.removeChild(e.Table)
-	case e.Kind == statement.Truncate && c.Generation != 0:
+	case e.Kind == statement.Truncate && c.linksInUse() != 0:
 		r.retire(c)
 		c.Generation = links.NewGeneration()
 	case e.Kind == statement.Rewrite:

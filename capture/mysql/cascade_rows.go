@@ -137,7 +137,7 @@ func (r *run) applyLinked(ctx context.Context, linked *linkedRows) error {
 	if r.snapshot != nil && r.snapshot.inWindow {
 		r.overlayLinks(linked, change)
 	}
-	if c := r.cascades.family[linked.table]; c != nil && c.Generation != 0 {
+	if c := r.cascades.family[linked.table]; c != nil && c.linksInUse() != 0 {
 		if err := r.relinkLogged(ctx, c, change); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/column"
 	"github.com/varve-cdc/varve/capture/mysql/internal/links"
 	"github.com/varve-cdc/varve/internal/fault"
@@ -127,15 +128,18 @@ func (r *run) saveFamily() error {
 }
 
 func (r *run) retire(c *child) {
-	if c.Generation != 0 {
-		r.cascades.store.Retire(c.Generation)
-		c.Generation = 0
+	for _, generation := range []links.Generation{c.Generation, c.Loading} {
+		if generation != 0 {
+			r.cascades.store.Retire(generation)
+		}
 	}
+	c.Generation = 0
+	c.Loading = 0
 }
 
 // forgetLinks gives up a child's links until the next snapshot.
 func (r *run) forgetLinks(ctx context.Context, c *child) error {
-	if c.Generation != 0 {
+	if c.linksInUse() != 0 {
 		r.retire(c)
 		if err := r.saveFamily(); err != nil {
 			return err
@@ -183,8 +187,8 @@ func (r *run) restoreFamily() (bool, error) {
 	var generations []links.Generation
 	for _, c := range children {
 		restored[r.server.fold(c.Name)] = c
-		generations = append(generations, c.Generation)
-		r.cascades.needed = r.cascades.needed || c.Generation != 0
+		generations = append(generations, c.Generation, c.Loading)
+		r.cascades.needed = r.cascades.needed || c.linksInUse() != 0
 	}
 	r.cascades.family = restored
 	r.cascades.edges = restored.edges()
@@ -255,7 +259,7 @@ func (r *run) loadCommitted(ctx context.Context, c *child) error {
 	}
 	c.Generation = links.NewGeneration()
 	whole, err := r.start.Current(ctx, t.name, fields, func(row record.Row) error {
-		return r.eachLink(ctx, c, row, r.linkWriters(c).load)
+		return r.eachLink(ctx, c, c.Generation, row, r.linkWriters(c).load)
 	})
 	if !whole {
 		r.retire(c)
@@ -280,7 +284,8 @@ func (r *run) planFamily(ctx context.Context, found []*definition) (err error) {
 		current := r.cascades.family[name]
 		t := r.tables[name]
 		copied := slices.Contains(s.tables, t) || t == nil && asked
-		if keepsLinks && c.Keys > 0 && (copied || !c.sameDefinition(current) || current.Generation == 0) {
+		lacksLinks := !c.sameDefinition(current) || current.Generation == 0 && !r.isLoading(name)
+		if keepsLinks && c.Keys > 0 && (copied || lacksLinks && !r.defers(c.Name)) {
 			s.loads[name] = r.linkTable(c)
 			if c.Counted && !slices.Contains(s.keyless, c.Name) && s.views == nil {
 				s.keyless = append(s.keyless, c.Name)
@@ -317,7 +322,7 @@ func (r *run) changesFamily(s *snapshot) bool {
 }
 
 // adoptFamily takes on a snapshot's family, where the stream is at its end.
-func (r *run) adoptFamily(ctx context.Context) error {
+func (r *run) adoptFamily(ctx context.Context, inParts map[*table]txlog.Parts) error {
 	s := r.snapshot
 	r.cascades.retries = 0
 	if !r.changesFamily(s) {
@@ -326,13 +331,26 @@ func (r *run) adoptFamily(ctx context.Context) error {
 	}
 	for name, c := range s.family {
 		current := r.cascades.family[name]
-		if load := s.loads[name]; load != nil {
+		_, isInParts := inParts[r.tables[name]]
+		switch load := s.loads[name]; {
+		case load != nil && isInParts && s.family.canLoadFromParts(name, r.tables[name]):
+			if err := r.needLinks(); err != nil {
+				return err
+			}
+			c.Loading = links.NewGeneration()
+			if c.sameDefinition(current) {
+				c.Generation = current.Generation
+				current.Generation = 0
+			}
+		case load != nil:
 			if err := r.loadLinks(ctx, c, load); err != nil {
 				return err
 			}
-		} else if c.sameDefinition(current) {
+		case c.sameDefinition(current):
 			c.Generation = current.Generation
+			c.Loading = current.Loading
 			current.Generation = 0
+			current.Loading = 0
 		}
 	}
 	for _, c := range r.cascades.family {
@@ -353,10 +371,11 @@ func (r *run) loadLinks(ctx context.Context, c *child, load *table) error {
 		return err
 	}
 	c.Generation = links.NewGeneration()
+	r.log.Info("indexing foreign keys from one snapshot, while the log waits", "table", c.Name.String())
 	task := "index the foreign keys of " + c.Name.String()
 	return readTable(ctx, r.snapshot.views, load, task, r.start.Progress, func(rows []record.Row) error {
 		for _, row := range rows {
-			if err := r.eachLink(ctx, c, row, r.linkWriters(c).load); err != nil {
+			if err := r.eachLink(ctx, c, c.Generation, row, r.linkWriters(c).load); err != nil {
 				return err
 			}
 		}

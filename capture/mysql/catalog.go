@@ -34,6 +34,8 @@ type definition struct {
 	wholeRows   bool // it is followed as a multiset
 	stops       bool // the flow, for want of a key
 
+	isPartitioned bool
+
 	// flaw, unless empty, says why the table cannot be followed.
 	flaw, fix string
 	passes    bool // That flaw goes with a grant or a lock, and no change of the table.
@@ -115,7 +117,7 @@ func (s *server) surveyDatabase(
 		}
 		return err
 	}
-	err := each("TABLE_TYPE, ENGINE, TABLE_ROWS, DATA_LENGTH",
+	err := each("TABLE_TYPE, ENGINE, TABLE_ROWS, DATA_LENGTH, CREATE_OPTIONS",
 		"TABLES", "TABLE_NAME", func(name record.Name, row []string) {
 			holdsRows := row[0] == "BASE TABLE" || row[0] == "SYSTEM VERSIONED"
 			if matches(selection, name) && (holdsRows || slices.Contains(selection.Named, name)) {
@@ -150,6 +152,7 @@ func (s *server) surveyDatabase(
 
 func newDefinition(name record.Name, row []string) *definition {
 	d := &definition{name: name, rows: number(row[2]), bytes: number(row[3]), charsets: map[string]string{}}
+	d.isPartitioned = strings.Contains(row[4], "partitioned")
 	d.collations = map[string]string{}
 	d.types = map[string]string{}
 	switch kind, engine := row[0], row[1]; {

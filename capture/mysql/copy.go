@@ -31,8 +31,15 @@ func (r *run) copyTables(ctx context.Context) error {
 		if err := r.adoptDefinition(t); err != nil {
 			return err
 		}
+		if err := r.reviewKept(ctx, t); err != nil {
+			return err
+		}
 	}
-	if err := r.adoptFamily(ctx); err != nil {
+	inParts, err := r.chooseParts(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.adoptFamily(ctx, inParts); err != nil {
 		return err
 	}
 	r.settle()
@@ -49,11 +56,10 @@ func (r *run) copyTables(ctx context.Context) error {
 		}
 	}
 	var aside []*table
-	inParts := r.chooseParts()
 	for _, t := range s.tables {
-		switch bytes, isLarge := inParts[t]; {
-		case isLarge:
-			err = r.beginParts(t, bytes, stamp)
+		switch planned, isInParts := inParts[t]; {
+		case isInParts:
+			err = r.beginParts(t, planned, stamp)
 		case r.comparesAside(t):
 			aside = append(aside, t)
 		default:
@@ -93,21 +99,27 @@ func (r *run) beginCopy(t *table, stamp record.Stamp) error {
 		o.Parts = nil
 		t.setOrigin(o)
 	}
-	err := r.writer.BeginCopy(t.schema, r.position, gap)
+	var scope *record.Scope
+	if r.observing {
+		scope = o.Kept.Spare(t.schema, nil)
+	}
+	err := r.writer.BeginCopy(t.schema, scope, r.position, gap)
 	r.writer.PartsGap(t.name, unfinished, stamp)
 	return err
 }
 
 // beginParts is emitCopy for a large table. The snapshot only gives the table its columns, and a place in the log.
-func (r *run) beginParts(t *table, bytes int64, stamp record.Stamp) error {
+func (r *run) beginParts(t *table, planned txlog.Parts, stamp record.Stamp) error {
 	if t.asked {
 		t.origin.Request = r.start.Tables[t.name].Request
 	}
 	gap := t.endGap(stamp)
 	o, unfinished := t.origin, t.origin.Parts
-	o.Parts = txlog.NewParts(gap, unfinished, bytes)
+	o.Parts = txlog.NewParts(gap, unfinished, planned.Bytes)
+	o.Parts.Bounds = planned.Bounds
 	t.setOrigin(o)
-	if err := r.writer.BeginParts(t.schema, r.position, gap, o.Parts); err != nil {
+	scope := o.Kept.Spare(t.schema, t.scopeOf(planned.Bounds))
+	if err := r.writer.BeginParts(t.schema, scope, r.position, gap, o.Parts); err != nil {
 		return err
 	}
 	r.writer.PartsGap(t.name, unfinished, stamp)

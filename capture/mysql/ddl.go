@@ -110,6 +110,12 @@ func (r *run) applyToDatabase(ctx context.Context, e statement.Effect) error {
 
 func (r *run) applyToTable(ctx context.Context, e statement.Effect, later []statement.Effect) error {
 	t := r.tables[e.Table]
+	if _, isLookedAt := r.partitions.tables[t]; isLookedAt { // The look may be from before the statement, or after.
+		delete(r.partitions.tables, t)
+		if err := r.askForSurvey(ctx); err != nil {
+			return err
+		}
+	}
 	if t != nil && r.snapshot != nil && r.snapshot.sinceCatalog && (t.copy != nil || r.snapshot.verdict != nil) {
 		r.snapshot.spoiled = true
 	}
@@ -126,7 +132,11 @@ func (r *run) applyToTable(ctx context.Context, e statement.Effect, later []stat
 		return nil
 	}
 	if t.origin.Dropped && e.Kind != statement.Drop {
+		t.origin.Kept = nil
 		return r.copyAgain(ctx, t, createdAgain)
+	}
+	if e.Partitions != nil {
+		return r.alterPartitions(ctx, t, *e.Partitions)
 	}
 	switch e.Kind {
 	case statement.Truncate:
@@ -140,6 +150,8 @@ func (r *run) applyToTable(ctx context.Context, e statement.Effect, later []stat
 		if !replaced && e.To != e.Table && !shadowName.MatchString(e.To.Table) {
 			return r.closeTable(t)
 		}
+		t.origin.Partitioning = nil
+		t.setOrigin(t.origin)
 		return r.copyAgain(ctx, t, "another table took its place")
 	case statement.LoseIndex:
 		if !t.origin.Primary {
@@ -165,6 +177,7 @@ func (r *run) closeTable(t *table) error {
 	}
 	o := t.origin
 	o.Dropped = true
+	o.Partitioning = nil
 	t.mapText = nil
 	t.setOrigin(o)
 	return r.writer.Add(record.Change{Schema: t.schema, Op: record.Truncate})

@@ -38,6 +38,9 @@ type child struct {
 	// Generation holds its links. It is zero while they are not known.
 	Generation links.Generation
 
+	// Loading, unless zero, is the generation that the parts of its table's copy are loaded into.
+	Loading links.Generation `json:",omitempty"`
+
 	definition *definition // Nil unless it was read from the catalog.
 
 	// guessed says that the catalog's account was taken for that of an earlier point in the log.

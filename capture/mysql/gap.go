@@ -57,6 +57,11 @@ func remedy(cause error) string {
 
 // copyAgain opens a gap at the current transaction. The table's changes are still emitted meanwhile.
 func (r *run) copyAgain(ctx context.Context, t *table, reason string) error {
+	return r.copyAgainWithin(ctx, t, nil, reason)
+}
+
+// copyAgainWithin is copyAgain for the rows within some partitions' bounds, or for all rows where those are nil.
+func (r *run) copyAgainWithin(ctx context.Context, t *table, bounds []string, reason string) error {
 	if t.origin.Dropped {
 		o := t.origin
 		o.Dropped = false
@@ -69,7 +74,7 @@ func (r *run) copyAgain(ctx context.Context, t *table, reason string) error {
 		from = t.committed.Stamp
 		reason = t.stale
 	}
-	if err := r.openGap(t, from, reason); err != nil {
+	if err := r.openGapWithin(t, bounds, from, reason); err != nil {
 		return err
 	}
 	return r.askForSurvey(ctx)
@@ -77,12 +82,21 @@ func (r *run) copyAgain(ctx context.Context, t *table, reason string) error {
 
 // openGap notes that a table awaits a copy, where a restart will find it.
 func (r *run) openGap(t *table, from record.Stamp, reason string) error {
+	return r.openGapWithin(t, nil, from, reason)
+}
+
+func (r *run) openGapWithin(t *table, bounds []string, from record.Stamp, reason string) error {
 	r.resync.Spoil(t)
-	if !t.live || t.origin.Gap != nil {
+	o := t.origin
+	if !t.live || o.Gap != nil && o.Gap.Bounds == nil {
 		return nil
 	}
-	o := t.origin
-	o.Gap = &txlog.OpenGap{From: from, Reason: reason}
+	if o.Gap != nil {
+		o.Gap = new(*o.Gap)
+		o.Gap.Bounds = txlog.Unite(o.Gap.Bounds, bounds)
+		return r.describe(t, o)
+	}
+	o.Gap = &txlog.OpenGap{From: from, Reason: reason, Bounds: bounds}
 	if !r.observing {
 		o.Gap.Warn(r.log, t.name)
 	}

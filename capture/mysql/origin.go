@@ -29,6 +29,9 @@ type origin struct {
 	Parts   *txlog.Parts `json:"parts,omitempty"`
 	Request string       `json:"request,omitempty"`
 
+	Partitioning *partitioning `json:"partitioning,omitempty"`
+	Kept         *txlog.Kept   `json:"kept,omitempty"`
+
 	// Declared has the types of the columns as the server spells them, where that is known.
 	Declared map[string]statement.Type `json:"declared,omitempty"`
 

@@ -16,8 +16,8 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-// A large table is copied in parts, as txlog.Copier describes. A part is the next rows in the order of the primary key,
-// which is the order that InnoDB stores them in. Only the server compares keys.
+// A large table is copied in parts, as txlog.Copier describes. A part is the next rows in the order of a unique index.
+// That is the primary key where there is one, since InnoDB stores the rows in its order. Only the server compares keys.
 
 const firstPartRows = 256
 
@@ -36,25 +36,47 @@ func (r *run) newCopier() *txlog.Copier {
 	})
 }
 
-// chooseParts returns the tables of the snapshot that are to be copied in parts, with their sizes.
-func (r *run) chooseParts() map[*table]int64 {
-	sizes := map[*table]int64{}
+// chooseParts returns the tables of the snapshot that are to be copied in parts, with the size and the bounds of each copy.
+// Those are the large ones, and those whose copies are to leave some rows alone.
+func (r *run) chooseParts(ctx context.Context) (map[*table]txlog.Parts, error) {
+	chosen, sizes := map[*table]txlog.Parts{}, map[*table]int64{}
 	for _, t := range r.snapshot.tables {
-		d := t.copy.definition
-		if !r.observing && r.start.InParts != nil && r.start.InParts(t.name, t.live) && d.hasOrderedKey() &&
-			(!t.live || t.keepsKeyThroughCopy()) {
-			sizes[t] = int64(d.bytes)
+		if !r.mayCopyInParts(t) {
+			continue
+		}
+		bytes := int64(t.copy.definition.bytes)
+		bounds, err := r.boundsToCopy(ctx, t)
+		switch {
+		case err != nil:
+			return nil, err
+		case bounds != nil:
+			chosen[t] = txlog.Parts{Bounds: bounds, Bytes: bytes / int64(len(t.origin.Partitioning.Partitions)+1)}
+		case t.origin.Kept != nil:
+			chosen[t] = txlog.Parts{Bytes: bytes}
+		default:
+			sizes[t] = bytes
 		}
 	}
-	return txlog.ChooseParts(sizes, r.source.CopyRate)
+	for t, bytes := range txlog.ChooseParts(sizes, r.source.CopyRate) {
+		chosen[t] = txlog.Parts{Bytes: bytes}
+	}
+	return chosen, nil
 }
 
-// hasOrderedKey reports whether the table's key is its primary key, in types whose values a literal gives exactly.
-func (d *definition) hasOrderedKey() bool {
-	classes := []column.Class{column.Integer, column.Text, column.Binary, column.UUID, column.Date, column.DateTime}
-	return len(d.primary) > 0 && txlog.SameColumns(d.keys, d.primary) && !slices.ContainsFunc(d.primary, func(key string) bool {
-		return d.columnIndex(key) < 0 || !slices.Contains(classes, d.column(key).Class)
-	})
+// mayCopyInParts is for a table of the snapshot.
+func (r *run) mayCopyInParts(t *table) bool {
+	return !r.observing && r.start.InParts != nil && r.start.InParts(t.name, t.live) &&
+		len(t.origin.Keys) > 0 && t.copy.definition.pagingKey() != nil
+}
+
+// pagingKey returns the columns of the first unique index that the flow reads whole, or nil.
+func (d *definition) pagingKey() []string {
+	for _, index := range d.unique {
+		if !slices.ContainsFunc(index, func(name string) bool { return d.columnIndex(name) < 0 }) {
+			return index
+		}
+	}
+	return nil
 }
 
 // nextInParts returns the smallest table whose copy in parts is under way, or nil.
@@ -92,7 +114,10 @@ func (p *partTable) Parts() *txlog.Parts {
 	return p.table.origin.Parts
 }
 
-func (*partTable) Scope() *record.Scope { return nil }
+// Take gives the rows their links, if the table's are loaded with its parts.
+func (p *partTable) Take(ctx context.Context, rows []record.Row, isLast bool) error {
+	return p.run.linkPart(ctx, p.table, rows, isLast)
+}
 
 // Save leaves out a cursor that would show a masked key. Such a copy starts over with the next run.
 func (p *partTable) Save(parts *txlog.Parts) *txlog.Parts {
@@ -100,7 +125,7 @@ func (p *partTable) Save(parts *txlog.Parts) *txlog.Parts {
 	isMasked := func(key string) bool {
 		return p.run.selection.Masked(key) || p.run.selection.Masked(t.origin.Lineage.Field(key).Name)
 	}
-	if parts != nil && slices.ContainsFunc(t.origin.Keys, isMasked) {
+	if parts != nil && slices.ContainsFunc(p.definition.pagingKey(), isMasked) {
 		parts = new(*parts)
 		parts.Cursor = ""
 	}
@@ -116,6 +141,14 @@ func (p *partTable) Save(parts *txlog.Parts) *txlog.Parts {
 
 // CheckVisible goes by GTIDs. Without those it waits for the table's writers, as a snapshot does.
 func (p *partTable) CheckVisible(ctx context.Context) error {
+	if err := p.checkVisible(ctx); err != nil {
+		return err
+	}
+	p.run.cascades.watch = &cascadeWatch{table: p.run.server.fold(p.table.name), references: map[string]bool{}}
+	return nil
+}
+
+func (p *partTable) checkVisible(ctx context.Context) error {
 	r := p.run
 	if r.position < p.table.committed.Position {
 		return fmt.Errorf("%w until the log has been read as far as before", txlog.ErrNotNow)
@@ -156,6 +189,11 @@ func (p *partTable) connect(ctx context.Context) (err error) {
 }
 
 func (p *partTable) Close() {
+	p.disconnect()
+	p.run.cascades.watch = nil
+}
+
+func (p *partTable) disconnect() {
 	if p.conn != nil {
 		p.conn.Close()
 		p.conn = nil
@@ -195,7 +233,7 @@ func (p *partTable) Reader(ctx context.Context) (txlog.PartReader, error) {
 	return func(ctx context.Context, request txlog.PartRequest) (txlog.Part, error) {
 		part, err := readPart(ctx, p.conn, &frozen, request)
 		if err != nil {
-			p.Close()
+			p.disconnect()
 		}
 		return part, explainPart(err)
 	}, nil
@@ -226,7 +264,7 @@ func (p *partTable) define(ctx context.Context) error {
 	}
 	d.columns = columns
 	d.keys = t.origin.Keys
-	if !d.hasOrderedKey() {
+	if d.pagingKey() == nil {
 		return errAltered
 	}
 	p.definition = d
@@ -238,25 +276,29 @@ func (p *partTable) define(ctx context.Context) error {
 func readPart(ctx context.Context, conn *wire.Conn, t *table, request txlog.PartRequest) (part txlog.Part, _ error) {
 	d := t.copy.definition
 	var next partCursor
-	var selected, keys []string
+	var selected, keys, ranks []string
 	for i := range d.columns {
 		selected = append(selected, d.columns[i].Select())
 	}
-	for _, key := range d.primary {
+	for _, key := range d.pagingKey() {
 		keys = append(keys, wire.Identifier(key))
+		ranks = append(ranks, selectRank(d.column(key)))
 		next.Columns = append(next.Columns, t.origin.Lineage.Field(key))
 	}
 	condition := "TRUE"
 	var last partCursor
 	if json.Unmarshal([]byte(request.Cursor), &last) == nil && slices.Equal(last.Columns, next.Columns) {
-		condition = afterKey(keys, last.Literals)
+		condition = "(" + afterKey(keys, last.Literals) + ")"
+	}
+	if scope := t.scopeOf(t.origin.Parts.Bounds); scope != nil {
+		condition += " AND " + spansCondition(t.schema.Columns[scope.Column], scope.Spans)
 	}
 
 	lastKey := make([][]byte, len(keys))
 	var arena record.Row
 	var count, bytes int64
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT %d",
-		strings.Join(slices.Concat(selected, keys), ", "), qualified(t.name), condition, strings.Join(keys, ", "), request.Span)
+		strings.Join(slices.Concat(selected, ranks), ", "), qualified(t.name), condition, strings.Join(keys, ", "), request.Span)
 	err := conn.Scan(ctx, query, func(fields [][]byte) (err error) {
 		if count++; bytes > request.MostBytes {
 			return nil
@@ -279,7 +321,7 @@ func readPart(ctx context.Context, conn *wire.Conn, t *table, request txlog.Part
 	if err != nil || count < request.Span && count == int64(len(part.Rows)) {
 		return part, err
 	}
-	for i, key := range d.primary {
+	for i, key := range d.pagingKey() {
 		next.Literals = append(next.Literals, keyLiteral(d.column(key), lastKey[i]))
 	}
 	encoded, _ := json.Marshal(next) // Strings and numbers cannot fail.

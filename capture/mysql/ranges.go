@@ -85,11 +85,25 @@ func sampledBounds(
 	return bounds, nil
 }
 
-// keyLiteral returns the literal for a value of a key's column, which is given as a query has returned it.
+// selectRank returns the expression for what an index orders a column's values by.
+func selectRank(key *column.Column) string {
+	switch key.Class {
+	case column.Enum, column.Set, column.Bit, column.Year:
+		return wire.Identifier(key.Name) + " + 0"
+	case column.Float, column.Double:
+		return key.Select()
+	default:
+		return wire.Identifier(key.Name)
+	}
+}
+
+// keyLiteral returns the literal that a key's column compares with as with one of its values, given by selectRank.
 func keyLiteral(key *column.Column, text []byte) string {
 	switch key.Class {
-	case column.Integer:
+	case column.Integer, column.Decimal, column.Enum, column.Set, column.Bit, column.Year:
 		return string(text)
+	case column.Float, column.Double:
+		return "'" + string(text) + "' + 0e0"
 	case column.Text, column.Binary:
 		return fmt.Sprintf("_%s X'%x'", key.Charset.Name(), text)
 	default:

@@ -50,6 +50,8 @@ type run struct {
 	heartbeatAt *mark
 	backlog     *backlog // say that the flow has caught up, and end a run that is Once
 
+	partitions partitionLook
+
 	resync   *txlog.Resync[*table]
 	copier   *txlog.Copier
 	cascades cascades
@@ -234,6 +236,7 @@ func (r *run) disconnect() {
 		r.stream = nil
 	}
 	r.dropSnapshot()
+	r.partitions = partitionLook{}
 	_ = r.resync.Stop() // the stream has ended for another reason
 	r.resync = nil
 	r.copier.Stop()
@@ -345,14 +348,22 @@ func (r *run) arrive(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 	}
+	if r.snapshot == nil && r.reached(r.partitions.end) {
+		if err := r.adoptPartitions(); err != nil {
+			return false, err
+		}
+	}
 	if err := r.copier.Step(ctx); err != nil {
+		return false, err
+	}
+	if err := r.resumeDeferred(ctx); err != nil {
 		return false, err
 	}
 	if !r.backlog.caughtUp && r.reached(r.backlog.end) {
 		r.backlog.finish(r.start.Progress)
 	}
 	r.newcomers.Announce(r.writer)
-	if r.snapshot != nil || r.surveyAt != nil {
+	if r.snapshot != nil || r.surveyAt != nil || r.partitions.end != nil {
 		return false, nil
 	}
 	if r.start.Once && r.backlog.caughtUp && r.resync == nil && r.copier.IsIdle() {

@@ -307,7 +307,7 @@ func (r *run) chooseTables(ctx context.Context) error {
 	for _, d := range found {
 		t := r.tables[r.server.fold(d.name)]
 		present[t] = true
-		if !r.needsCopy(t) || isShadow(r.selection, d.name) {
+		if !r.needsCopy(t) || isShadow(r.selection, d.name) || t != nil && t.origin.Gap != nil && r.defers(d.name) {
 			continue
 		}
 		if d.noEngine || len(d.columns) == 0 {
@@ -337,6 +337,9 @@ func (r *run) chooseTables(ctx context.Context) error {
 		case !d.noEngine:
 			r.leaveOut(d)
 		}
+	}
+	if err := r.lookAtPartitions(ctx, found); err != nil {
+		return err
 	}
 	if err := r.findHidden(ctx, found); err != nil {
 		return err
@@ -412,6 +415,9 @@ func (r *run) defineTables(ctx context.Context) error {
 			o.Former = past.Former
 			o.Lineage = past.Lineage
 			o.Predecessor = r.predecessorAfter(past)
+			if o.Predecessor != nil && r.tables[r.server.fold(o.Predecessor.Table)] != nil {
+				o.Kept = r.tables[r.server.fold(o.Predecessor.Table)].origin.Kept
+			}
 			t.setOrigin(o)
 		}
 	}

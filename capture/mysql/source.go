@@ -51,6 +51,9 @@ type Options struct {
 	// CopyRate bounds the bytes of rows that a copy in parts reads in a second. Zero is no bound.
 	CopyRate int64
 
+	// KeepDetached leaves the rows of a partition current when it is dropped or made a table, where it would close them.
+	KeepDetached bool
+
 	// CompareBytes gives no column a collation, so that steps compare all values by their bytes.
 	CompareBytes bool
 

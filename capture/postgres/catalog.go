@@ -116,7 +116,7 @@ type catalogLeaf struct {
 	Toast    uint32 // its TOAST table, if it has one
 	Writer   uint32 // the transaction that last changed its entry in pg_class
 	Link     string // the transactions that attached it and its parents
-	Bound    string // empty unless it is a partition of the table itself
+	Bound    string // of the table's own partition that it is, or lies in
 	Born     bool
 	Logged   bool
 	Full     bool

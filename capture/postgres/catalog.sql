@@ -1,10 +1,11 @@
 -- Describes the tables whose OIDs are $1, for the publication whose OID is $2.
 -- It takes no lock on them, so a long ALTER TABLE does not hold it up.
-WITH RECURSIVE tree (root, member, link, born) AS (
-    SELECT oid, oid, '', true FROM pg_class WHERE oid = ANY ($1::oid[])
+WITH RECURSIVE tree (root, member, link, born, bound) AS (
+    SELECT oid, oid, '', true, NULL::text COLLATE "C" FROM pg_class WHERE oid = ANY ($1::oid[])
   UNION ALL
     -- A partition is born if the transaction that attached it also made it.
-    SELECT tree.root, i.inhrelid, tree.link || i.xmin::text || '.', i.xmin = t.xmin
+    SELECT tree.root, i.inhrelid, tree.link || i.xmin::text || '.', i.xmin = t.xmin,
+        coalesce(tree.bound, pg_get_expr(c.relpartbound, 0))
     FROM tree
     JOIN pg_inherits i ON i.inhparent = tree.member AND NOT i.inhdetachpending
     JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition
@@ -17,7 +18,7 @@ WITH RECURSIVE tree (root, member, link, born) AS (
         'Toast', c.reltoastrelid::int8,
         'Writer', c.xmin::text::int8,
         'Link', tree.link,
-        'Bound', (SELECT pg_get_expr(c.relpartbound, 0) FROM pg_inherits WHERE inhrelid = c.oid AND inhparent = tree.root),
+        'Bound', tree.bound,
         'Born', tree.born,
         'Logged', c.relkind = 'r' AND c.relpersistence = 'p',
         'Full', c.relreplident = 'f',

@@ -2,11 +2,11 @@ package postgres
 
 import (
 	"cmp"
-	"regexp"
+	"context"
+	"maps"
 	"slices"
-	"strings"
 
-	"github.com/varve-cdc/varve/capture/postgres/internal/attnum"
+	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -14,136 +14,88 @@ import (
 // can have changed, so only those are copied again: the copy reads them through the table, from whichever partitions
 // have them now, and its end deletes no others. That needs bounds which the flow can hold against its own rows.
 
-// boundValue matches a value as the server prints it in a partition's bounds.
-const boundValue = `'(?:[^']|'')*'|[\w.+-]+`
-
-var (
-	boundValues = regexp.MustCompile(boundValue)
-	rangeBound  = regexp.MustCompile(`^FOR VALUES FROM \((` + boundValue + `)\) TO \((` + boundValue + `)\)$`)
-	listBound   = regexp.MustCompile(`^FOR VALUES IN \(((?s).*)\)$`)
-)
-
-// boundSpan is a record.Span whose values are SQL literals. An empty one is no bound.
-type boundSpan struct{ from, below string }
-
-// parseBounds returns the spans of some partitions. It reports false if one has neither a list nor a range of one column.
-func parseBounds(bounds []string) (spans []boundSpan, ok bool) {
-	unlessOpen := func(value string) string {
-		if value == "MINVALUE" || value == "MAXVALUE" {
-			return ""
-		}
-		return value
+// canConfine reports whether a copy of a table can go by some bounds.
+func (f *follower) canConfine(ctx context.Context, t *table, b bounds) (bool, error) {
+	scope := t.scopeOf(b)
+	if scope == nil || !f.mayCopyInParts(t) {
+		return false, nil
 	}
-	for _, bound := range bounds {
-		if match := rangeBound.FindStringSubmatch(bound); match != nil {
-			spans = append(spans, boundSpan{from: unlessOpen(match[1]), below: unlessOpen(match[2])})
+	return txlog.CanScope(ctx, f.selection, t.schema, scope.Column)
+}
+
+// boundsToCopy returns those that a table's next copy is confined to.
+func (f *follower) boundsToCopy(ctx context.Context, t *table) (bounds, error) {
+	gap := t.shape.Gap
+	if gap == nil || t.asked || !t.isSighted() || t.shape.Rewrite != nil {
+		return nil, nil
+	}
+	b := bounds(gap.Bounds)
+	if unfinished := t.shape.Parts; unfinished != nil {
+		b = b.with(unfinished.Bounds)
+	}
+	if ok, err := f.canConfine(ctx, t, b); !ok {
+		return nil, err
+	}
+	return b, nil
+}
+
+// keepDetached returns a table's shape without the partitions that have left it and whose rows stay current.
+func (f *follower) keepDetached(ctx context.Context, t *table) (shape, error) {
+	sh := t.shape
+	if !f.KeepDetached || !t.sighting.Partitioned {
+		return sh, nil
+	}
+	sh.Leaves = maps.Clone(sh.Leaves)
+	for oid, was := range t.shape.Leaves {
+		if _, stays := t.sighting.Leaves[oid]; stays {
 			continue
 		}
-		match := listBound.FindStringSubmatch(bound)
-		if match == nil {
-			return nil, false
-		}
-		for _, value := range boundValues.FindAllString(match[1], -1) {
-			if value != "NULL" { // No key has that.
-				spans = append(spans, boundSpan{from: value, below: value})
-			}
+		ok, err := f.canConfine(ctx, t, bounds{was.Bound})
+		switch {
+		case err != nil:
+			return sh, err
+		case ok && !t.sighting.hasBound(was.Bound):
+			sh.Kept = sh.Kept.With(t.schema, t.scopeOf(bounds{was.Bound}))
+			delete(sh.Leaves, oid)
+		case !ok && !f.observer:
+			txlog.WarnOfUnkept(f.Logger, t.name)
 		}
 	}
-	return spans, true
+	return sh, nil
 }
 
-// scopeOf returns the rows of a table that lie within some partitions' bounds. It returns nil if there are no bounds, or
-// if the flow could not tell those rows from the others as the server does.
-func (f *follower) scopeOf(t *table, bounds []string) *record.Scope {
-	spans, ok := parseBounds(bounds)
-	at := t.partitionColumn()
-	if !ok || spans == nil || !slices.Contains(t.schema.Keys, at) ||
-		f.selection.Masked(t.followed[at].Name) || f.selection.Masked(t.schema.Field(at).Name) {
-		return nil
+// keptThroughCopy returns the rows that a table's next copy spares.
+func (f *follower) keptThroughCopy(ctx context.Context, t *table) (*txlog.Kept, error) {
+	kept := t.shape.Kept
+	if kept == nil || f.observer || t.sighting == nil { // A table that was renamed hands them on.
+		return kept, nil
 	}
-	decoder := t.decoders[at]
-	ordered := []record.Kind{
-		record.Int, record.BigInt, record.Decimal, record.Date, record.Timestamp, record.TimestampTZ, record.UUID,
+	if !f.KeepDetached || t.shape.Dropped {
+		return nil, nil
 	}
-	isOrdered := slices.Contains(ordered, decoder.Type.Kind)
-	const textOID, varcharOID = 25, 1043
-	isText := t.followed[at].TypeOID == textOID || t.followed[at].TypeOID == varcharOID
-	decode := func(literal string) record.Value {
-		if literal == "" {
-			return nil
-		}
-		if quoted, isQuoted := strings.CutPrefix(literal, "'"); isQuoted {
-			literal = strings.ReplaceAll(strings.TrimSuffix(quoted, "'"), "''", "'")
-		}
-		row, err := decoder.Append(nil, []byte(literal))
-		ok = ok && err == nil && row.At(0) != nil
-		return row.At(0)
+	schema := f.caughtUpSchema(t)
+	ok, err := txlog.CanScope(ctx, f.selection, schema, kept.Place(schema))
+	if ok && f.mayCopyInParts(t) || err != nil {
+		return kept, err
 	}
-	scope := &record.Scope{Column: at}
-	for _, span := range spans {
-		ok = ok && (isOrdered || isText && span.from != "" && span.from == span.below)
-		scope.Spans = append(scope.Spans, record.Span{From: decode(span.from), Below: decode(span.below)})
-	}
-	if !ok {
-		return nil
-	}
-	return scope
+	txlog.WarnOfUnkept(f.Logger, t.name)
+	return nil, nil
 }
 
-// partitionColumn returns the place in a table's schema of the one column that it is partitioned by, or -1.
-func (t *table) partitionColumn() int {
-	return slices.IndexFunc(t.followed, func(c attnum.Column) bool { return c.Number == t.shape.PartitionedBy })
-}
-
-// boundsCondition picks the rows within some bounds, for which scopeOf has a scope, or all rows for none.
-func (t *table) boundsCondition(bounds []string) string {
-	spans, _ := parseBounds(bounds)
-	if spans == nil {
-		return "true"
-	}
-	column := quote(t.followed[t.partitionColumn()].Name)
-	alternatives := make([]string, len(spans))
-	for i, span := range spans {
-		alternatives[i] = "true"
-		if span.from != "" && span.from == span.below {
-			alternatives[i] = column + " = " + span.from
-			continue
-		}
-		if span.from != "" {
-			alternatives[i] = column + " >= " + span.from
-		}
-		if span.below != "" {
-			alternatives[i] += " AND " + column + " < " + span.below
-		}
-	}
-	return "(" + strings.Join(alternatives, " OR ") + ")"
-}
-
-// boundsToCopy returns those of the partitions that a table's next copy may be confined to, or nil.
-func (f *follower) boundsToCopy(t *table) []string {
-	gap, unfinished := t.shape.Gap, t.shape.Parts
-	if gap == nil || gap.Bounds == nil || t.asked || !t.isSighted() || t.shape.Rewrite != nil || !f.mayCopyInParts(t) {
+// reviewScope starts a table's copy over if an earlier run has confined it by a column that the flow no longer holds.
+func (f *follower) reviewScope(ctx context.Context, t *table, from record.Stamp) error {
+	parts := t.shape.Parts
+	if parts == nil || parts.Bounds == nil && t.shape.Kept == nil {
 		return nil
 	}
-	bounds := gap.Bounds
-	if unfinished != nil {
-		if unfinished.Bounds == nil {
-			return nil
-		}
-		bounds = withBounds(bounds, unfinished.Bounds)
+	column := t.partitionColumn()
+	if parts.Bounds == nil {
+		column = t.shape.Kept.Place(t.schema)
 	}
-	if f.scopeOf(t, bounds) == nil {
-		return nil
+	if ok, err := txlog.CanScope(ctx, f.selection, t.schema, column); ok || err != nil {
+		return err
 	}
-	return bounds
-}
-
-// withBounds returns two lists of bounds as one. Nil stands for the whole table.
-func withBounds(a, b []string) []string {
-	if a == nil || b == nil {
-		return nil
-	}
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+	return f.openGap(t, from, "the column that the table is partitioned by was left out during its copy")
 }
 
 // changedLeaves says how the tables that hold a table's rows may have changed between two shapes without a trace in
@@ -151,11 +103,12 @@ func withBounds(a, b []string) []string {
 // accepts have had all their rows logged, and so have the partitions and heirs that neverWritten accepts.
 func changedLeaves(
 	old, now shape, t *catalogTable, startedEmpty, neverWritten func(catalogLeaf) bool,
-) (reason string, bounds []string) {
+) (reason string, _ bounds) {
+	var changed []string
 	note := func(why string, of ...leaf) {
 		reason = cmp.Or(reason, why)
 		for _, l := range of {
-			bounds = append(bounds, l.Bound)
+			changed = append(changed, l.Bound)
 		}
 	}
 	for oid, was := range old.Leaves {
@@ -186,8 +139,26 @@ func changedLeaves(
 			note("a table with rows has come to inherit from it", now.Leaves[heir.OID])
 		}
 	}
-	if slices.Contains(bounds, "") {
+	if slices.Contains(changed, "") {
 		return reason, nil
 	}
-	return reason, withBounds(bounds, bounds)
+	if !slices.Contains(changed, defaultBound) {
+		return reason, txlog.Unite(changed, changed)
+	}
+	inverse := []string{defaultBound}
+	for _, was := range old.Leaves {
+		if now.hasBound(was.Bound) && !slices.Contains(changed, was.Bound) {
+			inverse = append(inverse, was.Bound)
+		}
+	}
+	return reason, txlog.Unite(inverse, inverse)
+}
+
+func (s storage) hasBound(bound string) bool {
+	for _, l := range s.Leaves {
+		if l.Bound == bound {
+			return true
+		}
+	}
+	return false
 }

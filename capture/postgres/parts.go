@@ -36,44 +36,61 @@ func (f *follower) newCopier() *txlog.Copier {
 	})
 }
 
-// chooseParts returns the tables of the snapshot that are to be copied in parts, with their sizes. Those are the large
-// ones, and those of which only some partitions need a copy.
-func (f *follower) chooseParts(ctx context.Context) (map[*table]int64, error) {
-	sizes, confined := map[*table]int64{}, map[*table]int64{}
+// chooseParts returns the tables of the snapshot that are to be copied in parts, with the size and the bounds of each copy.
+// Those are the large ones, and those whose copies are to leave some rows alone.
+func (f *follower) chooseParts(ctx context.Context) (map[*table]txlog.Parts, error) {
+	chosen, sizes := map[*table]txlog.Parts{}, map[*table]int64{}
 	for _, t := range f.sortedTables() {
-		if f.current(t.name) == nil || !f.mayCopyInParts(t) {
+		if f.current(t.name) == nil {
 			continue
 		}
-		bounds := f.boundsToCopy(t)
-		var leaves []uint32
-		for oid, l := range t.sighting.Leaves {
-			if bounds == nil || slices.Contains(bounds, l.Bound) {
-				leaves = append(leaves, oid)
-			}
+		var err error
+		if t.shape.Kept, err = f.keptThroughCopy(ctx, t); err != nil {
+			return nil, err
 		}
-		var bytes int64
-		err := f.snapshot.conns[0].QueryRow(ctx, `
-			SELECT coalesce(sum(pg_relation_size(oid) + coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0)), 0)::int8
-			FROM pg_class WHERE oid = ANY ($1::oid[])`, leaves).Scan(&bytes)
+		if f.observer || !f.mayCopyInParts(t) {
+			continue
+		}
+		within, err := f.boundsToCopy(ctx, t)
 		if err != nil {
-			return nil, fmt.Errorf("measuring %s: %w", t.name, err)
+			return nil, err
 		}
-		if bounds == nil {
+		bytes, err := f.snapshot.sizeWithin(ctx, t, within)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("measuring %s: %w", t.name, err)
+		case within == nil && t.shape.Kept == nil:
 			sizes[t] = bytes
-		} else {
-			confined[t] = bytes
+		default:
+			chosen[t] = txlog.Parts{Bounds: within, Bytes: bytes}
 		}
 	}
-	maps.Copy(confined, txlog.ChooseParts(sizes, f.CopyRate))
-	return confined, nil
+	for t, bytes := range txlog.ChooseParts(sizes, f.CopyRate) {
+		chosen[t] = txlog.Parts{Bytes: bytes}
+	}
+	return chosen, nil
 }
 
-// mayCopyInParts reports whether a table's rows can be told apart by the key that its history has.
+// sizeWithin returns the bytes of some of a table's partitions, with their TOAST values.
+func (s *snapshot) sizeWithin(ctx context.Context, t *table, within bounds) (bytes int64, err error) {
+	var leaves []uint32
+	for oid, l := range t.sighting.Leaves {
+		if within.has(l.Bound) {
+			leaves = append(leaves, oid)
+		}
+	}
+	err = s.conns[0].QueryRow(ctx, `
+		SELECT coalesce(sum(pg_relation_size(oid) + coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0)), 0)::int8
+		FROM pg_class WHERE oid = ANY ($1::oid[])`, leaves).Scan(&bytes)
+	return bytes, err
+}
+
+// mayCopyInParts reports whether a table has a key, and its readers take parts. An observer takes it that the flow's do.
 func (f *follower) mayCopyInParts(t *table) bool {
-	if f.observer || f.start.InParts == nil || t.sighting == nil || t.sighting.Unchecked || len(t.sighting.Keys) == 0 {
+	if t.sighting == nil || len(t.sighting.Keys) == 0 || t.schema.WholeRows {
 		return false
 	}
-	return f.start.InParts(t.name, t.copied) && (!t.copied || f.keepsKeyThroughCopy(t))
+	return f.observer || f.start.InParts != nil && f.start.InParts(t.name, t.copied)
 }
 
 // nextInParts returns the smallest table whose copy in parts is under way, or nil.
@@ -120,9 +137,8 @@ func (p *partTable) Parts() *txlog.Parts {
 	return nil
 }
 
-func (p *partTable) Scope() *record.Scope {
-	return p.follower.scopeOf(p.table, p.table.shape.Parts.Bounds)
-}
+// Take has nothing to look for: the log has every change of a row.
+func (*partTable) Take(context.Context, []record.Row, bool) error { return nil }
 
 func (p *partTable) Save(parts *txlog.Parts) *txlog.Parts {
 	sh := p.table.shape

@@ -36,6 +36,9 @@ type Options struct {
 	// CopyRate bounds the bytes of rows that a copy in parts reads in a second. Zero is no bound.
 	CopyRate int64
 
+	// KeepDetached leaves the rows of a partition current when it is detached or dropped, where it would close them.
+	KeepDetached bool
+
 	// ArraysAsLists stores arrays as lists in place of exact text. An array with
 	// several dimensions, or one that does not start at 1, then stops the flow.
 	ArraysAsLists bool

@@ -122,6 +122,7 @@ func (f *follower) notePredecessors(stamp record.Stamp) {
 		}
 		if predecessor.Until != 0 || !shapes[predecessor.Table].Dropped {
 			t.shape.Predecessor = &predecessor
+			t.shape.Kept = shapes[predecessor.Table].Kept
 		}
 	}
 }

@@ -39,6 +39,8 @@ type shape struct {
 	Parts   *txlog.Parts `json:"parts,omitempty"`
 	Request string       `json:"request,omitempty"`
 
+	Kept *txlog.Kept `json:"kept,omitempty"`
+
 	// These are for a table that may be made unlogged. Truncated is the last transaction that the log showed to
 	// truncate it.
 	Rewrite   *rewrite `json:"rewrite,omitempty"`
@@ -65,7 +67,7 @@ type leaf struct {
 	File  uint32 `json:"file"`
 	Toast uint32 `json:"toast,omitempty"`
 	Link  string `json:"link,omitempty"`  // changes if it leaves its parent, or an heir the publication
-	Bound string `json:"bound,omitempty"` // as the server prints it, for a partition of the table itself
+	Bound string `json:"bound,omitempty"` // as the server prints it, of the table's own partition that it is or lies in
 }
 
 // labels sums up a type's labels, of which Last has the highest OID.

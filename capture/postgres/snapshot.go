@@ -239,10 +239,10 @@ func (f *follower) copyTables(ctx context.Context) error {
 	}
 	var aside []*table
 	for _, t := range f.sortedTables() {
-		switch bytes, isLarge := inParts[t]; {
+		switch planned, isInParts := inParts[t]; {
 		case f.current(t.name) == nil:
-		case isLarge:
-			err = f.beginParts(t, bytes, position, stamp)
+		case isInParts:
+			err = f.beginParts(t, planned, position, stamp)
 		case f.comparesAside(t):
 			aside = append(aside, t)
 		default:
@@ -270,12 +270,16 @@ func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LS
 		t.shape.ClosedAt = stamp
 	}
 	f.adoptSnapshot(t, nil)
+	var scope *record.Scope
+	if f.observer {
+		scope = t.shape.Kept.Spare(t.schema, nil)
+	}
 	size, err := f.snapshot.sizeOf(ctx, t)
 	if err == nil {
 		err = f.out.BeforeCopy(size.bytes)
 	}
 	if err == nil {
-		err = f.out.BeginCopy(t.schema, f.resume.position(position), gap)
+		err = f.out.BeginCopy(t.schema, scope, f.resume.position(position), gap)
 		f.out.PartsGap(t.name, unfinished, stamp)
 	}
 	if err == nil && !t.shape.Dropped {
@@ -291,15 +295,16 @@ func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LS
 }
 
 // beginParts is emitCopy for a large table. The snapshot only gives the table its shape, and a place in the log.
-func (f *follower) beginParts(t *table, bytes int64, position pglogrepl.LSN, stamp record.Stamp) error {
+func (f *follower) beginParts(t *table, planned txlog.Parts, position pglogrepl.LSN, stamp record.Stamp) error {
 	gap, unfinished := t.gapUntil(stamp), t.shape.Parts
 	if t.asked {
 		t.shape.Request = f.start.Tables[t.name].Request
 	}
-	parts := txlog.NewParts(gap, unfinished, bytes)
-	parts.Bounds = f.boundsToCopy(t)
+	parts := txlog.NewParts(gap, unfinished, planned.Bytes)
+	parts.Bounds = planned.Bounds
 	f.adoptSnapshot(t, parts)
-	if err := f.out.BeginParts(t.schema, f.resume.position(position), gap, t.shape.Parts); err != nil {
+	scope := t.shape.Kept.Spare(t.schema, t.scopeOf(parts.Bounds))
+	if err := f.out.BeginParts(t.schema, scope, f.resume.position(position), gap, t.shape.Parts); err != nil {
 		return err
 	}
 	f.out.PartsGap(t.name, unfinished, stamp)

@@ -176,6 +176,9 @@ func (f *follower) restoreTables(ctx context.Context, lost loss) error {
 				return err
 			}
 		}
+		if err := f.reviewScope(ctx, t, known.Checkpoint.Stamp); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -208,7 +211,7 @@ func (f *follower) openGap(t *table, from record.Stamp, reason string) error {
 }
 
 // openGapWithin is openGap for the rows within some partitions' bounds, or for all rows where those are nil.
-func (f *follower) openGapWithin(t *table, bounds []string, from record.Stamp, reason string) error {
+func (f *follower) openGapWithin(t *table, within bounds, from record.Stamp, reason string) error {
 	if !t.copied {
 		return nil
 	}
@@ -223,9 +226,9 @@ func (f *follower) openGapWithin(t *table, bounds []string, from record.Stamp, r
 			return nil
 		}
 		sh.Gap = new(*open)
-		sh.Gap.Bounds = withBounds(open.Bounds, bounds)
+		sh.Gap.Bounds = within.with(open.Bounds)
 	} else {
-		sh.Gap = &txlog.OpenGap{From: from, Reason: reason, Bounds: bounds}
+		sh.Gap = &txlog.OpenGap{From: from, Reason: reason, Bounds: within}
 		t.gapFrom = from
 		if !f.observer && t.broken == nil {
 			sh.Gap.Warn(f.Logger, t.name)

@@ -146,23 +146,33 @@ func (f *follower) compareRows(ctx context.Context, t *table, found *catalogTabl
 		reason = txlog.OtherKeyReason
 	}
 	reason = cmp.Or(reason, unloggedChange(t.shape, t.sighting.shape, found))
-	var bounds []string
+	attached, err := f.keepDetached(ctx, t)
+	if err != nil {
+		return err
+	}
+	var changed bounds
 	if reason == "" {
 		startedEmpty := func(l catalogLeaf) bool { return f.startedEmpty(ctx, l) }
 		neverWritten := func(l catalogLeaf) bool { return f.neverWritten(ctx, l) }
-		reason, bounds = changedLeaves(t.shape, t.sighting.shape, found, startedEmpty, neverWritten)
+		reason, changed = changedLeaves(attached, t.sighting.shape, found, startedEmpty, neverWritten)
 	}
 	pending := t.shape.Rewrite
 	if reason == "" {
 		reason, pending = f.findUnlogged(ctx, t, found)
 	}
+	parts := t.shape.partsAfter(t.sighting.storage)
+	if reason == "" && parts != t.shape.Parts && (t.shape.Unchecked || attached.Kept != t.shape.Kept) {
+		// The flow would take a row that comes again for a second one with its key, or not spare the rows that it keeps.
+		reason = "the table was rewritten or lost a partition during its copy"
+	}
 	if reason != "" {
-		if err := f.openGapWithin(t, bounds, f.checked, reason); err != nil {
+		if err := f.openGapWithin(t, changed, f.checked, reason); err != nil {
 			return err
 		}
 	}
 	sh := t.shape
-	sh.Parts = sh.partsAfter(t.sighting.storage)
+	sh.Parts = parts
+	sh.Kept = attached.Kept.Without(t.schema, t.scopeOf(changed))
 	sh.storage = t.sighting.storage
 	sh.Former = found.former
 	sh.Rewrite = pending

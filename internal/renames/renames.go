@@ -51,6 +51,9 @@ func InOrigin(origin string) []record.Name {
 	return note.Former
 }
 
+// IsDropped reports whether a schema's Origin says that no table has its name any more.
+func IsDropped(origin string) bool { return FootprintOf(origin).dropped }
+
 // Merge returns a table's former names, followed by those of some others that are new and are not its own.
 func Merge(table record.Name, former, others []record.Name) []record.Name {
 	merged := slices.Clone(former)

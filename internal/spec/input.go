@@ -56,6 +56,16 @@ func (in Input) Named() []record.Name {
 	return names
 }
 
+// WasNamed reports whether a table that the flow selects has had some name before.
+func (in Input) WasNamed(name record.Name) bool {
+	for table, former := range in.Renames.All() {
+		if in.Selects(table) && slices.Contains(former, name) {
+			return true
+		}
+	}
+	return false
+}
+
 // Restricted returns the input less the tables that a test turns down. A nil test admits all.
 func (in Input) Restricted(admits func(record.Name) bool) Input {
 	if earlier := in.admits; earlier != nil && admits != nil {

@@ -159,8 +159,12 @@ type Stream struct {
 	// Refreshes says that it begins anew.
 	Refreshes bool
 
-	Input    string
-	Selects  func(record.Name) bool
+	Input   string
+	Selects func(record.Name) bool
+
+	// WasNamed, unless nil, reports whether the table that it selects has had some name before.
+	WasNamed func(record.Name) bool
+
 	Upstream string // in place of an input
 
 	Watermark *steps.Watermark

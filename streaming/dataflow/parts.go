@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/streaming/keyed"
+	"github.com/varve-cdc/varve/streaming/op"
 )
 
 // This file takes a database's copy in parts through a graph.
@@ -13,10 +15,19 @@ import (
 // A reader takes the copy's rows as updates. Each row that it keeps from then on has the copy's mark, where a message's
 // has its order, and at the end it deletes the rows that lack that. A relay passes the copy on to a table's writer.
 
-// savedParts is a reader's copy in parts, while that is under way.
+// partEnding follows the mark of a row that the copy has given, and that the log has not changed since.
+const partEnding = 'P'
+
+// rekeyedEntry begins the entries of rows that are on their way to another key. None outlasts the change that made it.
+const rekeyedEntry = 'K'
+
+// savedParts is a reader's copy in parts, while that is under way. It is never modified.
 type savedParts struct {
-	// Mark is nil where the reader had no rows before.
+	// Mark is nil where the reader had no rows before, and an index checks the key.
 	Mark []byte `json:"mark,omitempty"`
+
+	// Scope, unless nil, has the only rows that the end deletes. Its column is a place in the layout.
+	Scope *record.Scope `json:"scope,omitempty"`
 
 	// Incomplete says that the reader lacks rows or values until the end.
 	Incomplete bool `json:"incomplete,omitempty"`
@@ -32,8 +43,8 @@ func (r *reader) partsFrom(begin *record.Change) *savedParts {
 	if begin.Op != record.BeginParts {
 		return nil
 	}
-	parts := &savedParts{Incomplete: r.isIncomplete()}
-	if r.saved.Copied {
+	parts := &savedParts{Incomplete: r.isIncomplete(), Scope: record.ScopeOf(begin.Row, r.layout.places)}
+	if r.saved.Copied || begin.Schema.Unchecked {
 		parts.Mark = binary.BigEndian.AppendUint64(nil, uint64(begin.Stamp))
 	}
 	return parts
@@ -47,23 +58,19 @@ func (in *intake) notePartsGaps(input int, gaps []record.Gap) {
 		}
 		for _, n := range in.readers {
 			if r := n.work.(*reader); r.input == input && r.selects(gap.Table) && r.saved.Parts != nil {
-				r.saved.Parts = &savedParts{Mark: r.saved.Parts.Mark, Incomplete: true}
+				r.saved.Parts = new(*r.saved.Parts)
+				r.saved.Parts.Incomplete = true
 			}
 		}
 	}
 }
 
 // endParts deletes the rows that neither the copy nor the log has given since the copy began.
-func (r *reader) endParts(n *node, in *intake, end *record.Change) error {
+func (r *reader) endParts(n *node, in *intake) error {
 	parts := r.saved.Parts
 	if parts != nil && parts.Mark != nil && r.rows != nil {
-		scope := record.ScopeOf(end.Row)
-		if scope != nil {
-			scope.Column = r.layout.places([]int{scope.Column})[0]
-		}
 		isStale := func(mark []byte, row record.Row) bool {
-			return !bytes.Equal(mark, parts.Mark) &&
-				(scope == nil || scope.Has(n.shape.Columns[scope.Column].Type, row.At(scope.Column)))
+			return !bytes.HasPrefix(mark, parts.Mark) && parts.Scope.Has(n.shape.Columns, row)
 		}
 		if err := r.retract(n, in, event{}, isStale); err != nil {
 			return err
@@ -71,6 +78,43 @@ func (r *reader) endParts(n *node, in *intake, end *record.Change) error {
 	}
 	r.saved.Parts = nil
 	return nil
+}
+
+// proves reports whether a row that the reader has under some mark is known to be in the source, and to be another
+// than the one which a change adds under its key.
+func (p *savedParts) proves(adding record.Op, shape *op.Shape, mark []byte, row record.Row) bool {
+	if !bytes.HasPrefix(mark, p.Mark) {
+		return !p.Scope.Covers(shape.Columns, row)
+	}
+	return adding != record.Part || len(mark) > len(p.Mark)
+}
+
+// markAsCopied notes that the row of a key, if it has one, has come from the copy.
+func (r *reader) markAsCopied(key []byte) {
+	if mark, row := r.current(key); len(row) > 0 && mark != nil {
+		r.rows.Put(key, append(record.Row{}.Append(append(slices.Clip(mark), partEnding)), row...))
+	}
+}
+
+// rekey puts the reader's rows under the key that its table has now, as a copy in parts begins. So the steps keep them
+// until their parts come. A row that lacks the key, or shares it, is left to the copy.
+func (r *reader) rekey(n *node, in *intake) error {
+	var count uint64
+	err := r.retract(n, in, event{}, func(_ []byte, row record.Row) bool {
+		count++
+		r.rows.Put(binary.BigEndian.AppendUint64([]byte{rekeyedEntry}, count), bytes.Clone(row))
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return r.eachEntry(in, rekeyedEntry, func(entry keyed.Entry) {
+		row := record.Row(bytes.Clone(entry.Value))
+		r.rows.Delete(entry.Key)
+		if key, err := r.keyOf(n.shape, row); err == nil && r.rows.Get(key) == nil {
+			r.apply(n, in.batch, key, event{row: row})
+		}
+	})
 }
 
 // noteParts gives a relayed table a gap for as long as its copy lasts, if the output is wrong meanwhile and the source
@@ -97,6 +141,7 @@ func asMessage(c record.Change) (record.Change, bool) {
 	switch c.Op {
 	case record.BeginParts:
 		c.Op = record.BeginCopy
+		c.Row = nil
 	case record.Part:
 		c.Op = record.Copy
 	case record.EndParts, record.EndResync:

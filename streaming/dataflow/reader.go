@@ -144,8 +144,12 @@ func (r *reader) adopt(n *node, schema *record.Schema) error {
 	}
 	r.saved.Table = schema.Name
 	r.schema = schema
+	had := n.shape
 	n.shape = r.shapeOf(schema, r.layout.adopt(schema.Columns))
-	r.findKeys(n.shape)
+	r.keys = placesOfKeys(n.shape)
+	if r.kind == Log && r.saved.Copied && had != nil && !slices.Equal(placesOfKeys(had), r.keys) {
+		r.saved.Rekeys = true
+	}
 	r.noteUnread(n)
 	return nil
 }
@@ -177,11 +181,11 @@ func (r *reader) noteUnread(n *node) {
 	}
 }
 
-func (r *reader) findKeys(shape *op.Shape) {
-	r.keys = nil
+func placesOfKeys(shape *op.Shape) (places []int) {
 	for _, key := range shape.Keys {
-		r.keys = append(r.keys, record.ColumnIndex(shape.Columns, key))
+		places = append(places, record.ColumnIndex(shape.Columns, key))
 	}
+	return places
 }
 
 // table returns the reader's state, or nil if it has none.
@@ -343,7 +347,7 @@ func (r *reader) takeOne(n *node, in *intake, change *record.Change) error {
 	case op == record.Truncate:
 		return r.retractAll(n, in, change)
 	case op == record.EndParts:
-		return r.endParts(n, in, change)
+		return r.endParts(n, in)
 	}
 	it := op.Item{Row: change.Row, Message: change.Message}
 	if r.kind == Events && len(change.Unchanged) > 0 {
@@ -368,6 +372,13 @@ func (r *reader) beginCopy(n *node, in *intake, change *record.Change) error {
 	if err := r.checkListed(change.Schema); err != nil {
 		return err
 	}
+	if r.saved.Rekeys && change.Op == record.BeginParts {
+		r.saved.Parts = nil
+		if err := r.rekey(n, in); err != nil {
+			return err
+		}
+	}
+	r.saved.Rekeys = false
 	r.saved.Parts = r.partsFrom(change)
 	r.saved.Copied = true
 	r.saved.Masks = n.stream.Masks

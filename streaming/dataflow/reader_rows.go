@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/record"
+	"github.com/varve-cdc/varve/streaming/keyed"
 	"github.com/varve-cdc/varve/streaming/op"
 )
 
@@ -86,6 +87,9 @@ func (r *reader) replace(n *node, b *batch, change *record.Change, it op.Item) e
 	if bytes.Equal(oldKey, key) {
 		previous = r.apply(n, b, key, r.fillCreate(e))
 		r.joinCreate(n, b, key, e)
+		if change.Op == record.Part && change.Schema.Unchecked {
+			r.markAsCopied(key)
+		}
 	} else {
 		previous = r.apply(n, b, oldKey, eventOf(change.Message))
 		e.row = filled(e.row, previous, len(n.shape.Columns), e.unchanged)
@@ -244,12 +248,19 @@ func (r *reader) retractAll(n *node, in *intake, change *record.Change) error {
 
 // retract gives a delete to the keys that a condition on their last order and their row picks.
 func (r *reader) retract(n *node, in *intake, e event, picks func(last []byte, row record.Row) bool) error {
-	for from := []byte{'R'}; ; {
-		entries := r.rows.Entries(from, []byte{'R' + 1}, batchItems)
+	return r.eachEntry(in, 'R', func(entry keyed.Entry) {
+		if last, row := record.Row(entry.Value).Next(); picks(last, row) {
+			r.apply(n, in.batch, entry.Key, e)
+		}
+	})
+}
+
+// eachEntry visits the entries of one kind, and hands the intake's batch on whenever it may be full.
+func (r *reader) eachEntry(in *intake, kind byte, visit func(keyed.Entry)) error {
+	for from := []byte{kind}; ; {
+		entries := r.rows.Entries(from, []byte{kind + 1}, batchItems)
 		for _, entry := range entries {
-			if last, row := record.Row(entry.Value).Next(); picks(last, row) {
-				r.apply(n, in.batch, entry.Key, e)
-			}
+			visit(entry)
 			from = append(slices.Clip(entry.Key), 0)
 		}
 		if len(entries) < batchItems {

@@ -58,9 +58,8 @@ func (s *saved) admit(p *plan) error {
 				own.Unfilled = true
 			}
 		}
-		if had := own.Reader.Table; had != (record.Name{}) && stream.Logged && stream.Selects != nil &&
-			!stream.Selects(had) {
-			return fault.Usage("flow %s has read %s, and would now read another table", stream.Flow, had).Fix(startAfresh)
+		if err := stream.admitTable(own); err != nil {
+			return err
 		}
 	}
 	s.chooseScales(p)
@@ -94,6 +93,21 @@ func (s *saved) admit(p *plan) error {
 	return nil
 }
 
+// admitTable refuses another table than the stream has read, unless that one was renamed.
+func (s *planned) admitTable(own *savedStream) error {
+	had := own.Reader.Table
+	if had == (record.Name{}) || !s.Logged || s.Selects == nil || s.Selects(had) {
+		return nil
+	}
+	if s.WasNamed == nil || !s.WasNamed(had) {
+		return fault.Usage("flow %s has read %s, and would now read another table", s.Flow, had).
+			Fix("if the table was renamed, give it `renamed_from: [%s]` under the flow's `tables`; otherwise %s", had, startAfresh)
+	}
+	s.change = "reads its table under another name"
+	s.recopies = true
+	return nil
+}
+
 // newID returns one for some state that no earlier state has had.
 func (s *saved) newID(name string) uint64 {
 	return xxh3.HashString(strconv.FormatUint(s.Epoch, 10) + " " + name)
@@ -103,7 +117,7 @@ func (s *saved) newID(name string) uint64 {
 func (s *planned) noteChanges(p *plan, own *savedStream) {
 	if change := difference(own.Signature, s.signature); change != "" {
 		s.change = "has state that would mean something else now: " + withoutStoredNames(change)
-		s.recopies = len(own.Signature) > 0 && len(s.signature) > 0 && own.Signature[0] != s.signature[0]
+		s.recopies = s.recopies || len(own.Signature) > 0 && len(s.signature) > 0 && own.Signature[0] != s.signature[0]
 	}
 	if s.change == "" && (p.canDrop(s) || !p.canRebuild()) { // Any other is rebuilt with the whole state.
 		s.change = p.changeOfCollations(s, own)

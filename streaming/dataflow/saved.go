@@ -107,6 +107,9 @@ type savedReader struct {
 
 	Parts *savedParts `json:"parts,omitempty"`
 
+	// Rekeys says that its rows are under another key than its table has now, until the next copy.
+	Rekeys bool `json:"rekeys,omitempty"`
+
 	// Fields has the identity of each column of a database's table, by its name.
 	Fields map[string]record.Field `json:"fields,omitempty"`
 

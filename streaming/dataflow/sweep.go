@@ -50,7 +50,7 @@ func (r *reader) applyScrub(n *node, in *intake) error {
 	if r.rows == nil || n.shape == nil {
 		return nil
 	}
-	r.findKeys(n.shape)
+	r.keys = placesOfKeys(n.shape)
 	if b != nil {
 		r.filter = b.out.bind(n.shape)
 	}

@@ -33,6 +33,9 @@ const (
 // ErrNotNow is wrapped by the error of a table that cannot be read for the moment.
 var ErrNotNow = errors.New("the copy has to wait")
 
+// ErrChanging says that a part has to be read again.
+var ErrChanging = fmt.Errorf("%w, since the rows change faster than they are read", ErrNotNow)
+
 // ErrTooLarge says that the rows of a part would take more memory than they may.
 var ErrTooLarge = errors.New("the part is too large")
 
@@ -71,9 +74,6 @@ type PartTable interface {
 	// Save puts parts into the table's Origin, and returns them as Parts now does. It takes nil at the end.
 	Save(*Parts) *Parts
 
-	// Scope returns the rows that the copy is confined to, or nil.
-	Scope() *record.Scope
-
 	// CheckVisible returns ErrNotNow unless a query would now see all the table's changes that have been handed on.
 	CheckVisible(context.Context) error
 
@@ -82,6 +82,10 @@ type PartTable interface {
 
 	// MarkLog returns the source's time, and a function that reports whether the log has been read to where it ended then.
 	MarkLog(context.Context) (at time.Time, isReached func() bool, _ error)
+
+	// Take is given the rows of a part that are about to be emitted. It returns ErrChanging if they may have changed in a way
+	// that no change in the log shows. CheckVisible must then succeed before they are read again.
+	Take(ctx context.Context, rows []record.Row, isLast bool) error
 
 	// Close frees the connections. No reader is running.
 	Close()
@@ -350,10 +354,14 @@ func (c *Copier) finishReading(ctx context.Context, r *reading) error {
 	}
 	count, bytes := int64(len(r.part.Rows)), sizeOfRows(r.part.Rows)
 	rows, ok := t.window.unchanged(r.schema, r.part.Rows)
-	if !ok {
+	err := ErrChanging
+	if ok {
+		err = t.table.Take(ctx, rows, r.part.Next == "")
+	}
+	if err != nil {
 		t.window = nil
 		t.span = max(t.span/2, 1)
-		return c.postpone(fmt.Errorf("%w, since the rows change faster than they are read", ErrNotNow))
+		return c.postpone(err)
 	}
 	t.pause = 0
 	t.cursor = r.part.Next
@@ -411,13 +419,12 @@ func (c *Copier) emit(r *reading, rows []record.Row) error {
 
 func (c *Copier) emitLast(r *reading, rows []record.Row, parts *Parts) error {
 	table := c.copy.table
-	scope := table.Scope()
 	table.Save(nil)
 	if err := c.emit(r, rows); err != nil {
 		return err
 	}
 	c.Writer.PartsGap(table.Schema().Name, parts, c.Writer.stamp)
-	if err := c.Writer.Add(record.Change{Schema: table.Schema(), Op: record.EndParts, Row: scope.Row()}); err != nil {
+	if err := c.Writer.Add(record.Change{Schema: table.Schema(), Op: record.EndParts}); err != nil {
 		return err
 	}
 	c.report(parts, 1, true)

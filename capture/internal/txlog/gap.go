@@ -65,3 +65,11 @@ func SameKey(a, b *record.Schema) bool {
 		return !slices.Contains(b.Keys, other) || !a.Columns[key].Type.SharesColumn(b.Columns[other].Type)
 	})
 }
+
+// Unite returns the bounds of two sets of partitions as one. Nil stands for the whole table.
+func Unite(a, b []string) []string {
+	if a == nil || b == nil {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}

@@ -59,8 +59,10 @@ func ChooseParts[T comparable](sizes map[T]int64, rate int64) map[T]int64 {
 }
 
 // BeginParts is BeginCopy for a copy in parts. The caller adds no rows to the transaction.
-func (w *Writer) BeginParts(schema *record.Schema, position record.Position, ended record.Gap, parts *Parts) error {
-	if err := w.beginOwn(record.BeginParts, schema, position, ended); err != nil {
+func (w *Writer) BeginParts(
+	schema *record.Schema, scope *record.Scope, position record.Position, ended record.Gap, parts *Parts,
+) error {
+	if err := w.beginOwn(record.Change{Schema: schema, Op: record.BeginParts, Row: scope.Row()}, position, ended); err != nil {
 		return err
 	}
 	w.PartsGap(schema.Name, parts, 0)

@@ -113,7 +113,7 @@ func (r *Resync[T]) End(
 	}
 	for _, t := range tables {
 		gap := endGap(t, stamp) // it may give the table's schema another Origin
-		if err := r.writer.beginOwn(record.EndResync, r.schemaOf(t), position, gap); err != nil {
+		if err := r.writer.beginOwn(record.Change{Schema: r.schemaOf(t), Op: record.EndResync}, position, gap); err != nil {
 			return false, err
 		}
 	}

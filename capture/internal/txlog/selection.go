@@ -31,6 +31,9 @@ func WithDefaults(s capture.Selection) capture.Selection {
 	if s.TakesDefaults == nil {
 		s.TakesDefaults = func(record.Name) bool { return false }
 	}
+	if s.Stores == nil {
+		s.Stores = func(context.Context, record.Name, string, record.Field) (bool, error) { return false, nil }
+	}
 	if s.Compared == nil {
 		s.Compared = func(record.Name) bool { return false }
 	}

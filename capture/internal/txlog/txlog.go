@@ -120,11 +120,12 @@ func (w *Writer) NextStamp(position record.Position, at time.Time) (record.Stamp
 // BeginCopy starts the transaction that copies one table, with the gap that the
 // copy ends, which may be empty. The tables of one snapshot share a stamp, which is from NextStamp.
 // The caller puts a Barrier before the first of them and after the last.
-func (w *Writer) BeginCopy(schema *record.Schema, position record.Position, gap record.Gap) error {
-	return w.beginOwn(record.BeginCopy, schema, position, gap)
+// Only an observer gives a scope.
+func (w *Writer) BeginCopy(schema *record.Schema, scope *record.Scope, position record.Position, gap record.Gap) error {
+	return w.beginOwn(record.Change{Schema: schema, Op: record.BeginCopy, Row: scope.Row()}, position, gap)
 }
 
-func (w *Writer) beginOwn(op record.Op, schema *record.Schema, position record.Position, gap record.Gap) error {
+func (w *Writer) beginOwn(first record.Change, position record.Position, gap record.Gap) error {
 	if err := w.Flush(); err != nil { // or the gap could end with an earlier transaction
 		return err
 	}
@@ -135,7 +136,7 @@ func (w *Writer) beginOwn(op record.Op, schema *record.Schema, position record.P
 	if gap.From != gap.To {
 		w.Gap(gap)
 	}
-	return w.Add(record.Change{Schema: schema, Op: op})
+	return w.Add(first)
 }
 
 // AddCopied adds rows to the copy that is open.

@@ -65,6 +65,9 @@ type table struct {
 
 	hasOtherKey bool // that schema does
 
+	// scope, unless nil, has the only rows that the source must have too.
+	scope *record.Scope
+
 	truncated uint64 // the serial number of its last truncate
 	copied    bool
 	alone     bool // it has no source to compare with
@@ -134,7 +137,7 @@ func (a *Audit) Take(chunk record.Chunk) error {
 		if t.schema != change.Schema {
 			t.bind(change.Schema)
 		}
-		if t.hasOtherKey && t.counted == nil {
+		if t.hasOtherKey {
 			return fault.Errorf("%s has another key in the source than in its history so far", t.Name).
 				Fix("verify it once the flow has copied it again")
 		}
@@ -151,6 +154,7 @@ func (a *Audit) take(t *table, change *record.Change) error {
 		return nil
 	case record.BeginCopy:
 		t.copied = true
+		t.scope = record.ScopeOf(change.Row, t.places)
 		return nil
 	case record.Truncate:
 		a.serial++
@@ -202,9 +206,18 @@ func (t *table) bind(schema *record.Schema) {
 		}
 		t.from = append(t.from, from)
 	}
-	t.hasOtherKey = len(schema.Keys) != len(t.Keys) || slices.ContainsFunc(t.Keys, func(at int) bool {
+	differs := func(at int) bool {
 		return !slices.Contains(schema.Keys, t.from[at]) || !schema.Columns[t.from[at]].Type.SharesColumn(t.Columns[at].Type)
-	})
+	}
+	t.hasOtherKey = t.counted == nil && (len(schema.Keys) != len(t.Keys) || slices.ContainsFunc(t.Keys, differs))
+}
+
+// places returns those in the target of one column of the source, if it is compared.
+func (t *table) places(columns []int) []int {
+	if at := slices.Index(t.from, columns[0]); at >= 0 {
+		return []int{at}
+	}
+	return nil
 }
 
 // project appends a source row in the target's columns.

@@ -118,7 +118,10 @@ func (k *keyCheck) takeSource(source record.Row) {
 }
 
 func (k *keyCheck) finish() {
-	if k.table != nil && !k.table.alone && k.table.counted == nil && k.inTarget() && !k.inSource {
+	if k.table == nil || k.table.alone || k.table.counted != nil {
+		return
+	}
+	if k.inTarget() && !k.inSource && k.table.scope.Has(k.table.Columns, k.row) {
 		k.fault("the row is current in the target and not in the source")
 	}
 }

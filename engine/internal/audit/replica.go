@@ -24,6 +24,8 @@ type Replica struct {
 	file   *os.File
 	writer *bufio.Writer
 
+	lacksKept bool
+
 	// lastChange is the position of the last change before the snapshot. The table was as the snapshot has it from
 	// there on.
 	lastChange record.Position
@@ -52,6 +54,7 @@ func (r *Replica) Take(change *record.Change) (err error) {
 			return err
 		}
 		r.schema = change.Schema
+		r.lacksKept = change.Row != nil
 		r.writer = bufio.NewWriter(r.file)
 		return os.Remove(r.file.Name()) // so that a crash leaves nothing
 	case r.schema == nil:
@@ -75,6 +78,9 @@ func sameColumns(a, b *record.Schema) bool {
 
 // Copied reports whether the snapshot has begun.
 func (r *Replica) Copied() bool { return r.schema != nil }
+
+// LacksKept reports whether the flow keeps rows of detached partitions, which the snapshot does not have.
+func (r *Replica) LacksKept() bool { return r.lacksKept }
 
 // Behind reports whether the table changed between a position and the snapshot.
 func (r *Replica) Behind(position record.Position) bool { return position < r.lastChange }

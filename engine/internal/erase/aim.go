@@ -40,8 +40,8 @@ type Aim struct {
 	lookalikes []string
 }
 
-// AimAll returns the requests for a table and for its like in its flow's other destinations, and the job that is
-// to do them.
+// AimAll returns the requests for a table, for its like in its flow's other destinations, and for their other names.
+// It also returns the job that is to do them.
 func AimAll(
 	ctx context.Context, p *plan.Plan, target string, table record.Name, subject Subject, logger *slog.Logger,
 ) (*plan.Job, []Aim, error) {
@@ -70,6 +70,13 @@ func AimAll(
 		default:
 			aims = append(aims, other)
 		}
+	}
+	for _, named := range slices.Clone(aims) {
+		others, err := aimAtOtherNames(ctx, owner, named, subject, logger)
+		if err != nil {
+			return nil, nil, err
+		}
+		aims = append(aims, others...)
 	}
 	return owner, aims, nil
 }

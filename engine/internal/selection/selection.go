@@ -6,6 +6,7 @@ import (
 
 	"github.com/varve-cdc/varve/autocdc/stage"
 	"github.com/varve-cdc/varve/capture"
+	"github.com/varve-cdc/varve/engine/internal/erase"
 	"github.com/varve-cdc/varve/engine/internal/plan"
 	"github.com/varve-cdc/varve/engine/internal/stored"
 	"github.com/varve-cdc/varve/internal/spec"
@@ -28,6 +29,9 @@ func readerSelection(j *plan.Job, r plan.Reader) capture.Selection {
 	}
 	heedRenames(&s, j, r.Input)
 	s.TakesDefaults = func(record.Name) bool { return r.Writer != nil && r.Writer.KeepsRows() }
+	s.Stores = func(ctx context.Context, table record.Name, column string, field record.Field) (bool, error) {
+		return storesColumn(ctx, j, r, table, column, field)
+	}
 	s.Followed = func(context.Context) []record.Name { return nil }
 	if r.Writer != nil {
 		s.Followed = followed(j, *r.Writer)
@@ -37,6 +41,21 @@ func readerSelection(j *plan.Job, r plan.Reader) capture.Selection {
 		return !stage.Columns{Only: o.ColumnList, Except: o.ExceptColumnList}.Picks(column)
 	}
 	return s
+}
+
+// storesColumn is capture.Selection.Stores for one reader. That of a stream empties the columns which it has no use for.
+func storesColumn(ctx context.Context, j *plan.Job, r plan.Reader, table record.Name, column string, field record.Field) (bool, error) {
+	if r.Writer == nil || !r.Writer.KeepsRows() {
+		return false, nil
+	}
+	target, err := j.OpenTarget(*r.Writer)
+	if err != nil {
+		return false, err
+	}
+	defer target.Close()
+	forgotten, err := erase.Forgotten(ctx, target, *r.Writer)
+	options, _ := j.Router(*r.Writer)(table)
+	return options.ShowsLatest(forgotten[options.Into], column, field), err
 }
 
 // OfWriter returns what a writer that stores a source's tables would want of it alone.
@@ -49,6 +68,7 @@ func ShareOf(j *plan.Job, w plan.Writer) capture.Selection {
 	s := OfWriter(j, w)
 	shared := OfJob(j, w.Source)
 	s.Keyless = shared.Keyless
+	s.Stores = shared.Stores
 	s.Merges = shared.Merges
 	s.Conflict = shared.Conflict
 	return s
@@ -101,6 +121,14 @@ func OfJob(j *plan.Job, source string) capture.Selection {
 	}
 	merged.TakesDefaults = func(name record.Name) bool {
 		return !slices.ContainsFunc(matching(name), func(s capture.Selection) bool { return !s.TakesDefaults(name) })
+	}
+	merged.Stores = func(ctx context.Context, table record.Name, column string, field record.Field) (bool, error) {
+		for _, s := range matching(table) {
+			if stores, err := s.Stores(ctx, table, column, field); !stores || err != nil {
+				return false, err
+			}
+		}
+		return true, nil
 	}
 	looksUp := slices.ContainsFunc(j.Streams, func(s plan.Stream) bool { return steps.Has[steps.AsOfJoin](s.Steps) })
 	merged.Compared = func(name record.Name) bool { return looksUp || merged.ByName(name) }

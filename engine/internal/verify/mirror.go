@@ -210,6 +210,9 @@ func (m *mirror) tableOf(s plan.Stream, v *verifiedView) (recompute.Relation, er
 	if !r.Copied() {
 		return recompute.Relation{}, errors.New("the source gave no snapshot of its table")
 	}
+	if r.LacksKept() {
+		return recompute.Relation{}, errors.New("it keeps the rows of detached partitions, which the source no longer has")
+	}
 	return r.AsOf(v.positionIn(s.Input.Source).Checkpoint.Position), nil
 }
 

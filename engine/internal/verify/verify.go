@@ -254,16 +254,10 @@ func forgottenNote(f *stage.Forgotten) string {
 	return fmt.Sprintf("what was forgotten is left out (keys: %d, columns: %d)", len(f.Keys), len(f.Columns))
 }
 
-// comparesColumn reports whether a table's current rows are meant to have a column as the source does.
-func comparesColumn(options stage.Options, forgotten *stage.Forgotten, column string, field record.Field) bool {
-	showsLatest := !options.KeepsFirst || options.Tracked.PicksField(column, field)
-	return options.Stored.PicksField(column, field) && !forgotten.HasColumn(column, field) && showsLatest
-}
-
 // addToAudit leaves out of the comparison what the target is not meant to have as the source does.
 func addToAudit(a *audit.Audit, c stage.Committed, options stage.Options, forgotten *stage.Forgotten) {
 	a.Table(c.Source, c.Snapshot, c.Fields(), func(column string, field record.Field) bool {
-		return comparesColumn(options, forgotten, column, field)
+		return options.ShowsLatest(forgotten, column, field)
 	})
 	for _, former := range stage.MigrationsOf(c.Snapshot.Stored()).FormerKeys {
 		a.HadKey(c.Source, former.Places, former.Until)

@@ -219,7 +219,7 @@ func compareView(ctx context.Context, j *plan.Job, v *verifiedView, mirror *mirr
 		if omits := v.writer.Omits(); omits != nil && omits(column) {
 			field = record.Field{Name: column} // The daemon does not let a list pick it by its first name.
 		}
-		return comparesColumn(options, forgotten, column, field) && !v.table.Ignores(column)
+		return options.ShowsLatest(forgotten, column, field) && !v.table.Ignores(column)
 	}
 	if forgotten != nil && len(forgotten.Keys) > 0 {
 		if plan.IsAppended(table) {

@@ -18,7 +18,15 @@ func (p *parser) alter(ts tokens) {
 	ts.take("IF", "EXISTS")
 	table := p.table(&ts)
 	ts.skipWait()
-	p.add(Touch, table)
+	partitions, isAll := partitionChange(ts)
+	if isAll && !ignore {
+		p.alterPartitions(table, partitions, ts)
+		return
+	}
+	if partitions != nil {
+		partitions.Action = Repartition
+	}
+	p.effects = append(p.effects, Effect{Kind: Touch, Table: table, Partitions: partitions})
 	clauses := ts.split()
 	if ignore || defaultsNewColumn(clauses) {
 		p.add(Rewrite, table)
@@ -39,6 +47,18 @@ func (p *parser) alter(ts tokens) {
 	if at := slices.IndexFunc(p.effects, func(e Effect) bool { return e.Kind == Rename }); at >= 0 {
 		rename := p.effects[at]
 		p.effects = append(slices.Delete(p.effects, at, at+1), rename)
+	}
+}
+
+// alterPartitions takes a statement that does nothing else.
+func (p *parser) alterPartitions(table record.Name, change *PartitionChange, ts tokens) {
+	kind := Rewrite
+	if change.Action == AddPartitions {
+		kind = Touch
+	}
+	p.effects = append(p.effects, Effect{Kind: kind, Table: table, Partitions: change})
+	if other, found := ts.after("TABLE"); found {
+		p.add(Rewrite, p.table(&other))
 	}
 }
 

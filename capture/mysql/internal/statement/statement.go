@@ -37,6 +37,9 @@ type Effect struct {
 
 	// Defined, unless nil, is the one column that a Rewrite or a Touch has added or modified.
 	Defined *DefinedColumn
+
+	// Partitions, unless nil, is all that a Rewrite or a Touch has done, to the partitions of the table that it alters.
+	Partitions *PartitionChange
 }
 
 type parser struct {
