@@ -47,6 +47,7 @@ func TestCopyInParts(t *testing.T) {
 			"AndPutsEveryShapeRight":        func(t *testing.T, db sourceDatabase) { checkLaterParts(t, db, largeShapes) },
 			"AResyncResumesAndHasNoGap":     checkResyncInParts,
 			"AnotherKeyComesInParts":        checkRekeyInParts,
+			"ATableWithNoKeyIsSummed":       checkMultisetInParts,
 			"MessagesGetAPlainCopy":         checkPartsAsMessages,
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -260,6 +261,49 @@ func checkRekeyInParts(t *testing.T, db sourceDatabase) {
 	f.wantRows(t, "id", []string{"history", "lake." + f.namespace + ".large", "--where", "id IN (1400, 1401)"}, "1400")
 	if versions := len(f.Rows(t, "history", "lake.main.some")); versions != largeRows/2 {
 		t.Fatalf("the view has %d versions of %d rows that never changed", versions, largeRows/2)
+	}
+}
+
+func checkMultisetInParts(t *testing.T, db sourceDatabase) {
+	const flows = `  history: {from: "db.NS.*", trigger: 50ms, auto_cdc: {}, into: [lake, file]}`
+	f := newViewFlow(t, db, flows, "CREATE TABLE small (id int PRIMARY KEY); CREATE TABLE large (id int, v int, note text);"+
+		insertRows("large", 2*largeRows, func(i int) string { return fmt.Sprintf("%d, 0, repeat('x', 300)", i%largeRows) }))
+	one := "id = ANY LIMIT 1"
+	if db.kind == "postgres" {
+		f.commit(t, "ALTER TABLE large REPLICA IDENTITY FULL")
+		one = "ctid = (SELECT ctid FROM large WHERE id = ANY LIMIT 1)"
+	} else {
+		db.query(t, "ANALYZE TABLE large")
+	}
+	copyBesideChanges := func(where string) {
+		t.Helper()
+		f.Write(t, "varve.yaml", viewFile(db, "copy_rate: 400KiB", flows))
+		daemon := f.Start(t, "run")
+		awaitLog(t, daemon, "copying in parts")
+		stop := f.churn(t, "DELETE FROM large WHERE "+one, "UPDATE large SET v = 1 - v WHERE "+one,
+			"INSERT INTO large VALUES (ANY, 0, repeat('x', 300))")
+		f.awaitPart(t, daemon, where, 0)
+		daemon.Await(t, "the end of the copy", func() bool { return !strings.Contains(strings.Join(f.laterGaps(t), ""), "(open)") })
+		stop()
+		daemon.Stop(t)
+		f.capture(t)
+		f.wantWhole(t)
+	}
+	f.Write(t, "varve.yaml", viewFile(db, "copy_rate: 100KiB", flows))
+	daemon := f.Start(t, "run")
+	f.awaitPart(t, daemon, "true", 0)
+	f.commit(t, "INSERT INTO small VALUES (1)")
+	f.awaitRow(t, daemon, "lake."+f.namespace+".small", "id = 1")
+	daemon.Kill()
+	pgContains(t, f.Run(t, "verify").Stdout, "it is being copied")
+	copyBesideChanges("true")
+
+	t.Log("a later copy closes what has gone, and leaves the rest")
+	f.Write(t, "varve.yaml", viewFile(db, "", strings.ReplaceAll(flows, "NS.*", "NS.small")))
+	f.capture(t, "DELETE FROM large WHERE id % 7 = 0", "UPDATE large SET v = 2 WHERE id % 7 = 1", "INSERT INTO small VALUES (2)")
+	copyBesideChanges("v = 2")
+	if ended := f.Rows(t, "history", "lake."+f.namespace+".large", "--where", "id % 7 > 1 AND __END_AT IS NOT NULL"); len(ended) > largeRows/2 {
+		t.Fatalf("%d versions were closed, which the changes do not account for", len(ended))
 	}
 }
 

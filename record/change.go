@@ -62,9 +62,10 @@ const (
 	// Its Row, unless nil, is the copy's Scope.
 	BeginParts
 	// Part is one row of that copy, as it is at that point of the log. The table may have its key already.
+	// Where the schema has WholeRows, it is a row that the table had at BeginParts.
 	Part
 	// EndParts deletes the rows in the scope that have had neither a Part nor a change since BeginParts.
-	// Another copy may begin instead.
+	// Another copy may begin instead. Where the schema has WholeRows, it is alone between barriers.
 	EndParts
 )
 

@@ -23,6 +23,10 @@ import (
 //
 // To ask the index as each change comes would take a seek for each, and a count in memory for each digest of the
 // batch. The changes are therefore sorted by digest first, and are given their serial numbers at the commit.
+//
+// A copy in parts gives the rows as they were when it began, among the changes since. Together they sum to the number
+// that the source has of each row, though the sum may be negative on the way. It is the row's mark, under serial number 0.
+// A part opens a version only where the sum has outgrown the index, and the end closes those above the sum.
 
 const (
 	digestBytes = 12
@@ -98,6 +102,9 @@ func (s *Stage) takeWholeRow(t *table, change *record.Change, at record.Value) e
 		return err
 	}
 	e.Dropped = t.latest.dropped
+	if change.Op == record.Part {
+		return s.countRow(t, change.Row, e, ofPart)
+	}
 	return s.countRow(t, change.Row, e, gained)
 }
 
@@ -111,7 +118,7 @@ func (s *Stage) countRow(t *table, row record.Row, e autocdc.Event, tally tally)
 	m.content = t.latest.appendContent(m.content[:0], s.row)
 	digest := sha256.Sum256(m.content)
 	copy(s.row[1:digestEnd], digest[:])
-	if tally == gained {
+	if tally != lost {
 		e.Row = s.row
 	}
 	s.value = appendTalliedEvent(s.value[:0], e, tally)
@@ -153,6 +160,8 @@ func (s *Stage) numberWholeRows() (err error) {
 		switch {
 		case err != nil:
 			return err
+		case key == nil && t.parts.isUnderWay:
+			return nil
 		case key == nil:
 			s.warnOfUnknownRow(t)
 			return nil
@@ -187,6 +196,10 @@ type rowNumberer struct {
 	key   []byte
 	count uint32
 
+	// These are for a table that is being copied in parts. Sum is the row's mark.
+	marks *state.Cursor
+	sum   int64
+
 	truncatesAhead []truncate
 }
 
@@ -199,10 +212,23 @@ func (n *rowNumberer) moveTo(t *table, digest []byte, ordinal uint64) (err error
 		if n.cursor, err = t.index.Cursor(); err != nil {
 			return err
 		}
+		if t.parts.keepsMarks() {
+			if n.marks, err = t.parts.marks.Cursor(); err != nil {
+				return err
+			}
+		}
 		n.table = t
 		n.key = n.key[:0]
 	}
 	if !bytes.HasPrefix(n.key, digest) {
+		if err := n.saveSum(); err != nil {
+			return err
+		}
+		if n.marks != nil {
+			if n.sum, err = sumOf(n.marks, digest); err != nil {
+				return err
+			}
+		}
 		n.key = binary.BigEndian.AppendUint32(append(n.key[:0], digest...), math.MaxUint32)
 		last, _, err := n.cursor.Below(n.key)
 		if err != nil {
@@ -220,11 +246,35 @@ func (n *rowNumberer) moveTo(t *table, digest []byte, ordinal uint64) (err error
 	return nil
 }
 
-// keyFor returns the key that a change opens or closes. It is nil where there is no row to take away.
+// markKey returns that of the row which has a key, or a digest.
+func markKey(key []byte) []byte {
+	return binary.BigEndian.AppendUint32(bytes.Clone(key[:digestEnd]), 0)
+}
+
+func sumOf(marks *state.Cursor, key []byte) (int64, error) {
+	mark, err := marks.Get(markKey(key))
+	sum, _ := binary.Varint(mark)
+	return sum, err
+}
+
+func (n *rowNumberer) saveSum() error {
+	if n.marks == nil || len(n.key) == 0 {
+		return nil
+	}
+	return n.table.parts.marksUpdate().Set(markKey(n.key), binary.AppendVarint(nil, n.sum))
+}
+
+// keyFor returns the key that a change opens or closes. It is nil where there is no row to take away, and for a part's
+// row that the table has.
 func (n *rowNumberer) keyFor(tally tally) ([]byte, error) {
+	if tally == lost {
+		n.sum--
+	} else {
+		n.sum++
+	}
 	serial := n.count
 	switch {
-	case tally == lost && n.count == 0:
+	case tally == ofPart && (n.marks == nil || n.sum <= int64(n.count)), tally == lost && n.count == 0:
 		return nil, nil
 	case tally == lost:
 		n.count--
@@ -243,7 +293,11 @@ func (n *rowNumberer) close() error {
 	if n.cursor == nil {
 		return nil
 	}
-	cursor := n.cursor
+	err := errors.Join(n.saveSum(), n.cursor.Close())
+	if n.marks != nil {
+		err = errors.Join(err, n.marks.Close())
+	}
 	n.cursor = nil
-	return cursor.Close()
+	n.marks = nil
+	return err
 }

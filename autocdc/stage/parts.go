@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/varve-cdc/varve/autocdc"
@@ -50,6 +51,9 @@ type parts struct {
 	partsMeta
 	marks *state.Space
 
+	// update is the batch's of the marks. It is nil until it is needed.
+	update *state.Update
+
 	isUnderWay, hasLostMarks bool
 
 	// replacesMarks says that the batch begins or ends a copy.
@@ -66,11 +70,19 @@ func (p *parts) needsMarks() bool { return !p.First || p.Unchecked }
 
 func (p *parts) keepsMarks() bool { return p.isUnderWay && p.needsMarks() && !p.hasLostMarks }
 
+func (p *parts) marksUpdate() *state.Update {
+	if p.update == nil {
+		p.update = p.marks.Update()
+	}
+	return p.update
+}
+
 // committed ends a batch.
 func (p *parts) committed() {
 	if p.isEnding {
 		*p = parts{marks: p.marks}
 	}
+	p.update = nil
 	p.replacesMarks = false
 	p.begunAt = 0
 }
@@ -143,7 +155,7 @@ func (t *table) startMarks(e *edits, batch string) {
 	}
 	if t.parts.keepsMarks() {
 		e.meta.Parts.Marks = batch
-		e.marks = t.parts.marks.Update()
+		e.marks = t.parts.marksUpdate()
 	}
 	if t.parts.replacesMarks && (t.parts.keepsMarks() || t.meta.Parts != nil && t.meta.Parts.Marks != "") {
 		e.marks = t.parts.marks.Replacement()
@@ -156,7 +168,7 @@ func (t *table) startMarks(e *edits, batch string) {
 // row is known to be in the source. A row that is unmarked and in the copy's scope may be stale, and proves nothing.
 func (r *logReconciler) markEvent(ordinal uint64, e autocdc.Event, kind tally) (mustBeNew bool, _ error) {
 	p := &r.parts
-	if !p.isUnderWay && !p.isEnding || ordinal == reopenedOrdinal || ordinal < p.begunAt {
+	if !p.isUnderWay && !p.isEnding || ordinal == reopenedOrdinal || ordinal < p.begunAt || r.edits.layout.source.WholeRows {
 		return e.MustBeNew, nil
 	}
 	mustBeNew = e.MustBeNew
@@ -184,14 +196,12 @@ func (r *logReconciler) saveMark(key []byte) error {
 }
 
 // markOf returns that of the key which the rule is at.
-func (r *logReconciler) markOf(key []byte) (_ byte, err error) {
+func (r *logReconciler) markOf(key []byte) (byte, error) {
 	if r.mark != unmarked || r.parts.begunAt != 0 || r.parts.hasLostMarks {
 		return r.mark, nil
 	}
-	if r.marks == nil {
-		if r.marks, err = r.parts.marks.Cursor(); err != nil {
-			return unmarked, err
-		}
+	if err := r.openMarks(); err != nil {
+		return unmarked, err
 	}
 	mark, err := r.marks.Get(key)
 	if mark == nil {
@@ -200,10 +210,24 @@ func (r *logReconciler) markOf(key []byte) (_ byte, err error) {
 	return mark[0], err
 }
 
+func (r *logReconciler) openMarks() (err error) {
+	if r.marks == nil {
+		r.marks, err = r.parts.marks.Cursor()
+	}
+	return err
+}
+
 // outlastsCopy reports whether the key that the rule is at keeps its row at the end of the copy.
 func (r *logReconciler) outlastsCopy(key []byte) (bool, error) {
 	if !r.parts.Scope.Has(r.edits.layout.table.Columns, r.edits.rule.Latest()) {
 		return true, nil
+	}
+	if r.edits.layout.source.WholeRows {
+		if err := r.openMarks(); err != nil {
+			return false, err
+		}
+		sum, err := sumOf(r.marks, key)
+		return int64(binary.BigEndian.Uint32(key[digestEnd:])) <= sum, err
 	}
 	mark, err := r.markOf(key)
 	return mark != unmarked, err

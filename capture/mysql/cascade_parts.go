@@ -55,7 +55,7 @@ func (c *child) linksInUse() links.Generation {
 func (f family) canLoadFromParts(name record.Name, t *table) bool {
 	c := f[name]
 	isLacking := func(column string) bool { return t.origin.column(column) == nil }
-	return !c.Counted && !slices.ContainsFunc(c.Columns, isLacking) && !slices.Contains(f.ancestors(name), name)
+	return !c.Counted && t.scan == nil && !slices.ContainsFunc(c.Columns, isLacking) && !slices.Contains(f.ancestors(name), name)
 }
 
 // ancestors returns the folded names of the tables from which a cascade can reach one.
@@ -144,7 +144,7 @@ func (r *run) linkPart(ctx context.Context, t *table, rows []record.Row, isLast 
 		}
 		return nil
 	}
-	if w := r.cascades.watch; len(w.references) > 0 {
+	if w := r.cascades.watch; w != nil && len(w.references) > 0 {
 		err := eachLink(func(reference links.Reference, _ []byte, _ record.Row) error {
 			if w.isFull() || w.references[watchKey(reference)] {
 				return txlog.ErrChanging

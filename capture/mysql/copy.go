@@ -35,6 +35,9 @@ func (r *run) copyTables(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := r.takeViews(ctx); err != nil {
+		return err
+	}
 	inParts, err := r.chooseParts(ctx)
 	if err != nil {
 		return err

@@ -107,7 +107,7 @@ func (r *run) alterPartitions(ctx context.Context, t *table, change statement.Pa
 
 // canScope reports whether a copy of a table can go by a column, which may be -1. An observer takes it that the flow's can.
 func (r *run) canScope(ctx context.Context, t *table, column int) (bool, error) {
-	if len(t.origin.Keys) == 0 || t.origin.Unchecked || !r.observing && (r.start.InParts == nil || !r.start.InParts(t.name, true)) {
+	if len(t.origin.Keys) == 0 || t.origin.Unchecked || !r.observing && !r.takesParts(t) {
 		return false, nil
 	}
 	return txlog.CanScope(ctx, r.selection, t.schema, column)
@@ -165,7 +165,7 @@ func (r *run) reviewKept(ctx context.Context, t *table) error {
 		return nil
 	}
 	ok, err := r.canScope(ctx, t, o.Kept.Place(t.schema))
-	if r.source.KeepDetached && ok && r.mayCopyInParts(t) || err != nil {
+	if r.source.KeepDetached && ok && r.canPage(t) || err != nil {
 		return err
 	}
 	if r.source.KeepDetached {

@@ -21,6 +21,12 @@ import (
 
 const firstPartRows = 256
 
+// These are what a query may get after its table was altered.
+const (
+	codeNoSuchColumn = 1054
+	codeRedefined    = 1412
+)
+
 var errAltered = fmt.Errorf("%w until the log has reached a change of the table's definition", txlog.ErrNotNow)
 
 // partCursor is the last key that has been read. Its JSON is a txlog.Parts.Cursor.
@@ -41,10 +47,13 @@ func (r *run) newCopier() *txlog.Copier {
 func (r *run) chooseParts(ctx context.Context) (map[*table]txlog.Parts, error) {
 	chosen, sizes := map[*table]txlog.Parts{}, map[*table]int64{}
 	for _, t := range r.snapshot.tables {
-		if !r.mayCopyInParts(t) {
+		bytes := int64(t.copy.definition.bytes)
+		if t.scan != nil {
+			chosen[t] = txlog.Parts{Bytes: bytes}
+		}
+		if !r.canPage(t) {
 			continue
 		}
-		bytes := int64(t.copy.definition.bytes)
 		bounds, err := r.boundsToCopy(ctx, t)
 		switch {
 		case err != nil:
@@ -63,10 +72,14 @@ func (r *run) chooseParts(ctx context.Context) (map[*table]txlog.Parts, error) {
 	return chosen, nil
 }
 
-// mayCopyInParts is for a table of the snapshot.
-func (r *run) mayCopyInParts(t *table) bool {
-	return !r.observing && r.start.InParts != nil && r.start.InParts(t.name, t.live) &&
-		len(t.origin.Keys) > 0 && t.copy.definition.pagingKey() != nil
+// takesParts reports whether a table's readers do.
+func (r *run) takesParts(t *table) bool {
+	return !r.observing && r.start.InParts != nil && r.start.InParts(t.name, t.live)
+}
+
+// canPage reports whether a table of the snapshot can be copied in parts, in the order of an index.
+func (r *run) canPage(t *table) bool {
+	return r.takesParts(t) && len(t.origin.Keys) > 0 && t.copy.definition.pagingKey() != nil
 }
 
 // pagingKey returns the columns of the first unique index that the flow reads whole, or nil.
@@ -125,7 +138,7 @@ func (p *partTable) Save(parts *txlog.Parts) *txlog.Parts {
 	isMasked := func(key string) bool {
 		return p.run.selection.Masked(key) || p.run.selection.Masked(t.origin.Lineage.Field(key).Name)
 	}
-	if parts != nil && slices.ContainsFunc(p.definition.pagingKey(), isMasked) {
+	if parts != nil && t.scan == nil && slices.ContainsFunc(p.definition.pagingKey(), isMasked) {
 		parts = new(*parts)
 		parts.Cursor = ""
 	}
@@ -191,6 +204,9 @@ func (p *partTable) connect(ctx context.Context) (err error) {
 func (p *partTable) Close() {
 	p.disconnect()
 	p.run.cascades.watch = nil
+	if p.table.scan != nil && p.table.scan.stop != nil {
+		p.table.endScan()
+	}
 }
 
 func (p *partTable) disconnect() {
@@ -205,7 +221,7 @@ func explainPart(err error) error {
 	switch wire.Code(err) {
 	case codeLockTimeout:
 		return fmt.Errorf("%w until other sessions have unlocked the table", txlog.ErrNotNow)
-	case codeNoSuchTable, codeNoSuchDatabase:
+	case codeNoSuchTable, codeNoSuchDatabase, codeRedefined, codeNoSuchColumn:
 		return errAltered
 	default:
 		return err
@@ -219,6 +235,9 @@ func (p *partTable) Reader(ctx context.Context) (txlog.PartReader, error) {
 			return nil, err
 		}
 		return nil, cmp.Or(r.askForSurvey(ctx), errAltered)
+	}
+	if t.schema.WholeRows {
+		return r.scanReader(ctx, t)
 	}
 	if p.describes != t.schema {
 		if err := p.define(ctx); err != nil {

@@ -240,6 +240,9 @@ func (r *run) disconnect() {
 	_ = r.resync.Stop() // the stream has ended for another reason
 	r.resync = nil
 	r.copier.Stop()
+	for _, t := range r.tables {
+		t.endScan()
+	}
 	for xid := range r.prepared {
 		r.forget(xid)
 	}

@@ -46,6 +46,7 @@ type snapshot struct {
 	views    []*wire.Conn
 
 	tables  []*table
+	scanned []*table // those of them that take a view along
 	gone    []*table // those that have a history, and that the catalog lacks
 	verdict error    // why the flow must stop at end, if the log has not said so by then
 
@@ -326,6 +327,10 @@ func (r *run) chooseTables(ctx context.Context) error {
 				present[t] = true
 			}
 			s.tables = append(s.tables, t)
+			t.endScan()
+			if r.isScanned(t, d) {
+				s.scanned = append(s.scanned, t)
+			}
 			if len(d.keys) == 0 {
 				s.keyless = append(s.keyless, t.name)
 			}

@@ -17,7 +17,7 @@ func (r *run) connectViews(ctx context.Context) error {
 	if len(s.read()) == 0 {
 		return nil
 	}
-	for range r.source.CopyConnections {
+	for range r.source.CopyConnections + len(s.scanned) {
 		conn, err := r.server.another(ctx)
 		if err != nil {
 			return err
@@ -40,6 +40,11 @@ func (s *snapshot) startViews(ctx context.Context) error {
 	for _, conn := range s.views {
 		if err := conn.Exec(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"); err != nil {
 			return err
+		}
+		if len(s.scanned) > 0 {
+			if err := conn.Exec(ctx, "SAVEPOINT "+unlocked); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

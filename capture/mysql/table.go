@@ -31,6 +31,7 @@ type table struct {
 	mapText []byte // the table map that decoder reads by
 	decoder *binlog.RowDecoder
 	copy    *tableCopy // set while it is in a snapshot
+	scan    *scan      // set while it has no key, and is being copied in parts
 }
 
 func (t *table) setOrigin(o origin) {

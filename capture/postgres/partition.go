@@ -17,7 +17,7 @@ import (
 // canConfine reports whether a copy of a table can go by some bounds.
 func (f *follower) canConfine(ctx context.Context, t *table, b bounds) (bool, error) {
 	scope := t.scopeOf(b)
-	if scope == nil || !f.mayCopyInParts(t) {
+	if scope == nil || !t.hasKey() || !f.takesParts(t) {
 		return false, nil
 	}
 	return txlog.CanScope(ctx, f.selection, t.schema, scope.Column)
@@ -75,7 +75,7 @@ func (f *follower) keptThroughCopy(ctx context.Context, t *table) (*txlog.Kept, 
 	}
 	schema := f.caughtUpSchema(t)
 	ok, err := txlog.CanScope(ctx, f.selection, schema, kept.Place(schema))
-	if ok && f.mayCopyInParts(t) || err != nil {
+	if ok && t.hasKey() && f.takesParts(t) || err != nil {
 		return kept, err
 	}
 	txlog.WarnOfUnkept(f.Logger, t.name)

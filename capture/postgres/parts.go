@@ -48,7 +48,7 @@ func (f *follower) chooseParts(ctx context.Context) (map[*table]txlog.Parts, err
 		if t.shape.Kept, err = f.keptThroughCopy(ctx, t); err != nil {
 			return nil, err
 		}
-		if f.observer || !f.mayCopyInParts(t) {
+		if f.observer || !f.takesParts(t) || !t.hasKey() && !t.isMultiset() {
 			continue
 		}
 		within, err := f.boundsToCopy(ctx, t)
@@ -59,6 +59,10 @@ func (f *follower) chooseParts(ctx context.Context) (map[*table]txlog.Parts, err
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("measuring %s: %w", t.name, err)
+		case t.isMultiset():
+			if txlog.IsLarge(bytes, f.CopyRate) {
+				chosen[t] = txlog.Parts{Bytes: bytes}
+			}
 		case within == nil && t.shape.Kept == nil:
 			sizes[t] = bytes
 		default:
@@ -85,11 +89,13 @@ func (s *snapshot) sizeWithin(ctx context.Context, t *table, within bounds) (byt
 	return bytes, err
 }
 
-// mayCopyInParts reports whether a table has a key, and its readers take parts. An observer takes it that the flow's do.
-func (f *follower) mayCopyInParts(t *table) bool {
-	if t.sighting == nil || len(t.sighting.Keys) == 0 || t.schema.WholeRows {
-		return false
-	}
+// hasKey reports whether the catalog has a table, with a key that its history goes by.
+func (t *table) hasKey() bool {
+	return t.sighting != nil && len(t.sighting.Keys) > 0 && !t.schema.WholeRows
+}
+
+// takesParts reports whether a table's readers do. An observer takes it that the flow's do.
+func (f *follower) takesParts(t *table) bool {
 	return f.observer || f.start.InParts != nil && f.start.InParts(t.name, t.copied)
 }
 
@@ -144,6 +150,9 @@ func (p *partTable) Save(parts *txlog.Parts) *txlog.Parts {
 	sh := p.table.shape
 	sh.Parts = parts
 	p.table.amend(sh)
+	if parts == nil {
+		p.table.releaseSnapshot()
+	}
 	return parts
 }
 
@@ -208,6 +217,9 @@ func (p *partTable) Reader(context.Context) (txlog.PartReader, error) {
 	if p.stale.Swap(false) {
 		p.follower.pollDue = true
 		return nil, errAltered
+	}
+	if p.table.schema.WholeRows && p.table.held == nil {
+		return nil, p.follower.copyAnew(p.table)
 	}
 	t := *p.table
 	if !t.isSighted() || t.broken != nil || t.shape.Last < t.sighting.Last || !slices.Equal(t.shape.Columns, t.sighting.Columns) {
@@ -306,11 +318,15 @@ func lastSlot(ctx context.Context, conn *pgx.Conn, t *table) (int64, error) {
 // readSlots reads the rows from one place up to another.
 func readSlots(ctx context.Context, conn *pgx.Conn, reader *rowReader, from, to int64) error {
 	t := reader.table
+	places := fmt.Sprintf("ctid >= '(%d,%d)' AND ctid < '(%d,%d)'", from/pageSlots, from%pageSlots, to/pageSlots, to%pageSlots)
+	statement := t.copyWhere(places + " AND " + t.boundsCondition(t.shape.Parts.Bounds))
+	if t.held != nil {
+		return readInSnapshot(ctx, conn, reader, statement)
+	}
 	if err := lockAsSighted(ctx, conn, t); err != nil {
 		return err
 	}
-	places := fmt.Sprintf("ctid >= '(%d,%d)' AND ctid < '(%d,%d)'", from/pageSlots, from%pageSlots, to/pageSlots, to%pageSlots)
-	if _, err := conn.PgConn().CopyTo(ctx, reader, t.copyWhere(places+" AND "+t.boundsCondition(t.shape.Parts.Bounds))); err != nil {
+	if _, err := conn.PgConn().CopyTo(ctx, reader, statement); err != nil {
 		return explainCopy(t, err)
 	}
 	_, err := conn.Exec(ctx, "COMMIT")

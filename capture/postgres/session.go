@@ -106,6 +106,7 @@ func (se *session) Run(ctx context.Context, start capture.Start, emit func(recor
 	f := newFollower(se, start, emit)
 	se.selection.Keyless = txlog.KeepKeys(se.selection.Keyless, f.hasKeyedHistory)
 	defer f.dropSnapshot()
+	defer f.releaseSnapshots()
 	defer f.copier.Stop()
 	defer func() { _ = f.resync.Stop() }() // the run has ended for another reason
 	err := f.run(ctx)

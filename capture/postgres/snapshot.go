@@ -166,8 +166,7 @@ func (f *follower) joinSnapshot(ctx context.Context, exported string, tables []*
 	for i, t := range tables {
 		names[i] = quoteTable(t.name)
 	}
-	begin := "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT " + literal(exported) +
-		"; " + copySettings(f.lcMonetary)
+	begin := importSnapshot(exported) + "; " + copySettings(f.lcMonetary)
 	if len(tables) > 0 {
 		begin += "; LOCK TABLE " + strings.Join(names, ", ") + " IN ACCESS SHARE MODE"
 	}
@@ -242,7 +241,7 @@ func (f *follower) copyTables(ctx context.Context) error {
 		switch planned, isInParts := inParts[t]; {
 		case f.current(t.name) == nil:
 		case isInParts:
-			err = f.beginParts(t, planned, position, stamp)
+			err = f.beginParts(ctx, t, planned, position, stamp)
 		case f.comparesAside(t):
 			aside = append(aside, t)
 		default:
@@ -295,7 +294,7 @@ func (f *follower) emitCopy(ctx context.Context, t *table, position pglogrepl.LS
 }
 
 // beginParts is emitCopy for a large table. The snapshot only gives the table its shape, and a place in the log.
-func (f *follower) beginParts(t *table, planned txlog.Parts, position pglogrepl.LSN, stamp record.Stamp) error {
+func (f *follower) beginParts(ctx context.Context, t *table, planned txlog.Parts, position pglogrepl.LSN, stamp record.Stamp) error {
 	gap, unfinished := t.gapUntil(stamp), t.shape.Parts
 	if t.asked {
 		t.shape.Request = f.start.Tables[t.name].Request
@@ -303,6 +302,11 @@ func (f *follower) beginParts(t *table, planned txlog.Parts, position pglogrepl.
 	parts := txlog.NewParts(gap, unfinished, planned.Bytes)
 	parts.Bounds = planned.Bounds
 	f.adoptSnapshot(t, parts)
+	if t.schema.WholeRows {
+		if err := f.holdSnapshot(ctx, t); err != nil {
+			return fmt.Errorf("starting the copy of %s: %w", t.name, err)
+		}
+	}
 	scope := t.shape.Kept.Spare(t.schema, t.scopeOf(parts.Bounds))
 	if err := f.out.BeginParts(t.schema, scope, f.resume.position(position), gap, t.shape.Parts); err != nil {
 		return err
@@ -315,6 +319,7 @@ func (f *follower) beginParts(t *table, planned txlog.Parts, position pglogrepl.
 
 // adoptSnapshot gives a table the shape that it has in the snapshot. Parts is nil for a copy that is made whole.
 func (f *follower) adoptSnapshot(t *table, parts *txlog.Parts) {
+	t.releaseSnapshot()
 	if f.byOID[t.shape.OID] == t {
 		delete(f.byOID, t.shape.OID)
 	}

@@ -41,6 +41,8 @@ type table struct {
 	notesWriters bool
 	writers      []uint32
 
+	held *heldSnapshot // It is nil unless the table has no key, and is being copied in parts.
+
 	gapFrom record.Stamp // while it has a gap, the earliest start that this run has recorded
 }
 

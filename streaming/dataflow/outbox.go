@@ -192,7 +192,7 @@ func (o *Outbox) copyFrom(other *Outbox) error {
 // put adds a chunk to the epoch under way.
 func (o *Outbox) put(epoch uint64, chunk *record.Chunk) error {
 	write := o.run.journal.Write()
-	copies := func(c record.Change) bool { return c.Op.BeginsCopy() }
+	copies := func(c record.Change) bool { return c.Op.BeginsCopy() || c.Op == record.EndParts && c.Schema.WholeRows }
 	if !o.alone && slices.ContainsFunc(chunk.Changes, copies) {
 		o.alone = true
 		write.Set(binary.BigEndian.AppendUint32(o.key(epoch), 0), o.codec.encode(&record.Chunk{Barrier: true}))

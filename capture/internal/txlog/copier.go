@@ -115,6 +115,10 @@ type PartTable interface {
 // An update that leaves values out does not make its row right. A part that has such a row is read again. Where the
 // update may have moved the row to a place that has been read, the source must fill it in or start the copy again.
 //
+// A table with no key has no window: the log does not say which of some equal rows has changed, so not whether that one
+// has been read. All its parts come from the snapshot at which the copy began, and the flow sums them with the changes.
+// If that snapshot is lost, the copy begins again.
+//
 // A Copier is used by the goroutine that reads the log.
 type Copier struct {
 	CopierConfig
@@ -306,7 +310,10 @@ func (c *Copier) tidyWindow(ctx context.Context) error {
 	if t.window != nil && t.window.changes < t.tidyAt {
 		return nil
 	}
-	err := t.table.CheckVisible(ctx)
+	var err error
+	if !t.table.Schema().WholeRows {
+		err = t.table.CheckVisible(ctx)
+	}
 	if errors.Is(err, ErrNotNow) && t.window != nil {
 		t.tidyAt = 2 * t.window.changes
 		return nil
@@ -419,6 +426,15 @@ func (c *Copier) emit(r *reading, rows []record.Row) error {
 
 func (c *Copier) emitLast(r *reading, rows []record.Row, parts *Parts) error {
 	table := c.copy.table
+	if table.Schema().WholeRows { // Its sums must be committed before its end.
+		if err := c.emit(r, rows); err != nil {
+			return err
+		}
+		if err := c.endPart(); err != nil {
+			return err
+		}
+		rows = nil
+	}
 	table.Save(nil)
 	if err := c.emit(r, rows); err != nil {
 		return err

@@ -44,11 +44,7 @@ func (p *Parts) hasGap() bool { return p != nil && p.GapFrom != 0 }
 // ChooseParts returns those of some tables, which are given with their sizes, that are to be copied in parts.
 // The smallest are copied whole, for as long as that is over in a moment. Rate is in bytes a second, or zero.
 func ChooseParts[T comparable](sizes map[T]int64, rate int64) map[T]int64 {
-	left := int64(wholeBytes)
-	if rate > 0 {
-		left = min(left, rate)
-	}
-	left /= threshold.Divisor
+	left := wholeLimit(rate) / threshold.Divisor
 	chosen := map[T]int64{}
 	for _, table := range slices.SortedFunc(maps.Keys(sizes), func(a, b T) int { return cmp.Compare(sizes[a], sizes[b]) }) {
 		if left -= sizes[table]; left < 0 {
@@ -56,6 +52,18 @@ func ChooseParts[T comparable](sizes map[T]int64, rate int64) map[T]int64 {
 		}
 	}
 	return chosen
+}
+
+// IsLarge reports whether a table with no key is worth a snapshot of its own, from which it is copied in parts.
+func IsLarge(bytes, rate int64) bool {
+	return bytes > min(wholeBytes/8, wholeLimit(rate))/threshold.Divisor
+}
+
+func wholeLimit(rate int64) int64 {
+	if rate > 0 {
+		return min(wholeBytes, rate)
+	}
+	return wholeBytes
 }
 
 // BeginParts is BeginCopy for a copy in parts. The caller adds no rows to the transaction.

@@ -40,7 +40,9 @@ func (w *window) note(change *record.Change) {
 	}
 	switch change.Op {
 	case record.Insert, record.Update, record.Delete:
-		w.noteRow(change)
+		if !change.Schema.WholeRows {
+			w.noteRow(change)
+		}
 	case record.Truncate, record.Describe:
 		w.altered = true
 	}
