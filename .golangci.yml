@@ -100,6 +100,7 @@ linters:
             - github.com/varve-cdc/varve/autocdc
             - github.com/varve-cdc/varve/internal
             - github.com/varve-cdc/varve/merge
+            - github.com/varve-cdc/varve/query
             - github.com/varve-cdc/varve/record
             - github.com/varve-cdc/varve/state
           deny: *rest
@@ -183,8 +184,19 @@ linters:
             - github.com/varve-cdc/varve/engine
             - github.com/varve-cdc/varve/internal
             - github.com/varve-cdc/varve/merge
+            - github.com/varve-cdc/varve/query/sql
             - github.com/varve-cdc/varve/record
           deny: *rest
+
+        # What needs cgo.
+        users-of-duckdb:
+          list-mode: lax
+          files: ["$all", "!${base-path}/{cmd/varve,query/sql/duckdb,bench}/**"]
+          deny:
+            - pkg: github.com/varve-cdc/varve/query/sql/duckdb
+              desc: a program that imports engine must need no cgo
+            - pkg: github.com/duckdb
+              desc: a program that imports engine must need no cgo
 
         # What only tests and benchmarks may import.
         users-of-testenv:

@@ -17,6 +17,14 @@ func Load(path string) (*Pipeline, error) { return sealed(load(path, (*loader).r
 // the targets, and needs none of the variables that the rest of the file names.
 func LoadTargets(path string) (*Pipeline, error) { return sealed(load(path, (*loader).readTargets)) }
 
+// LoadForSQL is LoadTargets with the state folder and the limits of SQL.
+func LoadForSQL(path string) (*Pipeline, error) { return sealed(load(path, (*loader).readForSQL)) }
+
+// LoadForServing is LoadForSQL with all that is under listen.
+func LoadForServing(path string) (*Pipeline, error) {
+	return sealed(load(path, (*loader).readForServing))
+}
+
 // Parse is Load for the text of a file, which need not exist. Its path is for messages, and where relative paths start.
 func Parse(path, text string) (*Pipeline, error) {
 	return sealed(loadText(path, text, (*loader).readAll))

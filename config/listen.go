@@ -15,7 +15,8 @@ const (
 )
 
 // listen reads an address, or a section that has one and its options.
-func listen(v option.Value) (address string, h spec.HTTP) {
+func listen(v option.Value, p *spec.Pipeline) {
+	h := &p.HTTP
 	options := v
 	if v.IsScalar() {
 		options.Node = nil
@@ -25,7 +26,11 @@ func listen(v option.Value) (address string, h spec.HTTP) {
 	if given := s.Get("address"); !v.IsScalar() {
 		v = given
 	}
-	address = readAddress(v, defaultListen)
+	p.Listen = readAddress(v, defaultListen)
+	sql := s.Get("sql")
+	if sql.Given() {
+		p.SQL.Address = readAddress(sql, spec.DefaultSQLAddress)
+	}
 	h.Chosen = v.Given()
 	h.MaxRows = s.Get("max_rows").Integer(1_000_000, 1, 1_000_000_000)
 	h.Timeout = 30 * time.Second
@@ -49,16 +54,23 @@ func listen(v option.Value) (address string, h spec.HTTP) {
 	token := s.Get("token")
 	h.Token, _ = token.Text()
 	h.Token = strings.TrimSpace(h.Token) // as from a file, with its newline
-	host, _, err := net.SplitHostPort(address)
 	switch {
 	case token.Given() && len(h.Token) < spec.ShortestToken:
 		token.Report("token is shorter than "+strconv.Itoa(spec.ShortestToken)+" characters",
 			"make one with: openssl rand -hex 24")
-	case err == nil && !token.Given() && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback():
+	case !token.Given() && isPublic(p.Listen):
 		v.Report("listen is not a loopback address, so its clients need a token that they can be given",
-			`write listen: {address: "`+address+`", token: "${VARVE_TOKEN}"}`)
+			`write listen: {address: "`+p.Listen+`", token: "${VARVE_TOKEN}"}`)
+	case !token.Given() && isPublic(p.SQL.Address):
+		sql.Report("sql is not a loopback address, so its clients need a token that they can be given",
+			`add token: "${VARVE_TOKEN}" under listen`)
 	}
-	return address, h
+}
+
+// isPublic reports whether other machines can reach an address.
+func isPublic(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	return err == nil && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback()
 }
 
 func readAddress(v option.Value, fallback string) string {

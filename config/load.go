@@ -32,7 +32,7 @@ type loader struct {
 
 // topLevel holds the keys at the top of the file.
 type topLevel struct {
-	name, state, checkpoints, listen, memory, backlog, sources, targets, flows, include, maskKey option.Value
+	name, state, checkpoints, listen, sql, memory, backlog, sources, targets, flows, include, maskKey option.Value
 }
 
 func load(path string, read func(*loader, topLevel)) (*spec.Pipeline, error) {
@@ -65,6 +65,7 @@ func (l *loader) topLevel(root *option.Node) topLevel {
 		name:        s.Get("name"),
 		state:       s.Get("state"),
 		listen:      s.Get("listen"),
+		sql:         s.Get("sql"),
 		checkpoints: s.Get("checkpoints"),
 		memory:      s.Get("memory"),
 		backlog:     s.Get("backlog"),
@@ -82,12 +83,10 @@ func (l *loader) topLevel(root *option.Node) topLevel {
 
 func (l *loader) readAll(top topLevel) {
 	p := &l.pipeline
-	p.Named = top.name.Given()
-	name, _ := top.name.Text()
-	p.Name = cmp.Or(name, strings.TrimSuffix(filepath.Base(l.Path), filepath.Ext(l.Path)))
-	p.State = top.state.Path(".varve")
+	l.readName(top)
+	l.readSQL(top)
 	p.Checkpoints = checkpoints(top.checkpoints, p.State)
-	p.Listen, p.HTTP = listen(top.listen)
+	listen(top.listen, p)
 	p.Memory = top.memory.Size(defaultMemory, leastMemory)
 	p.Backlog = top.backlog.Size(defaultBacklog, leastBacklog)
 	p.Sources = map[string]spec.Source{}
@@ -110,10 +109,18 @@ func (l *loader) readAll(top topLevel) {
 	l.keyMaskSteps()
 }
 
+func (l *loader) readName(top topLevel) {
+	p := &l.pipeline
+	p.Named = top.name.Given()
+	name, _ := top.name.Text()
+	p.Name = cmp.Or(name, strings.TrimSuffix(filepath.Base(l.Path), filepath.Ext(l.Path)))
+}
+
 func (l *loader) readTargets(top topLevel) {
 	p := &l.pipeline
 	p.Targets = map[string]spec.Target{}
 	for _, v := range top.targets.Named() {
 		p.Targets[v.Key] = connectors.ReadTarget(v.Section(), p)
+		p.TargetNames = append(p.TargetNames, v.Key)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/query"
+	"github.com/varve-cdc/varve/query/sql"
 )
 
 // ForgetOptions say what to erase: a key or a column.
@@ -84,6 +85,9 @@ func Forget(ctx context.Context, pipeline *config.Pipeline, options ForgetOption
 		logger.Warn("the table is clean, and the state of the steps that are named above is not")
 	}
 	erase.WarnOfLookalikes(aims, logger)
+	if err := sql.Forget(p.State); err != nil {
+		return versions, fmt.Errorf("the table is clean, and the cache of SQL is not yet: %w", err)
+	}
 	return versions, forgetInOtherJobs(ctx, owner, aims, run)
 }
 

@@ -47,6 +47,10 @@ type RunOptions struct {
 	// listen address, and is told their URL.
 	Serve func(url string)
 
+	// SQLCommand, unless nil, is the command line of a child process that answers SQL for Serve, and at the pipeline's
+	// listen.sql. It is that of a varve which has SQL, as in varve serve --child -c FILE.
+	SQLCommand []string
+
 	Logger *slog.Logger
 
 	// Progress, unless nil, is called often, from each flow's goroutine.

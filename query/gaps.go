@@ -37,7 +37,7 @@ func Gaps(ctx context.Context, p *spec.Pipeline, options GapsOptions, out RowWri
 		for _, gap := range gaps {
 			if options.Table == "" || gap.Table == only {
 				rows = append(rows, record.NewRow(record.StringValue(gap.Table.String()), record.StringValue(targetName),
-					stampValue(gap.From), stampValue(gap.To), record.StringValue(gap.Reason)))
+					StampValue(gap.From), StampValue(gap.To), record.StringValue(gap.Reason)))
 			}
 		}
 		return err
@@ -53,8 +53,8 @@ func Gaps(ctx context.Context, p *spec.Pipeline, options GapsOptions, out RowWri
 	}, rows)
 }
 
-// stampValue gives NULL for no stamp.
-func stampValue(stamp record.Stamp) record.Value {
+// StampValue gives NULL for no stamp.
+func StampValue(stamp record.Stamp) record.Value {
 	if stamp == 0 {
 		return nil
 	}

@@ -100,15 +100,18 @@ func AppendPicked(row record.Row, values []record.Value, places []int) record.Ro
 
 // AsOf reads the instant of a query, and warns where the table may be wrong at it. It is nil for the current rows.
 // From then on the view has the columns of that instant.
-func (v *View) AsOf(text string) (record.Value, error) {
+func (v *View) AsOf(text string) (record.Value, error) { return v.asOf("--as-of", text) }
+
+// asOf is told what its messages are to call the instant.
+func (v *View) asOf(what, text string) (record.Value, error) {
 	if text == "" {
 		v.warnOfLastingGap()
 		return nil, nil
 	}
-	if err := v.RequireHistory("--as-of"); err != nil {
+	if err := v.RequireHistory(what); err != nil {
 		return nil, err
 	}
-	instant, err := v.instant("--as-of", text)
+	instant, err := v.instant(what, text)
 	if instant != nil && v.Stamped() {
 		v.restoreNames(record.Stamp(instant.Int()))
 	}

@@ -57,6 +57,19 @@ func (v *View) Open(ctx context.Context, target merge.Target, name record.Name) 
 	if err != nil {
 		return err
 	}
+	if err := v.openAfter(ctx, target, name, flows); err != nil {
+		return err
+	}
+	if v.Flow == "" {
+		v.Logger.Warn(name.String() + " belongs to no flow, so it gets no more changes")
+	}
+	gaps, err := target.Gaps(ctx)
+	v.keepOwn(gaps)
+	return err
+}
+
+// openAfter needs flows that have just been read.
+func (v *View) openAfter(ctx context.Context, target merge.Target, name record.Name, flows []merge.Progress) (err error) {
 	if v.Snapshot, err = target.Open(ctx, name); err != nil {
 		return err
 	}
@@ -67,12 +80,11 @@ func (v *View) Open(ctx context.Context, target merge.Target, name record.Name) 
 			v.Erased = progress.Checkpoint.Stamp
 		}
 	}
-	if v.Flow == "" {
-		v.Logger.Warn(name.String() + " belongs to no flow, so it gets no more changes")
-	}
-	gaps, err := target.Gaps(ctx)
-	v.Gaps = slices.DeleteFunc(gaps, func(gap record.Gap) bool { return gap.Table != name })
-	return err
+	return nil
+}
+
+func (v *View) keepOwn(gaps []record.Gap) {
+	v.Gaps = slices.DeleteFunc(slices.Clone(gaps), func(gap record.Gap) bool { return gap.Table != v.Name })
 }
 
 // allColumns returns the data columns, and after them a Type 2 table's bounds.
@@ -96,7 +108,7 @@ func (v *View) RequireHistory(what string) error {
 // Stamped reports whether the sequence is Varve's own clock, which complete_through
 // and the gaps are on. A database's table has a gap before its first copy; a feed's has none.
 func (v *View) Stamped() bool {
-	return v.Sequence.Kind == record.TimestampTZ && slices.ContainsFunc(v.Gaps, func(gap record.Gap) bool {
+	return v.Sequence != nil && v.Sequence.Kind == record.TimestampTZ && slices.ContainsFunc(v.Gaps, func(gap record.Gap) bool {
 		return gap.Reason != stage.ImportReason && gap.Reason != stage.FeedExpiryReason
 	})
 }

@@ -59,7 +59,7 @@ func describeTables(ctx context.Context, targetName string, target merge.Target)
 			location = record.StringValue(stored.Location)
 		}
 		rows = append(rows, record.NewRow(record.StringValue(stored.Name.String()), record.StringValue(targetName),
-			record.StringValue(KindOf(stored)), stampValue(stamp), location))
+			record.StringValue(KindOf(stored)), StampValue(stamp), location))
 	})
 	return rows, err
 }

@@ -18,6 +18,7 @@ func (a *app) demoCommand() *cobra.Command {
 		root.SetArgs(args)
 		return root.ExecuteContext(ctx)
 	}}
+	options.SQLCommand = a.sqlChildCommand
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Capture a small shop and ask about its past, with no set-up",

@@ -79,8 +79,8 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Start:", a.demoCommand(), a.initCommand())
 	group("Capture:", a.checkCommand(), a.previewCommand(), a.runCommand(), a.statusCommand(), a.verifyCommand(),
 		a.resyncCommand(), a.importCommand(), a.forgetCommand(), a.relocateCommand(), a.dropCommand())
-	group("Read:", a.queryCommand(), a.historyCommand(), a.diffCommand(), a.tablesCommand(), a.gapsCommand(),
-		a.tokenCommand())
+	group("Read:", a.sqlCommand(), a.queryCommand(), a.historyCommand(), a.diffCommand(), a.tablesCommand(), a.gapsCommand(),
+		a.serveCommand(), a.tokenCommand())
 	root.AddCommand(a.versionCommand())
 	return root
 }

@@ -73,6 +73,12 @@ func (a *app) printRows(
 	if err := cmp.Or(read(pipeline, logger, rows), rows.Flush()); err != nil {
 		return err
 	}
+	warnOfChanges(rows, logger)
+	return nil
+}
+
+// warnOfChanges says where what was printed is not the exact text.
+func warnOfChanges(rows *output.Writer, logger *slog.Logger) {
 	if n := rows.Formulas(); n > 0 {
 		logger.Warn("an apostrophe was put before "+count(n, "value")+" that a spreadsheet would run as a formula",
 			"fix", "for the exact text, add --raw")
@@ -81,7 +87,6 @@ func (a *app) printRows(
 		logger.Warn("shortened "+count(n, "long value"),
 			"fix", "for the whole text, add --raw, or use --format csv or json")
 	}
-	return nil
 }
 
 // printLine prints text that may come from a database.

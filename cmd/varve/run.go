@@ -54,9 +54,8 @@ func (a *app) run(ctx context.Context, options engine.RunOptions) error {
 	options.Logger = display.Logger()
 	options.Progress = showOn(display)
 	if !options.Once {
-		options.Serve = func(url string) {
-			display.Logger().Info("serving the console; `varve token --url` prints a link that signs in", "url", url)
-		}
+		options.Serve = announceConsole(display.Logger())
+		options.SQLCommand = a.sqlChildCommand(a.configPath)
 	}
 	forget := context.AfterFunc(ctx, func() {
 		display.Logger().Info("finishing the batch; a second signal exits at once")

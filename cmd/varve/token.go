@@ -13,12 +13,12 @@ func (a *app) tokenCommand() *cobra.Command {
 	var asURL bool
 	command := &cobra.Command{
 		Use:   "token",
-		Short: "Print the token of the API and the console",
-		Long: "Print the token of the API and the console.\n\n" +
+		Short: "Print the token of the API, the console and the SQL port",
+		Long: "Print the token of the API, the console and the SQL port.\n\n" +
 			"That is the one under listen, or else one that is made at first use and kept in the state folder.",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			pipeline, err := config.Load(a.configPath)
+			pipeline, err := config.LoadForServing(a.configPath)
 			if err != nil {
 				return err
 			}

@@ -16,6 +16,7 @@ const (
 	KindCopy       = "copy"
 	KindCompaction = "compaction"
 	KindQuery      = "query"
+	KindConnection = "connection"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 	logEvery = time.Second
 )
 
-// Operation is a piece of work that has ended.
+// Operation is a piece of work. Only a connection or a query of SQL is known before it has ended.
 type Operation struct {
 	ID      string    `json:"id"`
 	Kind    string    `json:"kind"`
@@ -37,6 +38,16 @@ type Operation struct {
 	Seconds float64   `json:"seconds"`
 	Timings Timings   `json:"timings"`
 	Error   string    `json:"error,omitempty"`
+
+	// These are of SQL.
+	Running    bool   `json:"running,omitempty"`
+	Connection string `json:"connection,omitempty"` // the id of a query's connection
+	Client     string `json:"client,omitempty"`
+}
+
+// Ended returns when the operation did, or now if it is running.
+func (o Operation) Ended() time.Time {
+	return o.Started.Add(time.Duration(o.Seconds * float64(time.Second)))
 }
 
 // Timings divide an operation's seconds.
@@ -95,8 +106,7 @@ func (b *Board) Operations() (all []Operation) {
 		all = append(all, ofKind...)
 	}
 	b.mu.Unlock()
-	ended := func(o Operation) time.Time { return o.Started.Add(time.Duration(o.Seconds * float64(time.Second))) }
-	slices.SortStableFunc(all, func(a, b Operation) int { return ended(b).Compare(ended(a)) })
+	slices.SortStableFunc(all, func(a, b Operation) int { return b.Ended().Compare(a.Ended()) })
 	return all
 }
 

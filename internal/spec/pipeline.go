@@ -19,6 +19,7 @@ type Pipeline struct {
 	State   string // the state folder
 	Listen  string // host:port
 	HTTP    HTTP
+	SQL     SQL
 	Memory  int64 // the memory budget, in bytes
 	Backlog int64 // the most bytes that may wait for one destination or stopped flow; zero is no bound
 	Sources map[string]Source
@@ -26,6 +27,9 @@ type Pipeline struct {
 
 	// Iceberg is the first Iceberg target of the file, which the daemon serves as a catalog. It is nil if there is none.
 	Iceberg IcebergConnector
+
+	// TargetNames are the keys of Targets, in the order of the file.
+	TargetNames []string
 
 	// Flows are in the order of the file.
 	Flows []Flow
@@ -58,6 +62,25 @@ type HTTP struct {
 	Timeout time.Duration
 }
 
+// SQL is where queries over the history are served, and their limits.
+type SQL struct {
+	// Address is that of PostgreSQL's protocol. It is empty unless the file gives it.
+	Address string
+
+	// These bound one query. Memory and Spill are in bytes.
+	Memory, Spill int64
+	Timeout       time.Duration
+	MaxRows       int64
+
+	MaxConnections int
+
+	// Cache is the most bytes of a bucket's files that are kept on disk.
+	Cache int64
+
+	// RefuseIncomplete makes an instant that is in a gap, or past a table's progress, an error.
+	RefuseIncomplete bool
+}
+
 // Checkpoints is where flows copy the state that their targets cannot give back.
 type Checkpoints struct {
 	Location   string            // a folder, or a URL in a bucket
@@ -86,6 +109,9 @@ func OwnName(name string) string {
 	suffix := fmt.Sprintf("_%x", digest[:4])
 	return own[:min(len(own), MaxIdentifier-len(suffix))] + suffix
 }
+
+// DefaultSQLAddress is where `varve serve` has PostgreSQL's protocol, unless the file says otherwise.
+const DefaultSQLAddress = "127.0.0.1:7432"
 
 // ShortestToken is the fewest characters that the token of the API may have.
 const ShortestToken = 16

@@ -20,19 +20,31 @@ type build struct {
 	err  error
 }
 
-var usual, shrunken build
+var usual, shrunken, withSQL build
 
 // ShrunkenVarve returns the path of a binary whose size thresholds are so small that a hundred rows cross them.
 func ShrunkenVarve(t testing.TB) string {
 	t.Helper()
 	SkipIfShort(t)
-	return shrunken.get(t, "shrink")
+	return shrunken.get(t, "shrink", "0")
 }
 
-func (b *build) get(t testing.TB, tags string) string {
+// VarveWithSQL returns the path of a binary as `make build` makes it, with cgo and DuckDB: $VARVE_SQL_BIN, or else one
+// that is built from this source tree, once a process.
+func VarveWithSQL(t testing.TB) string {
+	t.Helper()
+	SkipIfShort(t)
+	if given := os.Getenv("VARVE_SQL_BIN"); given != "" {
+		return given
+	}
+	return withSQL.get(t, "", "1")
+}
+
+// get is given the values of -tags and CGO_ENABLED.
+func (b *build) get(t testing.TB, tags, cgo string) string {
 	t.Helper()
 	cache := cacheFolder(t)
-	b.once.Do(func() { b.path, b.err = buildVarve(cache, tags) })
+	b.once.Do(func() { b.path, b.err = buildVarve(cache, tags, cgo) })
 	if b.err != nil {
 		t.Fatalf("build varve: %v", b.err)
 	}
@@ -50,18 +62,18 @@ func Varve(t testing.TB) string {
 		}
 		return given
 	}
-	return usual.get(t, "")
+	return usual.get(t, "", "0")
 }
 
 // buildVarve keeps one binary for each source tree. So nothing is left to remove
 // when the process ends, and go build does not link again if nothing changed.
-func buildVarve(cache, tags string) (string, error) {
+func buildVarve(cache, tags, cgo string) (string, error) {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the source tree: %w\n  fix: put go on PATH, or set VARVE_BIN", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(goMod)))
-	digest := sha256.Sum256([]byte(root + tags))
+	digest := sha256.Sum256([]byte(root + tags + cgo))
 	dir := filepath.Join(cache, "builds", fmt.Sprintf("%x", digest[:8]))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
@@ -77,7 +89,7 @@ func buildVarve(cache, tags string) (string, error) {
 	draft := filepath.Join(dir, "draft")
 	command := exec.Command("go", "build", "-tags", tags, "-o", draft, "./cmd/varve")
 	command.Dir = root
-	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	command.Env = append(os.Environ(), "CGO_ENABLED="+cgo)
 	if output, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}

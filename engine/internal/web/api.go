@@ -31,7 +31,9 @@ func (s *Server) api() []route {
 	paged := func(own ...string) []string { return append(own, "format", "limit", "after", "values", "raw") }
 	return []route{
 		{"/api/v1/flows", []string{"series"}, s.flows},
-		{"/api/v1/operations", []string{"id", "flow", "kind", "limit"}, s.operations},
+		{operationsPath, []string{"id", "flow", "kind", "limit"}, s.operations},
+		{operationsPath + "/{id}", nil, s.operation},
+		{sqlPath, sqlParameters, s.sql},
 		{"/api/v1/tables", nil, s.tables},
 		{"/api/v1/tables/{name}", nil, s.table},
 		{"/api/v1/tables/{name}/activity", nil, s.activity},
@@ -83,7 +85,7 @@ func (rt route) parse(query string) (url.Values, error) {
 		case !slices.Contains(rt.parameters, name):
 			return nil, fault.Usage("%q is an unknown parameter", name).
 				Fix("the nearest is %s", ident.Nearest(name, rt.parameters, 1)[0])
-		case name != "key" && (len(values) > 1 || strings.TrimSpace(values[0]) == ""):
+		case name != "key" && name != "parameter" && (len(values) > 1 || strings.TrimSpace(values[0]) == ""):
 			return nil, fault.Usage("%s is empty or given twice", name).
 				Fix("give it one value, or leave it out")
 		}
@@ -135,23 +137,6 @@ func (s *Server) flows(w http.ResponseWriter, r *http.Request, q url.Values) err
 		}
 	}
 	reply(w, http.StatusOK, Flows{s.Pipeline, version.String(), flows})
-	return nil
-}
-
-func (s *Server) operations(w http.ResponseWriter, _ *http.Request, q url.Values) error {
-	limit, badLimit := limitOf(q, 100, mostPerPage)
-	_, badKind := choice(q, "kind", monitor.KindBatch, monitor.KindCopy, monitor.KindCompaction, monitor.KindQuery)
-	if err := errors.Join(badLimit, badKind); err != nil {
-		return err
-	}
-	fits := func(name, value string) bool { return !q.Has(name) || q.Get(name) == value }
-	found := []monitor.Operation{}
-	for _, o := range s.Board.Operations() {
-		if len(found) < limit && fits("id", o.ID) && fits("flow", o.Flow) && fits("kind", o.Kind) {
-			found = append(found, o)
-		}
-	}
-	reply(w, http.StatusOK, map[string][]monitor.Operation{"operations": found})
 	return nil
 }
 

@@ -41,32 +41,14 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request, q url.Values,
 		return fault.Usage("after and values are for pages of JSON").
 			Fix("leave them out, or leave format out")
 	}
-	file, err := os.CreateTemp("", "varve-result-")
+	file, err := newResultFile()
 	if err != nil {
-		return fault.Errorf("cannot keep the result: %w", err).
-			Fix("give the daemon a TMPDIR that it can write")
+		return err
 	}
 	defer file.Close()
-	_ = os.Remove(file.Name()) // so that a crash leaves nothing
-
-	out := &export{file: file, sorter: state.NewSorter(), limit: int64(limit), asked: q.Has("limit")}
-	format := q.Get("format")
+	out := &export{sorter: state.NewSorter(), limit: int64(limit), asked: q.Has("limit")}
 	defer out.sorter.Close()
-	mediaType := "application/vnd.apache.arrow.stream"
-	ending := "arrows"
-	switch format {
-	case "arrow":
-		out.encoder = &arrowEncoder{to: out}
-	case "csv":
-		mediaType = "text/csv; charset=utf-8"
-		ending = format
-		out.encoder, err = output.New(out, output.Options{Format: "csv", Raw: raw == "true"})
-	default:
-		mediaType = "application/jsonl"
-		ending = format
-		out.encoder, err = output.New(out, output.Options{Format: "json", NestLast: isDiff(r)})
-	}
-	if err != nil {
+	if out.encoder, err = file.encodeAs(q.Get("format"), output.Options{Raw: raw == "true", NestLast: isDiff(r)}); err != nil {
 		return err
 	}
 	var name string
@@ -80,27 +62,80 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request, q url.Values,
 	if err != nil {
 		return err
 	}
+	file.send(w, name, warnings)
+	return nil
+}
+
+// resultFile holds a whole result until it is sent.
+type resultFile struct {
+	file  *os.File
+	bytes int64
+
+	mediaType string
+
+	// ending is that of the file that a browser is to save. It is empty for a result that is to be shown.
+	ending string
+}
+
+func newResultFile() (*resultFile, error) {
+	file, err := os.CreateTemp("", "varve-result-")
+	if err != nil {
+		return nil, fault.Errorf("cannot keep the result: %w", err).
+			Fix("give the daemon a TMPDIR that it can write")
+	}
+	_ = os.Remove(file.Name()) // so that a crash leaves nothing
+	return &resultFile{file: file, mediaType: "application/json"}, nil
+}
+
+func (f *resultFile) Close() error { return f.file.Close() }
+
+func (f *resultFile) Write(data []byte) (int, error) {
+	f.bytes += int64(len(data))
+	if f.bytes > mostFileBytes {
+		return 0, tooLarge()
+	}
+	return f.file.Write(data)
+}
+
+// encodeAs returns the encoder of arrow, csv or jsonl.
+func (f *resultFile) encodeAs(format string, options output.Options) (encoder, error) {
+	f.ending = format
+	switch format {
+	case "arrow":
+		f.mediaType = "application/vnd.apache.arrow.stream"
+		f.ending = "arrows"
+		return &arrowEncoder{to: f}, nil
+	case "csv":
+		f.mediaType = "text/csv; charset=utf-8"
+		return output.New(f, output.Options{Format: "csv", Raw: options.Raw})
+	default:
+		f.mediaType = "application/jsonl"
+		return output.New(f, output.Options{Format: "json", NestLast: options.NestLast})
+	}
+}
+
+func (f *resultFile) send(w http.ResponseWriter, name string, warnings []string) {
 	for _, warning := range warnings {
 		w.Header().Add("Varve-Warning", strconv.QuoteToASCII(warning))
 	}
-	w.Header().Set("Content-Type", mediaType)
-	w.Header().Set("Content-Disposition",
-		mime.FormatMediaType("attachment", map[string]string{"filename": name + "." + ending}))
-	w.Header().Set("Content-Length", strconv.FormatInt(out.bytes, 10))
-	_, _ = io.Copy(w, io.NewSectionReader(file, 0, out.bytes)) // the length tells the client of a failure
-	return nil
+	w.Header().Set("Content-Type", f.mediaType)
+	if f.ending != "" {
+		w.Header().Set("Content-Disposition",
+			mime.FormatMediaType("attachment", map[string]string{"filename": name + "." + f.ending}))
+	}
+	w.Header().Set("Content-Length", strconv.FormatInt(f.bytes, 10))
+	_, _ = io.Copy(w, io.NewSectionReader(f.file, 0, f.bytes)) // the length tells the client of a failure
 }
 
 // errEnough ends a read at the limit that was asked for.
 var errEnough = errors.New("the limit is reached")
 
-// export is a Sink that sorts rows for an encoder, and the writer behind that.
+// export is a Sink that sorts rows for an encoder.
 type export struct {
 	encoder
-	file        *os.File
-	limit       int64
-	asked       bool // the client gave the limit
-	rows, bytes int64
+	limit int64
+	asked bool // the client gave the limit
+	rows  int64
 
 	sorter *state.Sorter
 	order  []byte
@@ -137,12 +172,4 @@ func tooLarge() error {
 		http.StatusUnprocessableEntity, "the result is larger than 1 GiB",
 		"narrow it with where or columns, or read the table with another engine",
 	}
-}
-
-func (e *export) Write(data []byte) (int, error) {
-	e.bytes += int64(len(data))
-	if e.bytes > mostFileBytes {
-		return 0, tooLarge()
-	}
-	return e.file.Write(data)
 }

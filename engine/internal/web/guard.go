@@ -38,15 +38,27 @@ func (s *Server) guard(next http.Handler) http.Handler {
 			} else {
 				next.ServeHTTP(w, r)
 			}
-		} else if r.Method != http.MethodGet && r.Method != http.MethodHead {
-			h.Set("Allow", "GET, HEAD")
-			fail(w, refusal{http.StatusMethodNotAllowed, "the API only reads", "use GET"})
+		} else if allowed := methodsOf(r.URL.Path); !slices.Contains(allowed, r.Method) {
+			h.Set("Allow", strings.Join(allowed, ", "))
+			fail(w, refusal{http.StatusMethodNotAllowed, "the API only reads", "use " + allowed[0]})
 		} else if err := s.admit(r); err != nil && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
 			fail(w, err)
 		} else {
 			next.ServeHTTP(w, r)
 		}
 	})
+}
+
+// methodsOf returns those that a path takes. None changes a table or a flow.
+func methodsOf(path string) []string {
+	switch {
+	case path == sqlPath:
+		return []string{http.MethodGet, http.MethodHead, http.MethodPost}
+	case strings.HasPrefix(path, operationsPath+"/"):
+		return []string{http.MethodGet, http.MethodHead, http.MethodDelete}
+	default:
+		return []string{http.MethodGet, http.MethodHead}
+	}
 }
 
 func (s *Server) admit(r *http.Request) error {

@@ -47,6 +47,12 @@ type Options struct {
 
 	// Iceberg is the target that is served under /iceberg. It is nil if the pipeline has none.
 	Iceberg spec.IcebergConnector
+
+	// SQL is nil if this program has none.
+	SQL SQL
+
+	// Listener, unless nil, takes the place of Address.
+	Listener net.Listener
 }
 
 // Server listens until it is closed.
@@ -59,6 +65,7 @@ type Server struct {
 	http         *http.Server
 	reads        turns
 	catalogReads turns
+	answeringSQL sync.RWMutex // is held for reading by each request of SQL
 	stop         context.CancelFunc
 	serving      sync.WaitGroup
 }
@@ -66,7 +73,7 @@ type Server struct {
 // Start listens at the address, or where that is taken on a free port of its host.
 func Start(ctx context.Context, o Options) (*Server, error) {
 	s := &Server{Options: o, reads: make(turns, mostReads), catalogReads: make(turns, mostCatalogReads)}
-	secured, err := tlsConfig(o.HTTP)
+	secured, err := TLSConfig(o.HTTP)
 	if err != nil {
 		return nil, err
 	}
@@ -100,11 +107,12 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 
 // CheckTLS returns the error that Start would give for the certificate and its key.
 func CheckTLS(o spec.HTTP) error {
-	_, err := tlsConfig(o)
+	_, err := TLSConfig(o)
 	return err
 }
 
-func tlsConfig(o spec.HTTP) (*tls.Config, error) {
+// TLSConfig returns nil where there is no certificate.
+func TLSConfig(o spec.HTTP) (*tls.Config, error) {
 	if o.CertFile == "" {
 		return nil, nil
 	}
@@ -120,21 +128,30 @@ func tlsConfig(o spec.HTTP) (*tls.Config, error) {
 }
 
 func (s *Server) listen(ctx context.Context) (net.Listener, error) {
+	if s.Listener != nil {
+		return s.Listener, nil
+	}
+	listener, wasTaken, err := Listen(ctx, "listen", s.Address)
+	if wasTaken && s.Chosen {
+		s.Logger.Warn("the port under listen is taken, so a free one is used", "listen", s.Address)
+	}
+	return listener, err
+}
+
+// Listen listens at the address that an option gives, or where that is taken on a free port of its host.
+func Listen(ctx context.Context, option, address string) (_ net.Listener, wasTaken bool, _ error) {
 	var plain net.ListenConfig
 	ctx = context.WithoutCancel(ctx) // a signal is no fault of the address
-	listener, err := plain.Listen(ctx, "tcp", s.Address)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		if s.Chosen {
-			s.Logger.Warn("the port under listen is taken, so a free one is used", "listen", s.Address)
-		}
-		host, _, _ := net.SplitHostPort(s.Address)
+	listener, err := plain.Listen(ctx, "tcp", address)
+	if wasTaken = errors.Is(err, syscall.EADDRINUSE); wasTaken {
+		host, _, _ := net.SplitHostPort(address)
 		listener, err = plain.Listen(ctx, "tcp", net.JoinHostPort(host, "0"))
 	}
 	if err != nil {
-		return nil, fault.Errorf("%w", err).
-			Fix("set `listen` to an address of this machine, with a port from 1024 up")
+		return nil, wasTaken, fault.Errorf("%w", err).
+			Fix("set `%s` to an address of this machine, with a port from 1024 up", option)
 	}
-	return listener, nil
+	return listener, wasTaken, nil
 }
 
 // Close ends the requests under way, and waits for their reads.
@@ -143,6 +160,7 @@ func (s *Server) Close() {
 	_ = s.http.Close() // nothing is written
 	s.serving.Wait()
 	s.reads.takeAll()
+	s.answeringSQL.Lock()
 	s.catalogReads.takeAll()
 }
 

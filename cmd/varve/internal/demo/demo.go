@@ -39,6 +39,9 @@ type Options struct {
 	// command lines. So each result is that of the command shown above it.
 	Program string
 	Command func(ctx context.Context, args []string) error
+
+	// SQLCommand returns the engine's option of that name for a pipeline file. It returns nil in a build without SQL.
+	SQLCommand func(pipelineFile string) []string
 }
 
 type demo struct {
@@ -173,6 +176,15 @@ func (s *starts) Row(row record.Row) error {
 	return nil
 }
 
+// question is a command line that the demo shows and runs.
+type question struct {
+	heading string
+	args    []string
+}
+
+const adasOrders = "SELECT name, city, plan, count(*) AS orders, sum(total) AS spent " +
+	"FROM customers c JOIN orders o ON o.customer = c.id WHERE c.id = 1 GROUP BY 1, 2, 3"
+
 func (d *demo) ask(ctx context.Context) error {
 	var ada starts
 	if err := engine.History(ctx, d.pipeline, engine.HistoryOptions{Table: "customers", Where: "id = 1"},
@@ -185,10 +197,7 @@ func (d *demo) ask(ctx context.Context) error {
 	opened := ada.instants[0]
 	earlier := ada.instants[1]
 	later := ada.instants[3]
-	for _, question := range []struct {
-		heading string
-		args    []string
-	}{
+	questions := []question{
 		{
 			"The database knew only the latest Ada. Varve has her whole timeline:", []string{"history",
 				"customers", "--where", "id = 1"},
@@ -203,7 +212,14 @@ func (d *demo) ask(ctx context.Context) error {
 				"query", "orders", "--where", "customer = 1", "--as-of", later,
 			},
 		},
-	} {
+	}
+	if d.SQLCommand(d.pipelinePath()) != nil {
+		questions = append(questions,
+			question{"SQL reads all its tables at one instant. Ada joined to her orders, as she joined plus:",
+				[]string{"sql", "--as-of", earlier, adasOrders}},
+			question{"The same join, as she joined pro:", []string{"sql", "--as-of", later, adasOrders}})
+	}
+	for _, question := range questions {
 		d.heading("\n" + question.heading)
 		fmt.Fprintf(d.Out, "%s\n\n", d.style(cyan, "$ "+d.commandLine(question.args...)))
 		if err := d.Command(ctx, append(question.args, "-c", d.pipelinePath())); err != nil {

@@ -22,7 +22,7 @@ func (d *demo) serve(ctx context.Context, s *shop) error {
 	spec.Of(d.pipeline).Flows[0].Trigger = 2 * time.Second
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return engine.Run(running, d.pipeline, engine.RunOptions{Serve: func(url string) {
+		return engine.Run(running, d.pipeline, engine.RunOptions{SQLCommand: d.SQLCommand(d.pipelinePath()), Serve: func(url string) {
 			d.heading("\nThe shop stays open until you press Ctrl-C. Watch it, and move through its history:")
 			d.say("%s", d.signInURL(url))
 		}})

@@ -23,23 +23,29 @@ export function signIn() {
 }
 
 // request has the browser ask for the token as a password, where none is kept.
-async function request(path, parameters, signal) {
+async function request(path, parameters, signal, options = {}) {
   const {token} = localStorage;
   const headers = token ? {Authorization: `Bearer ${token}`} : {};
-  const response = await fetch(apiURL(path, parameters), {headers, signal}).catch(error => {
+  const response = await fetch(apiURL(path, parameters), {headers, signal, ...options}).catch(error => {
     throw signal?.aborted ? error : new Error('The daemon does not answer.');
   });
   if (response.ok) return response;
   if (response.status === 401 && localStorage.token === token) delete localStorage.token;
   const body = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(body.error ?? `The answer was ${response.status}.`), {fix: body.fix});
+  throw Object.assign(new Error(body.error ?? `The answer was ${response.status}.`), {fix: body.fix, position: body.position});
 }
 
 export const get = async (path, parameters, signal) => (await request(path, parameters, signal)).json();
 
+export const post = (path, parameters, body, signal) => request(path, parameters, signal, {method: 'POST', body});
+
+export const cancel = id => request(`operations/${encodeURIComponent(id)}`, {}, null, {method: 'DELETE'});
+
 // download saves a whole result as a file. A plain link could not carry the token.
-export async function download(path, parameters, name) {
-  const href = URL.createObjectURL(await (await request(path, parameters)).blob());
+export const download = async (path, parameters, name) => save(await request(path, parameters), name);
+
+export async function save(response, name) {
+  const href = URL.createObjectURL(await response.blob());
   Object.assign(document.createElement('a'), {href, download: name}).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

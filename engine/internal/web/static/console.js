@@ -3,6 +3,7 @@ import {failure, fill, h, refill} from './dom.js';
 import {showDiff} from './diff.js';
 import {showFlows} from './flows.js';
 import {showOperations} from './operations.js';
+import {showSQL} from './sql.js';
 import {showTimeline} from './timeline.js';
 import {showRows} from './rows.js';
 
@@ -29,7 +30,7 @@ async function show() {
       const table = await get(tablePath(decodeURIComponent(id)), {}, signal);
       await (part === 'row' ? showTimeline : part === 'diff' ? showDiff : showRows)(view, table);
     } else {
-      await (section === 'operations' ? showOperations : showFlows)(view);
+      await (section === 'sql' ? showSQL : section === 'operations' ? showOperations : showFlows)(view);
     }
   } catch (error) {
     if (!signal.aborted) view.element.append(failure(error));

@@ -17,15 +17,73 @@ paths:
   /api/v1/operations:
     get:
       operationId: listOperations
-      summary: Recent operations, the last to end first
+      summary: The operations that are running, and then the last to end first
       description: The daemon keeps the last 1,000 of each kind, in memory.
       parameters:
         - {name: id, in: query, schema: {type: string}}
         - {name: flow, in: query, schema: {type: string}}
-        - {name: kind, in: query, schema: {enum: [batch, copy, compaction, query]}}
+        - {name: kind, in: query, schema: {enum: [batch, copy, compaction, query, connection]}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
       responses:
         "200": {description: The operations., content: {application/json: {schema: {$ref: "#/components/schemas/Operations"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/operations/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getOperation
+      summary: One operation
+      responses:
+        "200": {description: The operation., content: {application/json: {schema: {$ref: "#/components/schemas/Operation"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: cancelOperation
+      summary: Cancels a query of SQL, or ends a connection
+      responses:
+        "204": {description: It was running.}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sql:
+    get:
+      operationId: getSQL
+      summary: The result of a query. Of several statements, that of the last.
+      parameters:
+        - {name: query, in: query, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/parameter"
+        - $ref: "#/components/parameters/as_of"
+        - $ref: "#/components/parameters/target"
+        - {name: format, in: query, schema: {enum: [json, jsonl, csv, arrow], default: json}}
+        - {name: limit, in: query, description: "Without it, a result above max_rows is refused.", schema: {type: integer, minimum: 1}}
+        - $ref: "#/components/parameters/values"
+        - $ref: "#/components/parameters/raw"
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: postSQL
+      summary: The same, with the query in the body
+      parameters:
+        - $ref: "#/components/parameters/parameter"
+        - $ref: "#/components/parameters/as_of"
+        - $ref: "#/components/parameters/target"
+        - {name: format, in: query, schema: {enum: [json, jsonl, csv, arrow], default: json}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}}
+        - $ref: "#/components/parameters/values"
+        - $ref: "#/components/parameters/raw"
+      requestBody:
+        required: true
+        content:
+          text/plain: {schema: {type: string}}
+          application/json:
+            schema:
+              type: object
+              required: [query]
+              properties:
+                query: {type: string}
+                parameters: {type: array, items: {type: [string, number, boolean, "null"]}}
+                as_of: {$ref: "#/components/schemas/Instant"}
+                target: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/tables:
     get:
@@ -147,7 +205,20 @@ components:
     after: {name: after, in: query, description: The next of the page before., schema: {type: string}}
     values: {name: values, in: query, description: text gives each value of a page as a string., schema: {enum: [typed, text], default: typed}}
     raw: {name: raw, in: query, description: Puts no apostrophe before a formula in CSV., schema: {type: boolean, default: false}}
+    parameter: {name: parameter, in: query, description: "The values of $1, $2 and so on.", schema: {type: array, items: {type: string}}}
+    as_of: {name: as_of, in: query, schema: {$ref: "#/components/schemas/Instant"}}
+    target: {name: target, in: query, description: "Without it, a table is that of the first target that has it.", schema: {type: string}}
   responses:
+    Result:
+      description: The rows.
+      headers:
+        Varve-Operation: {description: The query's id., schema: {type: string}}
+        Varve-Warning: {description: Why the result may be wrong., schema: {type: string}}
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Result"}}
+        application/jsonl: {}
+        text/csv: {}
+        application/vnd.apache.arrow.stream: {}
     Rows:
       description: The rows.
       headers:
@@ -159,7 +230,7 @@ components:
         text/csv: {}
         application/vnd.apache.arrow.stream: {}
     Error:
-      description: 400 a bad request, 401 no token, 403 another host name or site, 404 no such table, 422 too large, 503 busy or the target is down, 504 too slow.
+      description: 400 a bad request, 401 no token, 403 another host name or site, 404 no such table, 409 it has ended, 422 too large, 501 this build has no SQL, 503 busy or the target is down, 504 too slow.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
     Instant: {type: string, description: 'A timestamp or a date, "2h ago", now, or a value of the table''s sequence.'}
@@ -169,7 +240,11 @@ components:
     Error:
       type: object
       required: [error, fix]
-      properties: {error: {type: string}, fix: {type: string}}
+      properties:
+        error: {type: string}
+        fix: {type: string}
+        sqlstate: {type: string, description: Of a query of SQL.}
+        position: {type: integer, description: "The place of its mistake, in characters from 1."}
     Flows:
       type: object
       required: [pipeline, version, flows]
@@ -219,19 +294,32 @@ components:
       properties:
         operations:
           type: array
-          items:
-            type: object
-            required: [id, kind, flow, rows, started_at, seconds, timings]
-            properties:
-              id: {type: string}
-              kind: {enum: [batch, copy, compaction, query]}
-              flow: {type: string}
-              table: {type: string}
-              rows: {type: integer}
-              started_at: {$ref: "#/components/schemas/Time"}
-              seconds: {type: number}
-              timings: {type: object, description: In seconds., properties: {wait: {type: number}, work: {type: number}, commit: {type: number}}}
-              error: {type: string}
+          items: {$ref: "#/components/schemas/Operation"}
+    Operation:
+      type: object
+      required: [id, kind, flow, rows, started_at, seconds, timings]
+      properties:
+        id: {type: string}
+        kind: {enum: [batch, copy, compaction, query, connection]}
+        flow: {type: string}
+        table: {type: string}
+        rows: {type: integer}
+        started_at: {$ref: "#/components/schemas/Time"}
+        seconds: {type: number}
+        timings: {type: object, description: In seconds., properties: {wait: {type: number}, work: {type: number}, commit: {type: number}}}
+        error: {type: string}
+        running: {type: boolean}
+        connection: {type: string, description: The id of the connection that a query of SQL is on.}
+        client: {type: string, description: "Its user, address and application."}
+    Result:
+      type: object
+      required: [columns, rows, more, warnings, operation]
+      properties:
+        columns: {$ref: "#/components/schemas/Columns"}
+        rows: {type: array, items: {type: object}}
+        more: {type: boolean, description: The limit has cut the result short.}
+        warnings: {$ref: "#/components/schemas/Strings"}
+        operation: {type: string}
     Tables:
       type: object
       required: [tables, warnings]

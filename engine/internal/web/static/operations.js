@@ -1,7 +1,7 @@
-import {get, link, poll} from './api.js';
+import {cancel, get, link, poll} from './api.js';
 import {duration, failure, fill, h, heading, instant, number, refill} from './dom.js';
 
-const kinds = {'': 'All', batch: 'Batches', copy: 'Copies', compaction: 'Compactions', query: 'Queries'};
+const kinds = {'': 'All', batch: 'Batches', copy: 'Copies', compaction: 'Compactions', query: 'Queries', connection: 'Connections'};
 const phases = ['wait', 'work', 'commit'];
 
 export async function showOperations({element, parameters, signal}) {
@@ -23,17 +23,20 @@ export async function showOperations({element, parameters, signal}) {
   });
 }
 
+// An operation that cannot be canceled has just ended, as the next list shows.
+const cancelButton = o => h('button.cancel', {type: 'button', onclick: () => cancel(o.id).catch(() => {})}, 'Cancel');
+
 function grid(operations) {
   const longest = Math.max(...operations.map(o => o.seconds));
   const legend = phases.map(phase => h(`span.legend.${phase}`, {}, phase));
   return h('div.card', {}, h('div.scroll', {tabindex: 0}, h('table.grid', {},
     h('thead', {}, h('tr', {},
-      ['Started (UTC)', 'Kind', 'Flow', 'Table'].map(name => h('th', {}, name)),
+      ['Started (UTC)', 'Kind', 'Flow or client', 'Table'].map(name => h('th', {}, name)),
       ['Rows', 'Time'].map(name => h('th.number', {}, name)), h('th', {}, legend), h('th', {}, 'Id'))),
     h('tbody', {}, operations.map(o => h('tr', {},
-      h('td', {}, instant(o.started_at)), h('td', {}, h(`span.badge.${o.error ? 'failed' : ''}`, {}, o.kind)), h('td', {}, o.flow), h('td', {}, o.table ?? ''),
+      h('td', {}, instant(o.started_at)), h('td', {}, h(`span.badge.${o.error ? 'failed' : o.running ? 'running' : ''}`, {}, o.kind)), h('td', {}, o.flow || o.client), h('td', {}, o.table ?? ''),
       h('td.number', {}, number(o.rows)), h('td.number', {}, duration(o.seconds)),
-      h('td', {title: o.error}, o.error ?? h('div.phases', {}, phases.map(phase =>
+      h('td', {title: o.error}, o.running ? cancelButton(o) : o.error ?? h('div.phases', {}, phases.map(phase =>
         h(`span.${phase}`, {title: `${phase}: ${duration(o.timings[phase])}`, style: {width: `${100 * o.timings[phase] / longest}%`}})))),
       h('td.id', {title: o.id}, o.id)))))));
 }

@@ -6,13 +6,25 @@ import {count, failure, fill, h, heading, instant, notice, number, refill} from 
 const pageSize = 50;
 const longestValue = 2000;
 
+const quoted = name => /^[a-z_][a-z0-9_]*$/.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
+export const bareName = table => table.name.slice(table.name.indexOf('.') + 1);
+
+export const queryOf = table => `SELECT *\nFROM ${quoted(table.name.split('.')[0])}.${quoted(bareName(table))}\nLIMIT 100`;
+
+// toSQL opens a table on the page of SQL, at the instant that the slider has.
+function toSQL(table) {
+  const href = () => link('sql', {query: queryOf(table), as_of: document.getElementById('as_of')?.value});
+  return h('a', {id: 'to-sql', href: href(), onclick: event => event.currentTarget.href = href()}, 'SQL');
+}
+
 export function tableHeading(table, current) {
   const tab = (part, label) => h('a', {href: link(tablePath(table.id, part)), 'aria-current': part === current && 'page'}, label);
   return [
     heading(table.name,
       h('span.badge', {}, table.sequence ? 'Type 2 history' : 'Type 1, current rows only'),
       table.complete_through && h('span.faint', {}, `in ${table.target}, complete through ${instant(table.complete_through)} UTC`)),
-    h('div.tabs', {}, tab('', 'Rows'), table.sequence && tab('diff', 'Difference'), current === 'row' && h('span', {'aria-current': 'page'}, 'Timeline')),
+    h('div.tabs', {}, tab('', 'Rows'), table.sequence && tab('diff', 'Difference'), toSQL(table),
+      current === 'row' && h('span', {'aria-current': 'page'}, 'Timeline')),
   ];
 }
 

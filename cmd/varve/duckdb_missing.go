@@ -1,0 +1,8 @@
+//go:build !cgo
+
+package main
+
+import "github.com/varve-cdc/varve/query/sql/driver"
+
+// sqlDriver returns what runs SQL, or nil if this build has none.
+func sqlDriver() driver.Open { return nil }

@@ -1,0 +1,149 @@
+package sql
+
+import (
+	"context"
+	"slices"
+
+	"github.com/varve-cdc/varve/query/sql/driver"
+	"github.com/varve-cdc/varve/query/sql/internal/lex"
+	"github.com/varve-cdc/varve/record"
+)
+
+// Description is what a statement takes and gives.
+type Description struct {
+	// Parameters have no kind where their type cannot be told.
+	Parameters []driver.Column
+
+	Columns []driver.Column
+}
+
+// CountParameters returns the greatest number of a parameter in a statement.
+func (st Statement) CountParameters() (count int) {
+	for _, token := range lex.Scan(st.Text.SQL) {
+		count = max(count, parameterNumber(token))
+	}
+	return count
+}
+
+// Describe binds a statement without running it. It is given an argument of the right type for each parameter whose
+// type the client has declared, and "" for the others.
+func (s *Session) Describe(ctx context.Context, statement Statement) (*Description, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d := &Description{Parameters: make([]driver.Column, statement.CountParameters())}
+	c := newCommand(withArguments(statement.Text, statement.Arguments))
+	var err error
+	switch {
+	case c.peek().Is("show") || c.peek().Is("fetch"):
+		d.Columns, err = s.columnsOfCommand(ctx, c)
+	case c.skip("declare"):
+		if _, err = readCursorOptions(c); err == nil {
+			err = s.describeQuery(ctx, c.remainder(), d)
+			d.Columns = nil
+		}
+	case !isCommand(c.peek()):
+		err = s.describeQuery(ctx, c.text, d)
+	}
+	if err != nil {
+		return nil, AsError(err)
+	}
+	return d, nil
+}
+
+// columnsOfCommand is for SHOW and FETCH, which change nothing until their rows are read.
+func (s *Session) columnsOfCommand(ctx context.Context, c *command) ([]driver.Column, error) {
+	result, err := s.execute(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if result.close != nil {
+		result.close()
+	}
+	return result.Columns, nil
+}
+
+// describeQuery first has DuckDB find the types of the parameters, and then binds the query as it will be run.
+func (s *Session) describeQuery(ctx context.Context, text lex.Text, d *Description) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout(), s.timedOut())
+	defer cancel()
+	if err := s.openDatabase(ctx); err != nil {
+		return err
+	}
+	p, err := s.newBinder(nil).plan(ctx, text)
+	if err != nil {
+		return err
+	}
+	for _, number := range instantParameters(p.text) {
+		d.Parameters[number-1].Type.Kind = record.TimestampTZ
+	}
+	bound := p.edited()
+	if (Statement{Text: bound}).CountParameters() > 0 {
+		s.inferParameters(bound, d)
+	}
+	arguments := make([]string, len(d.Parameters))
+	for i, parameter := range d.Parameters {
+		arguments[i] = Placeholder(parameter)
+	}
+	bound = withArguments(bound, arguments)
+	_, columns, err := s.db.Describe(bound.SQL)
+	if err != nil {
+		return s.service.explain(err, bound)
+	}
+	d.Columns = p.named(columns)
+	return nil
+}
+
+// Placeholder returns an argument that binds as any of a type does. NULL would not, since it makes a call of it NULL.
+func Placeholder(parameter driver.Column) string {
+	switch t := parameter.Type; {
+	case parameter.Interval:
+		return "INTERVAL '1 day'"
+	case t.Kind == 0 || t.Kind == record.String:
+		return "'1'"
+	case t.Kind == record.Array || t.Kind == record.Binary:
+		return Literal(t, record.Value{})
+	case t.Kind == record.UUID:
+		return Literal(t, make(record.Value, 16))
+	case t.Kind == record.JSON:
+		return Literal(t, record.StringValue("1"))
+	case t.Kind == record.Float || t.Kind == record.Double:
+		return Literal(t, record.FloatValue(1))
+	default:
+		return Literal(t, record.IntValue(1))
+	}
+}
+
+// inferParameters leaves those without a type that DuckDB finds none for. It finds none for the array in
+// `x = ANY($1)`, and so is asked for the type of the element in `x = ($1)`.
+func (s *Session) inferParameters(text lex.Text, d *Description) {
+	tokens := lex.Scan(text.SQL)
+	var edits []lex.Edit
+	var arrays []int
+	for i, token := range tokens {
+		if quantifier := tokens.At(i - 2); token.Kind == lex.Parameter && quantifier.Is("any", "all", "some") && tokens.At(i+1).Is(")") {
+			edits = append(edits, lex.Edit{Start: quantifier.Start, End: quantifier.End})
+			arrays = append(arrays, parameterNumber(token)-1)
+		}
+	}
+	inferred, _, _ := s.db.Describe(text.Edit(edits).SQL) // Binding it with arguments finds any mistake again.
+	for i, parameter := range inferred[:min(len(inferred), len(d.Parameters))] {
+		if parameter.Type.Kind == 0 {
+			continue
+		}
+		if slices.Contains(arrays, i) {
+			parameter.Type = record.Type{Kind: record.Array, Element: new(parameter.Type)}
+		}
+		d.Parameters[i] = parameter
+	}
+}
+
+// instantParameters returns the numbers of those in the arguments of as_of, which DuckDB never sees.
+func instantParameters(text lex.Text) (numbers []int) {
+	tokens := lex.Scan(text.SQL)
+	for i, token := range tokens {
+		if number := parameterNumber(token); number > 0 && tokens.At(tokens.Opening(i)-1).Is(asOfFunction) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
