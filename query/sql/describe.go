@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -20,7 +21,7 @@ type Description struct {
 // CountParameters returns the greatest number of a parameter in a statement.
 func (st Statement) CountParameters() (count int) {
 	for _, token := range lex.Scan(st.Text.SQL) {
-		count = max(count, parameterNumber(token))
+		count = max(count, token.ParameterNumber())
 	}
 	return count
 }
@@ -120,28 +121,60 @@ func (s *Session) inferParameters(text lex.Text, d *Description) {
 	var edits []lex.Edit
 	var arrays []int
 	for i, token := range tokens {
-		if quantifier := tokens.At(i - 2); token.Kind == lex.Parameter && quantifier.Is("any", "all", "some") && tokens.At(i+1).Is(")") {
+		if quantifier := tokens.At(i - 2); token.ParameterNumber() > 0 && quantifier.Is("any", "all", "some") && tokens.At(i+1).Is(")") {
 			edits = append(edits, lex.Edit{Start: quantifier.Start, End: quantifier.End})
-			arrays = append(arrays, parameterNumber(token)-1)
+			arrays = append(arrays, token.ParameterNumber()-1)
 		}
 	}
-	inferred, _, _ := s.db.Describe(text.Edit(edits).SQL) // Binding it with arguments finds any mistake again.
-	for i, parameter := range inferred[:min(len(inferred), len(d.Parameters))] {
-		if parameter.Type.Kind == 0 {
-			continue
+	text = text.Edit(edits)
+	inferred, _, _ := s.db.Describe(text.SQL) // Binding it with arguments finds any mistake again.
+	inferredAlone := 0
+	for _, token := range tokens {
+		switch i := token.ParameterNumber() - 1; {
+		case i < 0 || d.Parameters[i].Type.Kind != 0:
+		case i < len(inferred) && inferred[i].Type.Kind != 0:
+			d.Parameters[i] = inferred[i]
+		case inferredAlone < mostInferredAlone:
+			inferredAlone++
+			d.Parameters[i] = s.inferAlone(text, i, len(d.Parameters))
 		}
-		if slices.Contains(arrays, i) {
-			parameter.Type = record.Type{Kind: record.Array, Element: new(parameter.Type)}
-		}
-		d.Parameters[i] = parameter
 	}
+	slices.Sort(arrays)
+	for _, i := range slices.Compact(arrays) {
+		element := d.Parameters[i].Type
+		element.Kind = cmp.Or(element.Kind, record.String)
+		d.Parameters[i] = driver.Column{Column: record.Column{Type: record.Type{Kind: record.Array, Element: &element}}}
+	}
+}
+
+// mostInferredAlone bounds the work for one statement. Its further parameters are taken as text.
+const mostInferredAlone = 32
+
+// inferAlone finds the type of one of count parameters, with NULL for the others: DuckDB gives up on all at the first
+// whose type it cannot tell. If it cannot tell this one's, that is the first of a few with which the query binds.
+func (s *Session) inferAlone(text lex.Text, i, count int) driver.Column {
+	arguments := slices.Repeat([]string{"NULL"}, count)
+	arguments[i] = ""
+	if inferred, _, _ := s.db.Describe(withArguments(text, arguments).SQL); i < len(inferred) && inferred[i].Type.Kind != 0 {
+		return inferred[i]
+	}
+	asText := record.Column{Type: record.Type{Kind: record.String}}
+	for _, guess := range []driver.Column{
+		{Column: asText}, {Column: record.Column{Type: record.Type{Kind: record.BigInt}}}, {Column: asText, Interval: true},
+	} {
+		arguments[i] = Placeholder(guess)
+		if _, _, err := s.db.Describe(withArguments(text, arguments).SQL); err == nil {
+			return guess
+		}
+	}
+	return driver.Column{}
 }
 
 // instantParameters returns the numbers of those in the arguments of as_of, which DuckDB never sees.
 func instantParameters(text lex.Text) (numbers []int) {
 	tokens := lex.Scan(text.SQL)
 	for i, token := range tokens {
-		if number := parameterNumber(token); number > 0 && tokens.At(tokens.Opening(i)-1).Is(asOfFunction) {
+		if number := token.ParameterNumber(); number > 0 && tokens.At(tokens.Opening(i)-1).Is(asOfFunction) {
 			numbers = append(numbers, number)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -30,20 +29,11 @@ func withPlainSpaces(text lex.Text) lex.Text {
 func withArguments(text lex.Text, arguments []string) lex.Text {
 	var edits []lex.Edit
 	for _, token := range lex.Scan(text.SQL) {
-		if number := parameterNumber(token); number > 0 && number <= len(arguments) && arguments[number-1] != "" {
+		if number := token.ParameterNumber(); number > 0 && number <= len(arguments) && arguments[number-1] != "" {
 			edits = append(edits, lex.Edit{Start: token.Start, End: token.End, Text: " " + arguments[number-1] + " "})
 		}
 	}
 	return text.Edit(edits)
-}
-
-// parameterNumber is 0 for any other token.
-func parameterNumber(token lex.Token) int {
-	if token.Kind != lex.Parameter {
-		return 0
-	}
-	number, _ := strconv.ParseUint(token.Text[1:], 10, 16) // One that is too great is the greatest.
-	return int(number)
 }
 
 // inDuckDBTerms respells what DuckDB does not know of PostgreSQL's SQL, or would silently take otherwise.

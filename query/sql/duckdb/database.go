@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -171,20 +172,17 @@ func (db *database) Describe(statement string) (parameters, columns []driver.Col
 		return nil, nil, err
 	}
 	defer db.release(conn)
+	statement, numbers := renumber(statement)
 	prepared, err := prepare(conn, statement)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer api.DestroyPrepare(&prepared)
-	for i := range api.NParams(prepared) {
-		number, err := strconv.Atoi(api.ParameterName(prepared, i+1))
-		if err != nil {
-			return nil, nil, &driver.Error{Class: "Parser", Message: "a parameter is written $1, $2 and so on", Position: -1}
-		}
+	for i, number := range numbers {
 		for len(parameters) < number {
 			parameters = append(parameters, driver.Column{})
 		}
-		if reader, err := newReader(api.ParamLogicalType(prepared, i+1)); err == nil && reader.id != api.TypeSQLNull {
+		if reader, err := newReader(api.ParamLogicalType(prepared, api.IdxT(i+1))); err == nil && reader.id != api.TypeSQLNull {
 			parameters[number-1] = reader.column("")
 		}
 	}
@@ -200,6 +198,23 @@ func (db *database) Describe(statement string) (parameters, columns []driver.Col
 		columns = append(columns, reader.column(name))
 	}
 	return parameters, columns, nil
+}
+
+// renumber has a statement's parameters count from $1 with none left out, since DuckDB tells the type of no other.
+// It returns the numbers that they had.
+func renumber(statement string) (_ string, numbers []int) {
+	var edits []lex.Edit
+	for _, token := range lex.Scan(statement) {
+		number := token.ParameterNumber()
+		if number == 0 {
+			continue
+		}
+		if !slices.Contains(numbers, number) {
+			numbers = append(numbers, number)
+		}
+		edits = append(edits, lex.Edit{Start: token.Start, End: token.End, Text: fmt.Sprint("$", slices.Index(numbers, number)+1)})
+	}
+	return lex.Text{SQL: statement}.Edit(edits).SQL, numbers
 }
 
 // errorOf reads a message such as `Binder Error: {…}`.

@@ -3,6 +3,7 @@ package lex
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -44,6 +45,15 @@ func (t Token) Is(texts ...string) bool {
 
 // IsName reports whether the token could name something.
 func (t Token) IsName() bool { return t.Kind == Word || t.Kind == QuotedName }
+
+// ParameterNumber is 0 for a token that is no parameter.
+func (t Token) ParameterNumber() int {
+	if t.Kind != Parameter {
+		return 0
+	}
+	number, _ := strconv.ParseUint(t.Text[1:], 10, 16) // One that is too great is the greatest.
+	return int(number)
+}
 
 // Value returns what a string or a name stands for. A name without quotes is in lower case.
 func (t Token) Value() string {

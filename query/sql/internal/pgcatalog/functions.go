@@ -45,7 +45,7 @@ func FixedFunction(name string) string {
 	case "array_lower":
 		return "(list, dimension) AS CASE WHEN len(list) > 0 THEN 1 END"
 	case "json_build_object", "jsonb_build_object":
-		return variadic("json_object", 2, 16)
+		return buildObject()
 	case "quote_ident":
 		return `(name) AS CASE WHEN regexp_full_match(name, '[a-z_][a-z0-9_]*') THEN name ELSE '"' || replace(name, '"', '""') || '"' END`
 	default:
@@ -57,15 +57,14 @@ func withUpToThreeArguments(body string) string {
 	return fmt.Sprintf("(a) AS %s, (a, b) AS %[1]s, (a, b, c) AS %[1]s", body)
 }
 
-// variadic calls one of DuckDB's functions with up to most groups of arguments.
-func variadic(function string, group, most int) string {
-	var parameters, overloads []string
-	for len(parameters) < group*most {
-		for range group {
-			parameters = append(parameters, fmt.Sprint("p", len(parameters)))
-		}
-		list := strings.Join(parameters, ", ")
-		overloads = append(overloads, fmt.Sprintf("(%s) AS %s(%[1]s)", list, function))
+// buildObject has an overload for each number of members, since a macro cannot be variadic.
+func buildObject() string {
+	const mostMembers = 20
+	var parameters, arguments, overloads []string
+	for i := range mostMembers {
+		parameters = append(parameters, fmt.Sprintf("k%d, v%[1]d", i))
+		arguments = append(arguments, fmt.Sprintf("CAST(k%d AS varchar), v%[1]d", i))
+		overloads = append(overloads, fmt.Sprintf("(%s) AS json_object(%s)", strings.Join(parameters, ", "), strings.Join(arguments, ", ")))
 	}
 	return strings.Join(overloads, ", ")
 }
