@@ -14,8 +14,9 @@ AWS_DUMMY = AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACC
 
 .PHONY: build test peers race lint bench servers
 
+# With a C++ compiler the binary has SQL. CGO_ENABLED=0 builds all the rest.
 build:
-	CGO_ENABLED=0 go build -ldflags '-s -w' -o varve ./cmd/varve
+	go build -ldflags '-s -w' -o varve ./cmd/varve
 
 # -count=1, because go's cache of results cannot see the servers or the built binary change.
 test: servers
@@ -35,9 +36,10 @@ race: servers
 lint:
 	go mod tidy -diff
 	CGO_ENABLED=0 scripts/lint $(PACKAGES)
+	if go list $(PACKAGES) | grep -q /duckdb$$; then CGO_ENABLED=1 scripts/lint ./query/sql/duckdb; fi
 
 bench:
-	scripts/install-servers postgresql
+	scripts/install-servers postgresql peer-tpch
 	$(AWS_DUMMY) go run ./bench $(BENCHFLAGS)
 
 servers:

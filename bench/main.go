@@ -48,6 +48,8 @@ func benchmarks() []benchmark {
 		{"hotkey", benchHotKey},
 		{"merge", benchMerge},
 		{"queries", benchQueries},
+		{"tpch", benchTPCH},
+		{"lookups", benchLookups},
 		{"tables", benchTables},
 		{"events", benchEvents},
 		{"spill", benchSpill},
@@ -92,7 +94,7 @@ func main() {
 func parseFlags(args []string) (o options, err error) {
 	known := benchmarkNames()
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	names := flags.String("run", "postgres,shapes,view,mysql,hotkey,merge,queries,events,spill,exec,latency,commit,memory",
+	names := flags.String("run", "postgres,shapes,view,mysql,hotkey,merge,queries,tpch,lookups,events,spill,exec,latency,commit,memory",
 		"the benchmarks to run, of "+strings.Join(known, ", ")+"; or none, to print what -save holds")
 	flags.IntVar(&o.rows, "rows", 1_000_000, "rows of the usual table, changes of a backlog, and versions of the hot key")
 	flags.IntVar(&o.large, "large", 0, "rows of the large table (default 10 times -rows)")

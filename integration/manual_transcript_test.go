@@ -23,7 +23,7 @@ func TestTheManualsTranscriptsAreWhatVarvePrints(t *testing.T) {
 	}
 	server := testenv.Postgres(t)
 	programs := t.TempDir()
-	guaranteeCheck(t, os.Symlink(testenv.Varve(t), filepath.Join(programs, "varve")))
+	guaranteeCheck(t, os.Symlink(testenv.VarveWithSQL(t), filepath.Join(programs, "varve")))
 	searchPath := strings.Join([]string{programs, filepath.Dir(server.Bin("psql")), os.Getenv("PATH")},
 		string(os.PathListSeparator))
 

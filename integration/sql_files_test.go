@@ -91,7 +91,7 @@ func TestABucketsFilesArePrunedAndCachedWithinABoundUntilTheyAreForgotten(t *tes
 	proxy := testenv.Proxy(t, store.URL)
 	reads := &bucketReads{files: map[string]bool{}}
 	proxy.Intercept(reads.intercept)
-	warehouse := fmt.Sprintf("%q, catalog: {type: sql, uri: ./catalog.db}, properties: %s",
+	warehouse := fmt.Sprintf("%q, catalog: {type: sql, uri: \"sqlite:///catalog.db\"}, properties: %s",
 		store.NewLocation(), testenv.PropertiesYAML(store.PropertiesThrough(proxy.URL)))
 	f := newSQLFlow(t, testenv.Postgres(t).NewDatabase(t), pgOptions{warehouse: warehouse})
 
@@ -126,7 +126,7 @@ func TestABucketsFilesArePrunedAndCachedWithinABoundUntilTheyAreForgotten(t *tes
 	remote := &testenv.Pipeline{Dir: t.TempDir(), Binary: f.Binary}
 	file, err := os.ReadFile(filepath.Join(f.Dir, "varve.yaml"))
 	guaranteeCheck(t, err)
-	remote.Write(t, "varve.yaml", strings.Replace(string(file), "./catalog.db", filepath.Join(f.Dir, "catalog.db"), 1))
+	remote.Write(t, "varve.yaml", strings.Replace(string(file), "///catalog.db", "///"+filepath.Join(f.Dir, "catalog.db"), 1))
 	remote.Write(t, ".varve/other", "")
 	s := serveSQL(t, remote, "serve")
 	connectSQL(t, s.urlOf("lake")).expect("SELECT v FROM t WHERE id = 1", secret)

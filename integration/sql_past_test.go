@@ -41,7 +41,7 @@ func shopTransaction(random *rand.Rand) string {
 		"DELETE FROM items WHERE order_id = " + order + "; DELETE FROM payments WHERE order_id = " + order + "; DELETE FROM orders WHERE id = " + order,
 		"UPDATE products SET price = pick(20000) * 0.01, category = pick(9) WHERE random() < 0.1",
 		"UPDATE customers SET {town} = 'town' || pick(5), active = NOT active WHERE random() < 0.1",
-		"UPDATE {staff} SET wage = wage + pick(999) * 0.01, store = pick(7) WHERE random() < 0.2",
+		"UPDATE {staff} SET wage = wage + pick(999) * 0.01, store = pick(7), name = name || pick(9) WHERE random() < 0.2",
 		"UPDATE stores SET region = pick(4) WHERE random() < 0.2; UPDATE regions SET name = name || pick(9) WHERE id = 2",
 		"UPDATE categories SET name = name || pick(9) WHERE random() < 0.1; UPDATE stock SET quantity = pick(60) WHERE quantity < 0",
 		"INSERT INTO reviews (product, customer, stars, remark) SELECT pick(40), pick(60), pick(5), 'remark' || pick(99) FROM generate_series(1, 3)",
@@ -91,11 +91,14 @@ flows: {history: {from: db.public.*, into: [lake, vectors, lite, pg], auto_cdc: 
 	var answers [instants][]*pgconn.Result
 	for round := range instants {
 		if migration, ok := shopMigrations()[round]; ok {
+			// A table that is rewritten has a gap from the last run before that to the next.
+			source.text("CALL sell()")
+			f.sync()
 			source.text(migration.sql)
 			if migration.name != "" {
 				names[migration.name] = migration.text
 			}
-			f.sync() // A table that must be copied again has a gap until then.
+			f.sync()
 		}
 		for range 25 {
 			source.text(withNames(shopTransaction(random), names))
@@ -276,6 +279,7 @@ flows:
 			t.Errorf("%s: sql gave\n%squery gave\n%s", target, got, want)
 		}
 	}
+	p.Fails(t, 0, []string{"2026-01-01T00:00:00.123456Z"}, "sql", "SET TIME ZONE 'Asia/Tokyo'; FROM events__history WHERE at < '2026-01-01 09:00:01' AND at > '2026-01-01 09:00'")
 	const joined = "SELECT e.seq AS earlier, l.seq AS later FROM events e JOIN %s l USING (id) WHERE id = 1"
 	p.Fails(t, 2, []string{"Type 1", "as_of('main.latest', 'now')"}, "sql", "--as-of", "19", fmt.Sprintf(joined, "latest"))
 	p.Fails(t, 0, []string{"10,20"}, "sql", "--as-of", "19", "--format", "csv", fmt.Sprintf(joined, "as_of('main.latest', 'now')"))

@@ -30,6 +30,9 @@ type binder struct {
 
 	tables  []string // the names of those that are read
 	notices []string
+
+	// zonedNanos names the columns of those tables that are timestamptz_ns.
+	zonedNanos []string
 }
 
 func (s *Session) newBinder(scanner *scanner) *binder {
@@ -257,6 +260,11 @@ func (b *binder) selectOf(ctx context.Context, m *mention, latest record.Stamp) 
 	if err != nil {
 		return "", err
 	}
+	scan, err := b.scan(ctx, m, reading)
+	return b.withZones(scan, reading.Columns), err
+}
+
+func (b *binder) scan(ctx context.Context, m *mention, reading *query.Reading) (string, error) {
 	if b.scanner == nil {
 		return noRows(reading.Columns), nil
 	}

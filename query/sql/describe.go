@@ -74,9 +74,7 @@ func (s *Session) describeQuery(ctx context.Context, text lex.Text, d *Descripti
 	if err != nil {
 		return err
 	}
-	for _, number := range instantParameters(p.text) {
-		d.Parameters[number-1].Type.Kind = record.TimestampTZ
-	}
+	s.inferInstants(p.text, d)
 	bound := p.edited()
 	if (Statement{Text: bound}).CountParameters() > 0 {
 		s.inferParameters(bound, d)
@@ -170,13 +168,19 @@ func (s *Session) inferAlone(text lex.Text, i, count int) driver.Column {
 	return driver.Column{}
 }
 
-// instantParameters returns the numbers of those in the arguments of as_of, which DuckDB never sees.
-func instantParameters(text lex.Text) (numbers []int) {
+// inferInstants is for the parameters in the instant of an as_of, which DuckDB never sees with the query. One that is
+// the whole instant is a timestamp.
+func (s *Session) inferInstants(text lex.Text, d *Description) {
 	tokens := lex.Scan(text.SQL)
 	for i, token := range tokens {
-		if number := token.ParameterNumber(); number > 0 && tokens.At(tokens.Opening(i)-1).Is(asOfFunction) {
-			numbers = append(numbers, number)
+		if !token.Is(asOfFunction) || !tokens.At(i+1).Is("(") || !tokens.At(i+3).Is(",") {
+			continue
+		}
+		instant := tokens[i+4 : tokens.Closing(i+1)]
+		if number := instant.At(0).ParameterNumber(); len(instant) == 1 && number > 0 {
+			d.Parameters[number-1].Type.Kind = record.TimestampTZ
+		} else if query := (Statement{Text: lex.Text{SQL: "SELECT " + instant.In(text.SQL)}}); query.CountParameters() > 0 {
+			s.inferParameters(query.Text, d)
 		}
 	}
-	return numbers
 }

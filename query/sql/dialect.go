@@ -39,7 +39,7 @@ func withArguments(text lex.Text, arguments []string) lex.Text {
 // inDuckDBTerms respells what DuckDB does not know of PostgreSQL's SQL, or would silently take otherwise.
 func inDuckDBTerms(text lex.Text) lex.Text {
 	for _, rules := range [][]func(*respelling, int){
-		{(*respelling).qualifier, (*respelling).collation},
+		{(*respelling).qualifier, (*respelling).collation, (*respelling).nameAt},
 		{(*respelling).regexOperator, (*respelling).likeEscape, (*respelling).arrayLiteral, (*respelling).cast},
 	} {
 		r := &respelling{tokens: lex.Scan(text.SQL)}
@@ -90,6 +90,13 @@ func (r *respelling) collation(i int) {
 	}
 	if slices.Contains([]string{"default", "C", "POSIX"}, r.tokens.At(name).Value()) {
 		r.replace(i, name, "")
+	}
+}
+
+// nameAt quotes a column or an alias that is called at. That is a keyword only to DuckDB.
+func (r *respelling) nameAt(i int) {
+	if r.tokens[i].Is("at") && !r.tokens.Spell(i+1, "time", "zone") {
+		r.replace(i, i, `"at"`)
 	}
 }
 

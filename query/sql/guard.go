@@ -46,7 +46,7 @@ func guard(q *tree.Query, text lex.Text) error {
 
 func isAllowedInFrom(function string) bool {
 	return slices.Contains([]string{
-		asOfFunction, "generate_series", "range", "unnest", "json_each", "json_tree", "pg_get_keywords", "pg_partition_ancestors",
+		asOfFunction, "generate_series", "range", "unnest", "json_each", "json_tree", "pg_get_keywords",
 	}, strings.ToLower(function))
 }
 

@@ -23,6 +23,8 @@ type plan struct {
 
 	// variables are the edits for the names that are variables unless they are columns.
 	variables []lex.Edit
+
+	zonedNanos []string // as in a binder
 }
 
 func (b *binder) plan(ctx context.Context, text lex.Text) (p *plan, err error) {
@@ -38,6 +40,7 @@ func (b *binder) plan(ctx context.Context, text lex.Text) (p *plan, err error) {
 	if p.edits, err = b.bind(ctx, p.text, p.query); err != nil {
 		return nil, err
 	}
+	p.zonedNanos = b.zonedNanos
 	if b.variables != nil {
 		p.findVariables(b.variables)
 	}
@@ -111,6 +114,9 @@ func (p *plan) named(columns []driver.Column) []driver.Column {
 	columns = slices.Clone(columns)
 	for i, name := range p.query.ColumnNames(given, isQuoted) {
 		columns[i].Name = name
+		if leafOf(columns[i].Type).Kind == record.TimestampNS && slices.Contains(p.zonedNanos, name) {
+			columns[i].Type = withLeaf(columns[i].Type, record.TimestampTZNS)
+		}
 	}
 	return columns
 }

@@ -67,9 +67,6 @@ func (s *scanner) scan(ctx context.Context, t *target, r *query.Reading) (string
 	return s.scanFiles(r, files.Fields(), selected, paths), nil
 }
 
-// losesNanos reports whether DuckDB would round a field to microseconds as it reads it.
-func losesNanos(field merge.FileField) bool { return leafOf(field.Type).Kind == record.TimestampTZNS }
-
 // holdFiles returns the paths by which DuckDB reads some files. Those outside a local warehouse are copied.
 func (s *scanner) holdFiles(
 	ctx context.Context, t *target, name record.Name, files merge.Files, selected []merge.DataFile,

@@ -7,7 +7,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/varve-cdc/varve/query/sql/driver"
 	"github.com/varve-cdc/varve/query/sql/internal/lex"
 	"github.com/varve-cdc/varve/record"
 )
@@ -22,7 +21,7 @@ func TypeName(t record.Type) string {
 	case record.Binary:
 		return "blob"
 	case record.TimestampTZNS:
-		return driver.NanosInUTC
+		return "timestamp_ns"
 	default:
 		return t.String()
 	}

@@ -14,9 +14,6 @@ import (
 // IsLive is the SQL function is_live(mask, file_index, file_row_number), which is false for a row that a mask deletes.
 const IsLive = "varve_is_live"
 
-// NanosInUTC is the SQL type of a record.TimestampTZNS. It behaves as a TIMESTAMP_NS.
-const NanosInUTC = "timestamptz_ns"
-
 // ErrMissing is the error of a program that has no driver.
 var ErrMissing = fault.Errorf("this build of Varve has no SQL, which needs cgo").
 	Fix("use the Linux release or the image; or, with a C++ compiler installed, run " +

@@ -70,12 +70,6 @@ func (db *database) setUp(readable []string) error {
 	if err := registerIsLive(conn); err != nil {
 		return err
 	}
-	nanos := api.CreateLogicalType(api.TypeTimestampNS)
-	defer api.DestroyLogicalType(&nanos)
-	api.LogicalTypeSetAlias(nanos, driver.NanosInUTC)
-	if api.RegisterLogicalType(conn, nanos, api.CreateTypeInfo{}) == api.StateError {
-		return fmt.Errorf("cannot add the type %s", driver.NanosInUTC)
-	}
 	return exec(conn, `
 		SET GLOBAL TimeZone = 'UTC';
 		SET allowed_directories = `+lex.QuoteList(readable)+`;

@@ -119,11 +119,8 @@ func newReader(logical api.LogicalType) (*reader, error) {
 
 // kindOf is for a type without parameters. It is zero for one that Varve does not return.
 func kindOf(id api.Type, alias string) record.Kind {
-	switch {
-	case strings.EqualFold(alias, "json"):
+	if strings.EqualFold(alias, "json") {
 		return record.JSON
-	case alias == driver.NanosInUTC:
-		return record.TimestampTZNS
 	}
 	switch id {
 	case api.TypeBoolean:

@@ -177,7 +177,11 @@ func (e *rowEncoder) appendBinary(to []byte, t record.Type, v record.Value) ([]b
 	case record.Double:
 		return order.AppendUint64(to, math.Float64bits(v.Float())), nil
 	case record.Decimal:
-		return e.types.Encode(pgtype.NumericOID, pgtype.BinaryFormatCode, pgtype.Numeric{Int: v.Decimal(), Exp: int32(-t.Scale), Valid: true}, to)
+		number := pgtype.Numeric{Int: v.Decimal(), Exp: int32(-t.Scale), Valid: true}
+		if number.Int.Sign() == 0 { // It has no digits, no weight and no sign, and then its scale. pgx would give it digits.
+			return order.AppendUint64(to, uint64(t.Scale)), nil
+		}
+		return e.types.Encode(pgtype.NumericOID, pgtype.BinaryFormatCode, number, to)
 	case record.Date:
 		return order.AppendUint32(to, uint32(daysSince2000(v.Int()))), nil
 	case record.Timestamp, record.TimestampTZ, record.TimestampNS, record.TimestampTZNS:

@@ -37,7 +37,7 @@ func FixedFunction(name string) string {
 	case "pg_get_keywords":
 		return "() AS TABLE SELECT keyword_name AS word FROM duckdb_keywords()"
 	case "pg_partition_ancestors":
-		return "(oid) AS TABLE SELECT CAST(NULL AS bigint) AS relid WHERE false"
+		return "(oid) AS CAST(oid AS bigint)"
 	case "_pg_expandarray":
 		return "(list) AS unnest(list_transform(list, lambda element, place: {x: element, n: place}))"
 	case "array_upper":
