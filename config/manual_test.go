@@ -36,7 +36,7 @@ func TestEveryPipelineInTheManualLoads(t *testing.T) {
 			case has("sources"):
 			case has("targets"):
 				block += "sources: {in: {type: file, path: in.csv}}\nflows: {f: {from: in, into: lake}}\n"
-			case has("(listen|checkpoints|mask_key)"):
+			case has("(listen|sql|checkpoints|mask_key)"):
 				block += aFlow
 			default:
 				block = aFlow + regexp.MustCompile(`(?m)^`).ReplaceAllString(block, "    ")

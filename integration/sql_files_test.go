@@ -154,3 +154,38 @@ func TestABucketsFilesArePrunedAndCachedWithinABoundUntilTheyAreForgotten(t *tes
 		t.Errorf("the cache holds %d bytes", size)
 	}
 }
+
+// A SQL target gives only the rows that the conditions leave, so any that is taken too far shows in the result.
+func TestConditionsLeaveOutNoRowThatAQueryNeeds(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t)
+	f := newSQLFlow(t, server.NewDatabase(t), pgOptions{})
+	f.Write(t, "varve.yaml", fmt.Sprintf(`name: %s
+%s
+sources: {db: {type: postgres, url: %q}}
+targets: {pg: {type: postgres, url: %q}}
+flows: {history: {from: db.public.*, into: pg, auto_cdc: {}}}
+`, f.name, sqlListen, f.db.URL, server.NewDatabase(t).URL))
+	f.sync(`CREATE TABLE a (id int PRIMARY KEY, n numeric(4,1), word text, at timestamptz); CREATE TABLE b (id int PRIMARY KEY, m int);
+		INSERT INTO a SELECT i, i / 2.0, 'w' || i, timestamptz '2026-01-01Z' + i * interval '1h' FROM generate_series(1, 9) i;
+		INSERT INTO b SELECT i, i FROM generate_series(5, 14) i`)
+	c := connectSQL(t, serveSQL(t, f.Pipeline, "serve").urlOf("pg", "TimeZone", "Asia/Tokyo"))
+	source := connectSQL(t, f.db.URL)
+	source.text("SET TimeZone = 'Asia/Tokyo'")
+	for _, query := range []string{
+		"SELECT id FROM a WHERE 3 < id AND id <= 5.5 AND n >= 2", "SELECT id FROM a WHERE id IN (7, 2, -1) OR word = 'w4'",
+		"SELECT id FROM a WHERE id NOT IN (2, 3) AND NOT id BETWEEN 5 AND 8", "SELECT id FROM a WHERE word BETWEEN 'w2' AND 'w4' AND id <> 3",
+		"SELECT id FROM a WHERE at < '2026-01-01 12:00:00' AND at >= TIMESTAMP '2026-01-01 11:00:00'",
+		"SELECT id FROM a WHERE at <= '2026-01-01 01:00:00-02'", "SELECT id FROM a WHERE n = '1'::int",
+		"SELECT id FROM a FULL JOIN b USING (id) WHERE id > 8", "SELECT a.id FROM a LEFT JOIN b ON b.id = a.id + 4 WHERE a.id < 4 AND b.m >= 6",
+		"SELECT a.id FROM a LEFT JOIN b ON b.id = a.id AND b.m > 7 WHERE b.id IS NULL", "SELECT b.id FROM a b, b a WHERE a.id = 14 AND b.id = a.m - 13",
+		"SELECT id FROM b x (m, id) WHERE id = 5", "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE id = 14 AND a.id = 2)",
+		"SELECT id FROM (SELECT id FROM a ORDER BY id LIMIT 3) first WHERE id > 2", "WITH a AS (SELECT id + 1 AS id FROM a) SELECT id FROM a WHERE id = 2",
+	} {
+		want := source.text(query + " ORDER BY 1")
+		if want == "" {
+			t.Errorf("%s has no rows, and so shows nothing", query)
+		}
+		c.expect(query+" ORDER BY 1", want)
+	}
+}

@@ -135,18 +135,18 @@ func (c *sqlClient) expect(statements, want string) {
 	}
 }
 
-func (c *sqlClient) refuses(statements, sqlState string) *pgconn.PgError {
+func (c *sqlClient) refuses(statements, sqlState string) pgconn.PgError {
 	c.t.Helper()
 	_, err := c.try(statements)
 	return wantSQLState(c.t, statements, err, sqlState)
 }
 
-func wantSQLState(t *testing.T, what string, err error, sqlState string) *pgconn.PgError {
+func wantSQLState(t *testing.T, what string, err error, sqlState string) pgconn.PgError {
 	t.Helper()
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok || refusal.Code != sqlState {
 		t.Errorf("%s ended with %v, want SQLSTATE %s", what, err, sqlState)
-		return new(pgconn.PgError)
+		return pgconn.PgError{}
 	}
-	return refusal
+	return *refusal
 }

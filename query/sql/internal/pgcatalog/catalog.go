@@ -85,7 +85,8 @@ func (t Table) keyColumns() (names []string) {
 }
 
 func (t Table) indexDefinition() string {
-	return "CREATE UNIQUE INDEX " + SpellPart(t.keyName()) + " ON " + Spell(t.Name) + " USING btree (" + strings.Join(t.keyColumns(), ", ") + ")"
+	columns := strings.Join(t.keyColumns(), ", ")
+	return "CREATE UNIQUE INDEX " + SpellPart(t.keyName()) + " ON " + Spell(t.Name) + " USING btree (" + columns + ")"
 }
 
 func (c *Catalog) keyedTables() []Table {

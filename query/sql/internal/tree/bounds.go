@@ -83,19 +83,19 @@ func boundOf(condition node) (column []string, bound Bound) {
 	case "COMPARE_LESSTHAN", "COMPARE_LESSTHANOREQUALTO":
 		bound.Most = values
 	case "COMPARE_BETWEEN":
-		return condition.child("input").texts("column_names"),
+		return condition.child("input").columnName(),
 			Bound{Least: constants(condition.child("lower")), Most: constants(condition.child("upper"))}
 	case "COMPARE_IN":
 		children := condition.children("children")
 		values = constants(children[1:]...)
-		return children[0].texts("column_names"), Bound{Least: values, Most: values}
+		return children[0].columnName(), Bound{Least: values, Most: values}
 	default:
 		return nil, bound
 	}
 	if isTurned {
 		bound.Least, bound.Most = bound.Most, bound.Least
 	}
-	return subject.texts("column_names"), bound
+	return subject.columnName(), bound
 }
 
 // constants returns nil unless all the nodes are.

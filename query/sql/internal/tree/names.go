@@ -56,7 +56,7 @@ func nameOf(item node) string {
 	function := item.text("function_name")
 	switch kind := item.text("type"); {
 	case kind == "COLUMN_REF":
-		parts := item.texts("column_names")
+		parts := item.columnName()
 		return parts[len(parts)-1]
 	case kind == "OPERATOR_CAST":
 		return nameOf(item.child("child"))

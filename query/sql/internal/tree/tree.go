@@ -72,8 +72,9 @@ func (n node) children(key string) (children []node) {
 	return children
 }
 
-func (n node) texts(key string) (texts []string) {
-	list, _ := n[key].([]any)
+// columnName returns the parts of a column's name. Any other node has none.
+func (n node) columnName() (texts []string) {
+	list, _ := n["column_names"].([]any)
 	for _, item := range list {
 		text, _ := item.(string)
 		texts = append(texts, text)
@@ -190,7 +191,7 @@ func (w *walker) note(n node, defined []string) {
 		w.noteBounds(n)
 	case "COLUMN_REF":
 		column := n.reference()
-		column.Parts = n.texts("column_names")
+		column.Parts = n.columnName()
 		w.Columns = append(w.Columns, column)
 	default:
 		if n.text("function_name") != "" {
