@@ -12,7 +12,7 @@ func divisionByZero() error {
 
 func overflow(t record.Type) error {
 	return problemf("cast the operands or the result to a type with more room, such as decimal(38,2) or double",
-		"the result overflows %s", t)
+		"the result overflows %s", label(t))
 }
 
 func (c *compiler) signed(offset int, sign string, n *node) *node {
@@ -57,8 +57,12 @@ func (c *compiler) arithmetic(offset int, operator string, a, b *node) *node {
 	case isNumber(a.typ) && isNumber(b.typ):
 		return c.floatArithmetic(offset, operator, c.cast(a, doubleType()), c.cast(b, doubleType()))
 	default:
-		return c.fail(offset, problemf(castFix(a, b), "cannot apply %s to %s and %s", operator, a.describe(), b.describe()))
+		return c.cannotApply(offset, operator, a, b)
 	}
+}
+
+func (c *compiler) cannotApply(offset int, operator string, a, b *node) *node {
+	return c.fail(offset, problemf(castFix(a, b), "cannot apply %s to %s and %s", operator, a.describe(), b.describe()))
 }
 
 func (c *compiler) numericOperand(n *node, other record.Type) *node {

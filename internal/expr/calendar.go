@@ -89,19 +89,23 @@ func spanOf(n *node) interval {
 }
 
 func (c *compiler) dateTrunc(offset int, arguments []*node) *node {
-	const monday = 4 * microsPerDay // the first after 1970-01-01
 	unit := spanOf(arguments[0])
 	n := c.instant(arguments[1])
 	if unit == (interval{}) {
 		return c.badUnit(arguments[0], "")
 	}
 	return c.ofInstants(offset, inMicros(n.typ), []*node{n}, func(at []time.Time) record.Value {
-		if months := time.Month(unit.months); months > 0 {
-			return record.IntValue(time.Date(at[0].Year(), at[0].Month()-(at[0].Month()-1)%months, 1, 0, 0, 0, 0,
-				time.UTC).UnixMicro())
-		}
-		return record.IntValue(at[0].UnixMicro() - ((at[0].UnixMicro()-monday)%unit.micros+unit.micros)%unit.micros)
+		return record.IntValue(unit.startOf(at[0]))
 	})
+}
+
+// startOf returns the timestamp at which the unit that holds an instant begins.
+func (i interval) startOf(at time.Time) int64 {
+	const monday = 4 * microsPerDay // the first after 1970-01-01
+	if months := time.Month(i.months); months > 0 {
+		return time.Date(at.Year(), at.Month()-(at.Month()-1)%months, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
+	}
+	return monday + floorTo(at.UnixMicro()-monday, i.micros)
 }
 
 // dateDiff counts whole units.
@@ -121,7 +125,7 @@ func (c *compiler) dateDiff(offset int, arguments []*node) *node {
 		if unit.months == 0 { // as if from were a whole microsecond
 			return record.IntValue(direction * (to.UnixMicro() - from.UnixMicro()) / unit.micros)
 		}
-		months := int64(to.Year()-from.Year())*12 + int64(to.Month()-from.Month())
+		months := monthsApart(from, to)
 		if (interval{months: months}).after(from.UnixMicro()) > to.UnixMicro() {
 			months--
 		}

@@ -32,7 +32,10 @@ func (c *compiler) conversion(from, to record.Type) converter {
 
 // tryCast gives NULL for a value that does not convert. An error in n itself is still one.
 func (c *compiler) tryCast(n *node, to record.Type) *node {
-	convert := c.conversion(n.typ, to)
+	if c.inSpark() {
+		return c.converted(n, to, c.tryConversion(n.typ, to))
+	}
+	convert := conversion(n.typ, to)
 	if convert == nil || n.json != nil && to.Kind == record.JSON {
 		return c.cast(n, to)
 	}
@@ -42,7 +45,7 @@ func (c *compiler) tryCast(n *node, to record.Type) *node {
 func (c *compiler) converted(n *node, to record.Type, convert converter) *node {
 	if convert == nil {
 		return c.fail(n.offset, problemf("cast it to string, and work with its text",
-			"cannot cast %s to %s", n.describe(), to))
+			"cannot cast %s to %s", n.describe(), label(to)))
 	}
 	return c.strict(n.offset, to, []*node{n}, func(v []record.Value) (record.Value, error) { return convert(v[0]) })
 }
@@ -119,5 +122,5 @@ func numberConversion(from, to record.Type) converter {
 }
 
 func outOfRange(text string, t record.Type) error {
-	return problemf("use a wider type, or TRY_CAST to get NULL instead", "%s is out of range for %s", shorten(text), t)
+	return problemf("use a wider type, or TRY_CAST to get NULL instead", "%s is out of range for %s", shorten(text), label(t))
 }

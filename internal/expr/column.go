@@ -1,12 +1,36 @@
 package expr
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/collate"
 	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/record"
 )
+
+// bareName finds what a name stands for: a lambda's parameter, a column, or a function that needs no parentheses.
+func (c *compiler) bareName(offset int, name string) *node {
+	if n := c.variableNamed(offset, name); n != nil {
+		return n
+	}
+	isColumn := slices.ContainsFunc(c.columns, func(column record.Column) bool { return strings.EqualFold(column.Name, name) })
+	if c.inSpark() && isBareClock(name) && !isColumn {
+		return c.call(offset, &named{Name: name})
+	}
+	return c.bareColumn(offset, name)
+}
+
+// quotedName is exact, except that in Spark quotes do not make letter case matter.
+func (c *compiler) quotedName(offset int, name string) *node {
+	if n := c.variableNamed(offset, name); n != nil {
+		return n
+	}
+	if c.inSpark() {
+		return c.bareColumn(offset, name)
+	}
+	return c.quotedColumn(offset, name)
+}
 
 func (c *compiler) quotedColumn(offset int, name string) *node {
 	if i := record.ColumnIndex(c.columns, name); i >= 0 {
@@ -38,7 +62,8 @@ func (c *compiler) bareColumn(offset int, name string) *node {
 // dottedColumn finds a column that is itself called meta.op, as in a flattened
 // export. It returns the suffixes that are left, and nil where there is none.
 func (c *compiler) dottedColumn(o *operand) (*node, []*suffix) {
-	if o.Named == nil || o.Named.Call || o.Named.Literal != "" || record.ColumnIndex(c.columns, o.Named.Name) >= 0 {
+	if o.Named == nil || o.Named.Call || o.Named.Literal != "" || record.ColumnIndex(c.columns, o.Named.Name) >= 0 ||
+		c.variableNamed(o.Pos.Offset, o.Named.Name) != nil {
 		return nil, o.Suffixes
 	}
 	name := o.Named.Name
@@ -57,7 +82,7 @@ func (c *compiler) dottedColumn(o *operand) (*node, []*suffix) {
 func (c *compiler) columnAt(offset, i int) *node {
 	column := c.columns[i]
 	c.reads = append(c.reads, i)
-	n := &node{typ: column.Type, offset: offset, column: &column,
+	n := &node{typ: column.Type, offset: offset, column: &column, name: column.Name,
 		eval: func(row record.Row) (record.Value, error) { return row.At(i), nil }}
 	if !c.inSpark() {
 		n.collation = collate.Of(column)

@@ -130,6 +130,11 @@ func (c *compiler) in(subject *node, items []*node) *node {
 	var set []record.Value
 	var terms []*node
 	subject, items = c.collatedList(subject, items)
+	if c.inSpark() && subject.json == nil { // Spark gives the whole list one type.
+		all, _ := c.sparkUnify(append([]*node{subject}, items...))
+		subject = all[0]
+		items = all[1:]
+	}
 	for _, item := range items {
 		if subject.collation != nil || item.collation != nil {
 			terms = append(terms, c.compare(item.offset, "=", subject, item))
@@ -145,7 +150,7 @@ func (c *compiler) in(subject *node, items []*node) *node {
 	if len(set) == 0 {
 		return c.or(terms...)
 	}
-	order := subject.typ.Compare
+	order := c.sparkOrder(subject.offset, subject.typ)
 	slices.SortFunc(set, order)
 	var out buffer
 	search := c.strict(subject.offset, boolType(), []*node{subject}, func(v []record.Value) (record.Value, error) {

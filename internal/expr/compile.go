@@ -20,6 +20,10 @@ type compiler struct {
 	trying  int       // how many calls around this place turn an error into NULL
 	err     error
 
+	clock     *rowClock       // It is nil unless a function of Spark's asks for the time.
+	variables []variable      // These are the parameters of the lambdas around this place.
+	structs   [][]structField // A type of structKind or mapKind has its place here.
+
 	collations []string // These name the rules that have been used, other than that of comparing bytes.
 }
 
@@ -89,8 +93,12 @@ func (c *compiler) match(m *match, subject *node) *node {
 		n = c.shared(subject, func(subject *node) *node {
 			return c.and(c.compare(offset, ">=", subject, c.value(m.Low)), c.compare(offset, "<=", subject, c.value(m.High)))
 		})
+	case m.Regexp != nil:
+		n = c.asInSpark(offset, sparkRegexpLike, []*node{subject, c.value(m.Regexp)})
+	case m.Among != nil:
+		return c.shared(subject, func(subject *node) *node { return c.likeAmong(m, subject) })
 	default:
-		n = c.like(m, subject)
+		n = c.like(m, subject, c.value(m.Pattern))
 	}
 	if m.Not {
 		return c.not(n)
@@ -104,7 +112,9 @@ func (c *compiler) isTest(test *isTest, subject *node) *node {
 	case test.Distinct != nil:
 		n = c.same(offset, subject, c.value(test.Distinct))
 	case strings.EqualFold(test.Word, "NULL"):
-		n = c.same(offset, subject, null(offset))
+		n = c.isNull(subject.offset, []*node{subject})
+	case strings.EqualFold(test.Word, "UNKNOWN"):
+		n = c.same(offset, c.condition(subject), null(offset))
 	default:
 		n = c.same(offset, c.condition(subject), wordLiteral(offset, test.Word))
 	}
@@ -116,53 +126,92 @@ func (c *compiler) isTest(test *isTest, subject *node) *node {
 
 func (c *compiler) value(e *chain) *node { return c.storable(c.chain(e)) }
 
-// chain applies * / % first, then + -, then ||.
-func (c *compiler) chain(e *chain) *node {
-	var parts []*node
-	for first, links := e.First, e.Links; ; first, links = links[0].Operand, links[1:] {
-		var sum *node
-		sum, links = c.product(first, links)
-		for len(links) > 0 && links[0].Operator != "||" {
-			right, rest := c.product(links[0].Operand, links[1:])
-			sum = c.arithmetic(links[0].Pos.Offset, links[0].Operator, sum, right)
-			links = rest
+// precedence is higher for an operator that binds tighter.
+func (c *compiler) precedence(operator string) int {
+	switch operator {
+	case "|":
+		return 1
+	case "^":
+		return 2
+	case "&":
+		return 3
+	case "<<", ">>", ">>>":
+		return 4
+	case "||":
+		if c.inSpark() {
+			return c.precedence("+")
 		}
-		parts = append(parts, sum)
-		if len(links) == 0 {
-			break
-		}
+		return 5
+	case "+", "-":
+		return 6
+	default:
+		return 7
 	}
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	return c.concatenate(parts)
 }
 
-func (c *compiler) product(first *operand, links []*link) (product *node, rest []*link) {
-	product = c.operand(first)
-	for ; len(links) > 0 && strings.ContainsAny(links[0].Operator, "*/%"); links = links[1:] {
-		product = c.arithmetic(links[0].Pos.Offset, links[0].Operator, product, c.operand(links[0].Operand))
+func (c *compiler) chain(e *chain) *node {
+	n, _ := c.operations(e.First, e.Links, 0)
+	return n
+}
+
+// operations applies, from the left, the operators that bind tighter than some precedence.
+func (c *compiler) operations(first *operand, links []*link, above int) (n *node, rest []*link) {
+	n = c.operand(first)
+	for len(links) > 0 && c.precedence(links[0].Operator) > above {
+		next := links[0]
+		operands := []*node{n}
+		for len(operands) == 1 || next.Operator == "||" && len(links) > 0 && links[0].Operator == "||" {
+			var right *node
+			right, links = c.operations(links[0].Operand, links[1:], c.precedence(next.Operator))
+			operands = append(operands, right)
+		}
+		n = c.operation(next.Pos.Offset, strings.ToUpper(next.Operator), operands)
 	}
-	return product, links
+	return n, links
+}
+
+// operation has two operands, or for || any number.
+func (c *compiler) operation(offset int, operator string, operands []*node) *node {
+	switch operator {
+	case "||":
+		if c.inSpark() {
+			return c.sparkConcat(offset, operands)
+		}
+		return c.concatenate(operands)
+	case "&", "|", "^":
+		return c.asInSpark(offset, bitwise(operator), operands)
+	case "<<", ">>", ">>>":
+		return c.asInSpark(offset, shifting(operator), operands)
+	case "DIV":
+		return c.asInSpark(offset, operation(operator), operands)
+	default:
+		return c.arithmetic(offset, operator, operands[0], operands[1])
+	}
 }
 
 func (c *compiler) operand(o *operand) *node {
+	offset := o.Pos.Offset
 	if c.err != nil {
-		return null(o.Pos.Offset)
+		return null(offset)
 	}
+	signs := o.Signs
 	n, suffixes := c.dottedColumn(o)
+	if last := len(signs) - 1; c.inSpark() && o.Number != "" && last >= 0 && signs[last] == "-" {
+		n = c.number(offset, "-"+o.Number) // In Spark's grammar the minus is part of the literal.
+		signs = signs[:last]
+	}
 	if n == nil {
 		n = c.primary(o)
 	}
 	for _, s := range suffixes {
-		if s.Cast != nil {
-			n = c.writtenCast(c.storable(n), s.Cast)
-		} else {
-			n = c.step(n, s)
-		}
+		n = c.suffixed(n, s)
 	}
-	for _, sign := range slices.Backward(o.Signs) {
-		n = c.signed(o.Pos.Offset, sign, n)
+	for _, sign := range slices.Backward(signs) {
+		if sign == "~" {
+			n = c.asInSpark(offset, (*compiler).bitwiseNot, []*node{n})
+		} else {
+			n = c.signed(offset, sign, n)
+		}
 	}
 	return n
 }
@@ -183,9 +232,11 @@ func (c *compiler) primary(o *operand) *node {
 		}
 		return constant(offset, record.Type{Kind: record.Binary}, v)
 	case o.Quoted != "":
-		return c.quotedColumn(offset, unquote(o.Quoted))
+		return c.quotedName(offset, unquote(o.Quoted))
 	case o.Word != "":
 		return wordLiteral(offset, o.Word)
+	case o.Interval != nil:
+		return c.intervalLiteral(offset, o.Interval[1:])
 	case o.Group != nil:
 		return c.disjunction(o.Group)
 	case o.Case != nil:
@@ -195,7 +246,7 @@ func (c *compiler) primary(o *operand) *node {
 	case o.Cast != nil:
 		return c.writtenCast(c.expression(o.Cast.Value), o.Cast.Type)
 	case o.Extract != nil:
-		return c.extract(offset, []*node{
+		return c.variantOf(functions()["date_part"]).build(c, offset, []*node{
 			constant(offset, stringType(), record.StringValue(o.Extract.Unit)), c.expression(o.Extract.Value),
 		})
 	case o.Named.Call:
@@ -203,7 +254,7 @@ func (c *compiler) primary(o *operand) *node {
 	case o.Named.Literal != "":
 		return c.typedLiteral(offset, o.Named)
 	default:
-		return c.bareColumn(offset, o.Named.Name)
+		return c.bareName(offset, o.Named.Name)
 	}
 }
 
@@ -241,13 +292,6 @@ func (c *compiler) number(offset int, text string) *node {
 
 func (c *compiler) typedLiteral(offset int, literal *named) *node {
 	text := unquote(literal.Literal)
-	if strings.EqualFold(literal.Name, "INTERVAL") {
-		span, err := parseInterval(text + " " + literal.Unit)
-		if err != nil {
-			return c.fail(offset, err)
-		}
-		return intervalNode(offset, span)
-	}
 	t, known := plainType(literal.Name)
 	if c.inSpark() {
 		t, known = sparkPlainType(literal.Name)
@@ -256,9 +300,6 @@ func (c *compiler) typedLiteral(offset int, literal *named) *node {
 	case !known:
 		return c.fail(offset, problemf("put an operator such as = between them",
 			"%s is followed by a string", quote(literal.Name)))
-	case literal.Unit != "":
-		return c.fail(offset, problemf("put an operator such as AND before it",
-			"unexpected %s after this literal", quote(literal.Unit)))
 	case t.Kind == record.Decimal:
 		return c.number(offset, text)
 	default:

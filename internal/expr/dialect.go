@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/varve-cdc/varve/internal/collate"
@@ -23,45 +24,71 @@ const (
 
 func (c *compiler) inSpark() bool { return c.dialect == sparkDialect }
 
-// bySparkRules compiles something in Spark's dialect.
-func (c *compiler) bySparkRules(compile func() *node) *node {
+// inDialect compiles something by the rules of a dialect.
+func (c *compiler) inDialect(d dialect, compile func() *node) *node {
 	outer := c.dialect
-	c.dialect = sparkDialect
+	c.dialect = d
 	defer func() { c.dialect = outer }()
 	return compile()
 }
 
 // sparkForm compiles spark(x). Spark compares text by its bytes, so only a column that stands alone keeps its collation.
 func (c *compiler) sparkForm(argument *expression) *node {
-	n := c.bySparkRules(func() *node { return c.expression(argument) })
+	n := c.inDialect(sparkDialect, func() *node { return c.expression(argument) })
 	if c.inSpark() {
 		return n
 	}
+	n.quoted = false
 	if n.column != nil {
 		n.collation = collate.Of(*n.column)
 	}
 	return c.exported(n)
 }
 
-// exported gives a node of Spark's dialect a type that a column can have.
+// asInSpark applies an operation that only Spark defines, to operands of either dialect.
+func (c *compiler) asInSpark(offset int, build builder, operands []*node) *node {
+	if c.inSpark() {
+		return build(c, offset, operands)
+	}
+	operands = each(operands, func(n *node) *node { return c.storable(cmp.Or(n.inner, n)) })
+	return c.exported(c.inDialect(sparkDialect, func() *node { return build(c, offset, operands) }))
+}
+
+// exported gives a node of Spark's dialect a type that a column can have. Structs, maps and variants become JSON.
 func (c *compiler) exported(n *node) *node {
-	if n.typ.Kind == untypedNull {
+	var column *node
+	switch t := columnType(n.typ); {
+	case n.typ.Kind == untypedNull || t.Equal(n.typ) && !isSparkInterval(innermost(t)):
 		return n
+	case isSparkInterval(innermost(t)):
+		return c.fail(n.offset, problemf("add it to a date or a timestamp, or cast it to bigint or string inside spark(...); "+
+			"datediff(to, from) counts days", "an interval cannot stand here"))
+	case t.Kind == record.JSON:
+		column = c.converted(n, t, c.toJSON(n.offset, n.typ, keepingNulls))
+	default:
+		column = c.converted(n, t, unchanged)
 	}
-	t := columnType(n.typ)
-	if t.Equal(n.typ) {
-		return n
+	column.inner = n
+	return column
+}
+
+// innermost returns what an array holds at its deepest level, or any other type as it is.
+func innermost(t record.Type) record.Type {
+	for t.Kind == record.Array {
+		t = *t.Element
 	}
-	return c.converted(n, t, unchanged)
+	return t
 }
 
 func columnType(t record.Type) record.Type {
-	switch t.Kind {
-	case record.Int:
+	switch {
+	case !isAtomic(innermost(t)):
+		return jsonType()
+	case t.Kind == record.Int:
 		return intType()
-	case record.Array:
+	case t.Kind == record.Array:
 		return arrayType(columnType(*t.Element))
-	case untypedNull:
+	case t.Kind == untypedNull:
 		return stringType()
 	default:
 		return t

@@ -63,6 +63,9 @@ func (s Scales) compile(text string, columns []record.Column, finish func(*compi
 	if c.err != nil {
 		return nil, fault.Usage("%w", locate(c.err, text))
 	}
+	if c.clock != nil {
+		root = c.clock.tickingBefore(root)
+	}
 	slices.Sort(c.reads)
 	return &Expr{text: text, root: root, reads: slices.Compact(c.reads), collations: c.collations}, nil
 }

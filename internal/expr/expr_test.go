@@ -13,8 +13,6 @@ import (
 
 func kind(k record.Kind) record.Type { return record.Type{Kind: k} }
 
-func arrayOf(t record.Type) record.Type { return record.Type{Kind: record.Array, Element: &t} }
-
 func mustParse(t testing.TB, text string, typ record.Type) record.Value {
 	t.Helper()
 	if text == "NULL" {
@@ -48,7 +46,7 @@ func sample(t testing.TB) (columns []record.Column, row record.Row) {
 	add("__START_AT", kind(record.TimestampTZ), "2024-01-31 12:00")
 	add("uuid", kind(record.UUID), "123e4567-e89b-12d3-a456-426614174000")
 	add("bytes", kind(record.Binary), "\x00\xff")
-	add("tags", arrayOf(stringType()), `["a", NULL]`)
+	add("tags", arrayType(stringType()), `["a", NULL]`)
 	add("meta",
 		jsonType(),
 		` {"op": "d\u00e9l", "n": 10, "m": 9, "f": 1.5e-12, "id": "007", "gone": true, "none": null, "a.b": "", "end": 1, "End": 2,
@@ -175,7 +173,7 @@ func TestMistakesAreRefusedAtCompileTimeWithAFix(t *testing.T) {
 		"id = 'x'":            "as a number",
 		"date = '2024-02-30'": "cannot read", "uuid = 'x'": "cannot read", "bytes = X'0'": "not binary",
 		`name LIKE 'a\'`:   "escape",
-		"lenxth(name) = 1": "length(text)", "abs() = 1": "abs(number)", "round(price, id) = 1": "constant",
+		"strlen(name) = 1": "length(text)", "abs() = 1": "abs(number)", "round(price, id) = 1": "constant",
 		"coalesce(id, date)": "cannot mix",
 		"id::money":          "no type", "id::decimal(39,0)": "1 to 38", "date::int": "cannot cast",
 		"1 / 0 = 1": "division by zero",

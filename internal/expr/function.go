@@ -22,7 +22,12 @@ func (c *compiler) expect(n *node, fits func(record.Type) bool, usual record.Typ
 
 func (c *compiler) text(n *node) *node { return c.unpadded(c.paddedText(n)) }
 
-func (c *compiler) paddedText(n *node) *node { return c.expect(n, isText, stringType(), "text") }
+func (c *compiler) paddedText(n *node) *node {
+	if c.inSpark() {
+		return c.implicit(n, stringType())
+	}
+	return c.expect(n, isText, stringType(), "text")
+}
 
 func (c *compiler) integer(n *node) *node { return c.expect(n, isInteger, bigintType(), "an integer") }
 
@@ -54,6 +59,17 @@ func (c *compiler) nullif(offset int, arguments []*node) *node {
 	})
 }
 
+func (c *compiler) isNull(offset int, arguments []*node) *node {
+	var out buffer
+	return c.derived(offset, boolType(), arguments, func(row record.Row) (record.Value, error) {
+		v, err := arguments[0].eval(row)
+		if err != nil {
+			return nil, err
+		}
+		return out.ofBool(v == nil), nil
+	})
+}
+
 // now is fixed for the expression, so that every row of a query meets the same instant.
 func (c *compiler) now(offset int, _ []*node) *node {
 	if c.started.IsZero() {
@@ -62,8 +78,16 @@ func (c *compiler) now(offset int, _ []*node) *node {
 	return constant(offset, record.Type{Kind: record.TimestampTZ}, record.IntValue(c.started.UnixMicro()))
 }
 
+func (c *compiler) today(offset int, _ []*node) *node {
+	return c.cast(c.now(offset, nil), dateType())
+}
+
 func (c *compiler) abs(offset int, arguments []*node) *node {
-	return c.shared(c.numeric(arguments[0]), func(n *node) *node {
+	return c.magnitude(offset, c.numeric(arguments[0]))
+}
+
+func (c *compiler) magnitude(offset int, number *node) *node {
+	return c.shared(number, func(n *node) *node {
 		negated := c.signed(offset, "-", n)
 		float := isFloat(n.typ)
 		return c.derived(offset, negated.typ, []*node{n}, func(row record.Row) (record.Value, error) {
@@ -76,15 +100,19 @@ func (c *compiler) abs(offset int, arguments []*node) *node {
 	})
 }
 
+// placesOf reads the places to which a number is rounded.
+func (c *compiler) placesOf(n *node) int {
+	if v := n.value; v != nil && -record.MaxPrecision <= v.Int() && v.Int() <= record.MaxPrecision {
+		return int(v.Int())
+	}
+	c.fail(n.offset, problemf("write round(number, 2), say", "the places must be a constant from -38 to 38"))
+	return 0
+}
+
 func (c *compiler) round(offset int, arguments []*node) *node {
 	n, places := c.numeric(arguments[0]), 0
 	if len(arguments) == 2 {
-		v := c.integer(arguments[1]).value
-		if v == nil || v.Int() < -record.MaxPrecision || v.Int() > record.MaxPrecision {
-			return c.fail(arguments[1].offset,
-				problemf("write round(number, 2), say", "the places must be a constant from -38 to 38"))
-		}
-		places = int(v.Int())
+		places = c.placesOf(c.integer(arguments[1]))
 	}
 	if isFloat(n.typ) {
 		return c.strict(offset, n.typ, []*node{n}, func(v []record.Value) (record.Value, error) {

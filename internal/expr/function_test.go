@@ -88,9 +88,13 @@ func TestFunctionsRefuseBadArguments(t *testing.T) {
 }
 
 func TestManualNamesEveryFunction(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/expressions.md")
-	if err != nil {
-		t.Fatal(err)
+	var manual []byte
+	for _, path := range []string{"../../docs/expressions.md", "../../docs/functions.md"} {
+		page, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual = append(manual, page...)
 	}
 	for name := range functions() {
 		if !strings.Contains(string(manual), "`"+name+"(") && !strings.Contains(string(manual), "`"+name+"`") {

@@ -75,6 +75,24 @@ func parseInterval(text string) (interval, error) {
 	return sum, nil
 }
 
+// intervalLiteral compiles the tokens that follow INTERVAL.
+func (c *compiler) intervalLiteral(offset int, tokens []string) *node {
+	if c.inSpark() {
+		return c.sparkIntervalLiteral(offset, tokens)
+	}
+	span, err := parseInterval(intervalText(tokens))
+	if err != nil {
+		return c.fail(offset, err)
+	}
+	return intervalNode(offset, span)
+}
+
+// intervalText joins the amounts and units of an interval, however they were quoted.
+func intervalText(tokens []string) string {
+	text := strings.ReplaceAll(strings.Join(tokens, " "), "'", "")
+	return strings.NewReplacer("- -", "", "- +", "-", "- ", "-", "+ ", "").Replace(text)
+}
+
 // wholeMultiple returns number × unit, if that is a whole number that fits.
 func wholeMultiple(number string, unit int64) (int64, bool) {
 	t, v, err := numberLiteral(number)

@@ -59,7 +59,7 @@ func compileLike(source, escape, flags string, fold func(rune) rune) (*likePatte
 	return &likePattern{source: source, regexp: compiled, prefix: prefix.String()}, err
 }
 
-func (c *compiler) like(m *match, subject *node) *node {
+func (c *compiler) like(m *match, subject, written *node) *node {
 	offset := m.Pos.Offset
 	escape := `\`
 	flags := "s"
@@ -72,7 +72,7 @@ func (c *compiler) like(m *match, subject *node) *node {
 	if strings.EqualFold(m.Like, "ILIKE") {
 		flags = "is"
 	}
-	source := c.text(c.value(m.Pattern))
+	source := c.text(written)
 	text := c.paddedText(subject)
 	var fold func(rune) rune
 	if flags == "s" {
@@ -81,17 +81,25 @@ func (c *compiler) like(m *match, subject *node) *node {
 	if fold != nil {
 		c.checkLiteral(source, text)
 	}
+	strictEscapes := c.inSpark()
+	compile := func(source string) (*likePattern, error) {
+		if strictEscapes && escapesOrdinary(source, escape) {
+			return nil, problemf("write the escape character twice to match it",
+				"in the pattern %s, the escape character is before one that needs none", quote(source))
+		}
+		return compileLike(source, escape, flags, fold)
+	}
 	var pattern *likePattern
 	if source.value != nil {
 		var err error
-		if pattern, err = compileLike(string(source.value), escape, flags, fold); err != nil {
+		if pattern, err = compile(string(source.value)); err != nil {
 			return c.fail(source.offset, err)
 		}
 	}
 	var out buffer
 	n := c.strict(offset, boolType(), []*node{text, source}, func(v []record.Value) (record.Value, error) {
 		if pattern == nil || pattern.source != string(v[1]) {
-			next, err := compileLike(string(v[1]), escape, flags, fold)
+			next, err := compile(string(v[1]))
 			if err != nil {
 				return nil, err
 			}
@@ -106,4 +114,34 @@ func (c *compiler) like(m *match, subject *node) *node {
 		n.bounds = prefixBounds(subject, pattern.prefix)
 	}
 	return n
+}
+
+// escapesOrdinary reports whether a pattern escapes a character other than %, _ and the escape itself.
+func escapesOrdinary(source, escape string) bool {
+	rest := strings.NewReplacer(escape+escape, "", escape+"%", "", escape+"_", "").Replace(source)
+	return escape != "" && strings.Contains(rest, escape)
+}
+
+// likeAmong compiles LIKE ANY (...) and LIKE ALL (...). A NOT applies to each pattern.
+func (c *compiler) likeAmong(m *match, subject *node) *node {
+	terms := each(m.Among, func(pattern *chain) *node { return c.like(m, subject, c.value(pattern)) })
+	if m.Not {
+		terms = each(terms, c.not)
+	}
+	if strings.EqualFold(m.Which, "ALL") {
+		return c.and(terms...)
+	}
+	return c.or(terms...)
+}
+
+// likeFunction makes like(text, pattern [, escape]), or ilike.
+func likeFunction(word string) builder {
+	return func(c *compiler, offset int, arguments []*node) *node {
+		m := &match{Like: word}
+		m.Pos.Offset = offset
+		if len(arguments) == 3 {
+			m.Escape = sqlQuote(c.constantText(arguments[2], "the escape"), "'")
+		}
+		return c.like(m, arguments[0], arguments[1])
+	}
 }

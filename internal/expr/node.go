@@ -1,7 +1,9 @@
 package expr
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/varve-cdc/varve/internal/collate"
 	"github.com/varve-cdc/varve/record"
@@ -10,7 +12,15 @@ import (
 // Kinds that exist only while an expression is compiled.
 const (
 	untypedNull  record.Kind = 0
-	intervalKind record.Kind = 255
+	intervalKind record.Kind = 255 // a constant of Varve's dialect
+	lambdaKind   record.Kind = 254
+
+	// The rest are Spark's. spark_interval.go, spark_struct.go and spark_variant.go have their encodings.
+	yearMonthKind record.Kind = 253
+	dayTimeKind   record.Kind = 252
+	structKind    record.Kind = 251
+	mapKind       record.Kind = 250
+	variantKind   record.Kind = 249
 )
 
 // node is a typed, compiled part of an expression. These hold for every node:
@@ -37,6 +47,10 @@ type node struct {
 	stated   bool     // a cast has said what its type is
 	interval interval // of an intervalKind
 	json     *node    // of a path, which takes the type that it meets: the same part, as JSON
+
+	name   string  // It is that of the column or field that the node is, or its alias. A struct names its fields by it.
+	lambda *lambda // of a lambdaKind
+	inner  *node   // It is the node of Spark's dialect, with a type of its own, that this one was exported from.
 
 	collation  *collate.Collation // It is nil for text that is compared by its bytes.
 	ofLiterals bool               // Each of its values is a literal, so it takes the collation that it meets.
@@ -68,20 +82,46 @@ func (n *node) describe() string {
 	switch {
 	case n.typ.Kind == untypedNull:
 		return "NULL"
-	case n.typ.Kind == intervalKind:
-		return "an interval"
 	case n.json != nil:
 		return "a path into JSON"
 	case n.column != nil:
 		return n.typ.String() + " column " + quote(n.column.Name)
 	default:
-		return n.typ.String()
+		return label(n.typ)
+	}
+}
+
+// label names any type, for an error.
+func label(t record.Type) string {
+	switch t.Kind {
+	case untypedNull:
+		return "NULL"
+	case intervalKind, yearMonthKind, dayTimeKind:
+		return "an interval"
+	case lambdaKind:
+		return "a lambda"
+	case structKind:
+		return "a struct"
+	case mapKind:
+		return "a map"
+	case variantKind:
+		return "a variant"
+	case record.Array:
+		return "array<" + strings.TrimPrefix(label(*t.Element), "a ") + ">"
+	case record.Int:
+		return cmp.Or(map[int]string{tinyintDigits: "tinyint", smallintDigits: "smallint"}[t.Precision], "int")
+	default:
+		return t.String()
 	}
 }
 
 func constant(offset int, t record.Type, v record.Value) *node {
 	return &node{typ: t, offset: offset, constant: true, value: v,
 		eval: func(record.Row) (record.Value, error) { return v, nil }}
+}
+
+func constantString(offset int, text string) *node {
+	return constant(offset, stringType(), record.StringValue(text))
 }
 
 func null(offset int) *node { return constant(offset, record.Type{}, nil) }

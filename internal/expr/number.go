@@ -147,6 +147,7 @@ func fitter(t record.Type) func(*big.Int) record.Value {
 	return func(n *big.Int) record.Value {
 		switch {
 		case t.Kind == record.Decimal && n.CmpAbs(limit) >= 0,
+			isSparkInterval(t) && (!n.IsInt64() || t.Kind == yearMonthKind && !fitsInteger(n.Int64(), intType())),
 			isInteger(t) && (!n.IsInt64() || !fitsInteger(n.Int64(), t)):
 			return nil
 		default:

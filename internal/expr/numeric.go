@@ -69,6 +69,9 @@ func extreme(direction int) builder {
 		written := arguments
 		arguments, t := c.unify(arguments)
 		order := c.orderOf((&node{typ: t, offset: offset}).oneOf(written...))
+		if c.inSpark() {
+			order = c.sparkOrder(offset, t)
+		}
 		return c.derived(offset, t, arguments, func(row record.Row) (best record.Value, _ error) {
 			for _, argument := range arguments {
 				v, err := argument.eval(row)

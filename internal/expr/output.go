@@ -53,11 +53,18 @@ func tokensOf(text string) ([]lexer.Token, error) {
 	return lexer.ConsumeAll(source)
 }
 
-// UsesClock reports whether an expression calls now.
+// UsesClock reports whether an expression calls a function that reads the clock or draws a random number.
 func UsesClock(text string) bool {
 	tokens, _ := tokensOf(text) // compiling it reports that
+	afterSpark := false
 	for i := 1; i < len(tokens); i++ {
-		if name := strings.ToLower(tokens[i-1].Value); tokens[i].Value == "(" && strings.TrimPrefix(name, "try_") == "now" {
+		name := strings.TrimPrefix(strings.ToLower(tokens[i-1].Value), "try_")
+		isCall := tokens[i].Value == "("
+		afterSpark = afterSpark || isCall && name == "spark"
+		switch {
+		case isCall && name == "unix_timestamp" && tokens[i+1].Value == ")",
+			isCall && isVolatile(name),
+			afterSpark && isBareClock(name):
 			return true
 		}
 	}

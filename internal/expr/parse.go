@@ -26,7 +26,7 @@ const (
 var tokenRules = sync.OnceValue(func() lexer.Definition {
 	return lexer.MustSimple([]lexer.SimpleRule{
 		{Name: "space", Pattern: `[\s\p{Zs}]+|--[^\n]*|/\*(?s:.*?)\*/`},
-		{Name: "Mark", Pattern: `[(),[\]]|::`},
+		{Name: "Mark", Pattern: `[(),[\]~]|::?|&&`},
 		{Name: "Arrow", Pattern: `->>?`},
 		// Letters that follow a number belong to it, so that 1x is refused whole.
 		{Name: "Number", Pattern: `(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?` + nameRest + `*`},
@@ -35,11 +35,15 @@ var tokenRules = sync.OnceValue(func() lexer.Definition {
 		{Name: "Hex", Pattern: `[xX]'[^']*'`},
 		{Name: "Name", Pattern: `[\p{L}_]` + nameRest + `*`},
 		{Name: "Quoted", Pattern: `"(?:[^"]|"")*"` + "|`(?:[^`]|``)*`"},
+		{Name: "Arithmetic", Pattern: `\|\||<<|>>>?|[-+*/%&|^]`},
 		{Name: "Comparison", Pattern: `<=>|<>|<=|>=|==|!=|[=<>]`},
-		{Name: "Arithmetic", Pattern: `\|\||[-+*/%]`},
-		// No rule of the grammar takes Other. Nor does it match a Keyword, which guard makes.
+		{Name: "Not", Pattern: `!`},
+		// No rule of the grammar takes Other. The types after it match no text: guard and inContext give them.
 		{Name: "Other", Pattern: `(?s:.)`},
 		{Name: "Keyword", Pattern: `AND`},
+		{Name: "Angle", Pattern: `<`},
+		{Name: "Interval", Pattern: `INTERVAL`},
+		{Name: "Lambda", Pattern: `->`},
 	})
 })
 
@@ -77,16 +81,16 @@ func (g *guard) Next() (lexer.Token, error) {
 	}
 	if token.Type != g.symbols["Name"] {
 		switch strings.ToUpper(token.Value) {
-		case "(", "CASE":
+		case "(", "[", "CASE":
 			g.depth++
-		case ")", "END":
+		case ")", "]", "END":
 			g.depth--
 		}
 	}
 	g.tokens++
 	g.afterDot = token.Value == "."
 	switch {
-	case token.Type == g.symbols["Other"]:
+	case token.Type == g.symbols["Other"], token.Value == "&&":
 		err = strayCharacter(token.Value)
 	case g.depth > maxDepth:
 		err = problemf("use fewer parentheses and CASEs inside each other",
@@ -102,7 +106,7 @@ func strayCharacter(character string) error {
 	switch character {
 	case "'", `"`, "`":
 		return problemf("add the closing "+character+"; inside quotes, write it twice", "this quote is never closed")
-	case "&", "|", "!":
+	case "&&":
 		fix = "join conditions with AND, OR and NOT"
 	case "‘", "’", "“", "”":
 		fix = "use straight quotes, as in 'text'"
@@ -124,7 +128,14 @@ func parse(text string) (*expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens, err := lexer.Upgrade(&guard{source: source, symbols: parser().Lexer().Symbols()})
+	all, err := lexer.ConsumeAll(&guard{source: source, symbols: parser().Lexer().Symbols()})
+	if err != nil {
+		return nil, err
+	}
+	if all, err = inContext(all); err != nil {
+		return nil, err
+	}
+	tokens, err := lexer.Upgrade(&replay{tokens: all})
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +156,7 @@ func parse(text string) (*expression, error) {
 
 func needsOperand(sign string) bool {
 	switch sign {
-	case "+", "-", "*", "/", "%", "||", ".", "[", "->", "->>", "::":
+	case "+", "-", "*", "/", "%", "||", ".", "[", "->", "->>", "::", "&", "|", "^":
 		return true
 	default:
 		return false
@@ -162,6 +173,14 @@ func unexpected(token *lexer.Token) error {
 	default:
 		return problemf(syntaxFix, "unexpected %s", quote(token.Value))
 	}
+}
+
+// nameOf returns the name that a token spells, in quotes or not.
+func nameOf(token string) string {
+	if token[0] == '`' || token[0] == '"' {
+		return unquote(token)
+	}
+	return token
 }
 
 // unquote strips a token's quotes, and undoubles those inside.

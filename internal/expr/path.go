@@ -18,11 +18,53 @@ import (
 
 func jsonType() record.Type { return record.Type{Kind: record.JSON} }
 
+// suffixed applies a cast or a step.
+func (c *compiler) suffixed(from *node, s *suffix) *node {
+	offset := s.Pos.Offset
+	switch {
+	case s.Cast != nil:
+		return c.writtenCast(c.storable(from), s.Cast)
+	case s.Member != "":
+		key := nameOf(s.Member)
+		if s.Member[0] == '\'' {
+			key = unquote(s.Member)
+		}
+		return c.asInSpark(offset, (*compiler).variantPart, []*node{from, constantString(offset, key)})
+	case s.Subscript != nil:
+		return c.subscript(offset, from, c.expression(s.Subscript))
+	case c.inSpark() && !isAtomic(from.typ) && s.Field != "":
+		return c.sparkPart(offset, from, constantString(offset, s.Field))
+	case c.inSpark() && !isAtomic(from.typ) && s.Key != "":
+		return c.sparkPart(offset, from, constantString(offset, unquote(s.Key)))
+	default:
+		return c.step(from, s)
+	}
+}
+
+// subscript compiles from[key].
+func (c *compiler) subscript(offset int, from, key *node) *node {
+	s := &suffix{}
+	s.Pos.Offset = offset
+	switch {
+	case c.inSpark() && !isAtomic(from.typ):
+		return c.sparkPart(offset, from, key)
+	case key.quoted:
+		s.Key = "'" + strings.ReplaceAll(string(key.value), "'", "''") + "'"
+	case key.literal:
+		s.Index = key.typ.Format(key.value)
+	case from.typ.Kind == record.Array:
+		return c.asInSpark(offset, (*compiler).arrayGet, []*node{from, c.integer(key)})
+	default:
+		return c.fail(key.offset, problemf("write meta['name'] or meta[0]", "a step into JSON must be a literal"))
+	}
+	return c.step(from, s)
+}
+
 // step goes one level into JSON or an array.
 func (c *compiler) step(from *node, s *suffix) *node {
 	offset := s.Pos.Offset
 	index, err := strconv.Atoi(s.Index)
-	if s.Index != "" && err != nil {
+	if s.Index != "" && (err != nil || index < 0) {
 		return c.fail(offset, problemf("count from 0, as in tags[0]", "%s is not a place in an array", quote(s.Index)))
 	}
 	if from.typ.Kind == record.Array && s.Index != "" {

@@ -8,8 +8,8 @@ import (
 
 // sparkArithmetic applies + - * / % or DIV.
 func (c *compiler) sparkArithmetic(offset int, operator string, a, b *node) *node {
-	if isInstant(a.typ) || isInstant(b.typ) {
-		return c.fail(offset, problemf("use a function of dates", "cannot apply %s to %s and %s", operator, a.describe(), b.describe()))
+	if isTemporal(a.typ) || isTemporal(b.typ) {
+		return c.sparkCalendarArithmetic(offset, operator, a, b)
 	}
 	t, ok := c.widerType(a.typ, b.typ)
 	if t.Kind == untypedNull {
@@ -17,7 +17,7 @@ func (c *compiler) sparkArithmetic(offset int, operator string, a, b *node) *nod
 	}
 	switch {
 	case !ok || !isNumber(t) || a.json != nil || b.json != nil, operator == "DIV" && isFloat(t):
-		return c.fail(offset, problemf(castFix(a, b), "cannot apply %s to %s and %s", operator, a.describe(), b.describe()))
+		return c.cannotApply(offset, operator, a, b)
 	case t.Kind == record.Decimal:
 		return c.sparkDecimalArithmetic(offset, operator, c.typedNull(a, t), c.typedNull(b, t))
 	case operator == "DIV":
@@ -114,7 +114,9 @@ func (c *compiler) sparkNumber(n *node) *node {
 }
 
 func (c *compiler) sparkSigned(offset int, sign string, n *node) *node {
-	n = c.sparkNumber(n)
+	if !isSparkInterval(n.typ) {
+		n = c.sparkNumber(n)
+	}
 	t := n.typ
 	return c.strict(offset, t, []*node{n}, func(v []record.Value) (record.Value, error) {
 		switch {

@@ -3,6 +3,7 @@ package expr
 import (
 	"math"
 	"math/big"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/record"
@@ -17,14 +18,20 @@ func (c *compiler) sparkConversion(from, to record.Type) converter {
 	switch {
 	case from.Equal(to), from.Kind == untypedNull, isText(from) && to.Kind == record.String:
 		return unchanged
+	case from.Kind == variantKind:
+		return c.fromVariant(to, c.sparkConversion)
+	case to.Kind == variantKind:
+		return c.toVariant(from)
 	case to.Kind == record.String:
 		return c.toSparkText(from)
 	case from.Kind == record.UUID:
 		return chained(conversion(from, stringType()), fromSparkText(to))
 	case isText(from):
 		return fromSparkText(to)
-	case from.Kind == record.Array && to.Kind == record.Array:
-		return eachElement(c.sparkConversion(*from.Element, *to.Element))
+	case !isAtomic(from):
+		return c.partsConversion(from, to, c.sparkConversion)
+	case isSparkInterval(from), isSparkInterval(to):
+		return intervalConversion(from, to)
 	case isNumber(from) && isNumber(to):
 		return sparkNumberConversion(from, to)
 	case isNumber(from) && to.Kind == record.Boolean:
@@ -40,6 +47,44 @@ func (c *compiler) sparkConversion(from, to record.Type) converter {
 	default:
 		return nil
 	}
+}
+
+// tryConversion is that of try_cast. A part that does not convert becomes NULL by itself.
+func (c *compiler) tryConversion(from, to record.Type) converter {
+	var convert converter
+	switch {
+	case from.Kind == variantKind:
+		convert = c.fromVariant(to, c.tryConversion)
+	case !isAtomic(from) && from.Kind == to.Kind:
+		convert = c.partsConversion(from, to, c.tryConversion)
+	default:
+		convert = c.sparkConversion(from, to)
+	}
+	if convert == nil {
+		return nil
+	}
+	return func(v record.Value) (record.Value, error) { return nullOnError(convert(v)) }
+}
+
+// partsConversion converts an array, a map or a struct part by part.
+func (c *compiler) partsConversion(from, to record.Type, ofPart func(from, to record.Type) converter) converter {
+	switch {
+	case from.Kind != to.Kind:
+		return nil
+	case from.Kind == record.Array:
+		return eachElement(ofPart(*from.Element, *to.Element))
+	case from.Kind == mapKind:
+		return eachElement(eachField([]converter{
+			c.sparkConversion(c.keyType(from), c.keyType(to)), ofPart(c.valueType(from), c.valueType(to)),
+		}))
+	case from.Kind != structKind || len(c.fieldsOf(from)) != len(c.fieldsOf(to)):
+		return nil
+	}
+	var converters []converter
+	for i, f := range c.fieldsOf(from) {
+		converters = append(converters, ofPart(f.typ, c.fieldsOf(to)[i].typ))
+	}
+	return eachField(converters)
 }
 
 // chained applies one converter after another. It is nil if either is.
@@ -64,14 +109,17 @@ func (convert converter) orNull(v record.Value) (record.Value, error) {
 	return convert(v)
 }
 
-func eachElement(convert converter) converter {
-	if convert == nil {
+func eachElement(convert converter) converter { return eachField([]converter{convert}) }
+
+// eachField converts the values of a row. The last converter serves for all the rest. It is nil if any of them is.
+func eachField(converters []converter) converter {
+	if slices.ContainsFunc(converters, func(convert converter) bool { return convert == nil }) {
 		return nil
 	}
 	return func(v record.Value) (record.Value, error) {
 		converted := record.Row{}
-		for _, element := range elementsOf(v) {
-			element, err := convert.orNull(element)
+		for i, element := range elementsOf(v) {
+			element, err := converters[min(i, len(converters)-1)].orNull(element)
 			if err != nil {
 				return nil, err
 			}

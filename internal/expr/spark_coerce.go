@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"math/big"
 	"slices"
 
@@ -20,7 +21,9 @@ func asSparkType(t record.Type) record.Type {
 func isSparkText(t record.Type) bool { return asSparkType(t).Kind == record.String }
 
 // isAtomic reports whether a type's values have no parts.
-func isAtomic(t record.Type) bool { return t.Kind != record.Array }
+func isAtomic(t record.Type) bool {
+	return t.Kind != record.Array && t.Kind != structKind && t.Kind != mapKind && t.Kind != variantKind && t.Kind != lambdaKind
+}
 
 // asDecimal returns the decimal that holds every value of an integer type, or a decimal as it is.
 func asDecimal(t record.Type) record.Type {
@@ -69,6 +72,10 @@ func (c *compiler) widerType(a, b record.Type) (record.Type, bool) {
 	case a.Kind == record.Array && b.Kind == record.Array:
 		element, ok := c.widerType(*a.Element, *b.Element)
 		return arrayType(element), ok
+	case a.Kind == b.Kind && (a.Kind == structKind || a.Kind == mapKind):
+		return c.widerFields(a, b)
+	case a.Kind == b.Kind && isSparkInterval(a):
+		return widerInterval(a, b), true
 	default:
 		return commonType(a, b)
 	}
@@ -82,7 +89,7 @@ func promotedText(other record.Type) (record.Type, bool) {
 	case isNumber(other):
 		return doubleType(), true
 	default:
-		return asSparkType(other), isAtomic(other)
+		return asSparkType(other), isAtomic(other) && !isSparkInterval(other)
 	}
 }
 
@@ -117,7 +124,40 @@ func (c *compiler) sparkAlign(offset int, a, b *node) (left, right *node, order 
 	case isNanos(t):
 		return c.comparableNanos(a, t), c.comparableNanos(b, t), t.Compare
 	default:
-		return c.cast(a, t), c.cast(b, t), t.Compare
+		return c.cast(a, t), c.cast(b, t), c.sparkOrder(offset, t)
+	}
+}
+
+// sparkOrder returns the order of a type's values, in which NULL is the least.
+func (c *compiler) sparkOrder(offset int, t record.Type) func(x, y record.Value) int {
+	var parts []func(x, y record.Value) int
+	switch t.Kind {
+	case yearMonthKind, dayTimeKind:
+		return bigintType().Compare
+	case mapKind, variantKind:
+		c.fail(offset, problemf("compare its parts", "%s cannot be compared", label(t)))
+		return t.Compare
+	case record.Array:
+		parts = append(parts, c.sparkOrder(offset, *t.Element))
+	case structKind:
+		for _, f := range c.fieldsOf(t) {
+			parts = append(parts, c.sparkOrder(offset, f.typ))
+		}
+	default:
+		return t.Compare
+	}
+	return func(x, y record.Value) int {
+		if x == nil || y == nil {
+			return t.Compare(x, y)
+		}
+		left := elementsOf(x)
+		right := elementsOf(y)
+		for i := range min(len(left), len(right)) {
+			if order := parts[min(i, len(parts)-1)](left[i], right[i]); order != 0 {
+				return order
+			}
+		}
+		return cmp.Compare(len(left), len(right))
 	}
 }
 

@@ -1,10 +1,14 @@
 package expr
 
 import (
+	"fmt"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/varve-cdc/varve/record"
 )
@@ -31,19 +35,36 @@ func (c *compiler) sparkPrinter(t record.Type) printer {
 		return instantPrinter(t)
 	case t.Kind == record.Array:
 		return listPrinter("[", ", ", "]", c.sparkPrinter(*t.Element).orNull)
+	case t.Kind == mapKind:
+		return listPrinter("{", ", ", "}", listPrinter("", " -> ", "", c.fieldPrinters(t)...))
+	case t.Kind == structKind:
+		return listPrinter("{", ", ", "}", c.fieldPrinters(t)...)
+	case t.Kind == variantKind:
+		return func(to []byte, v record.Value) []byte { return appendVariant(to, gjson.ParseBytes(v)) }
+	case isSparkInterval(t):
+		return intervalPrinter(t)
 	default:
 		return func(to []byte, v record.Value) []byte { return append(to, t.Format(v)...) }
 	}
 }
 
-func listPrinter(opening, separator, closing string, write printer) printer {
+func (c *compiler) fieldPrinters(t record.Type) []printer {
+	var printers []printer
+	for _, f := range c.fieldsOf(t) {
+		printers = append(printers, c.sparkPrinter(f.typ).orNull)
+	}
+	return printers
+}
+
+// listPrinter writes the values of a row. The last printer serves for all the rest.
+func listPrinter(opening, separator, closing string, printers ...printer) printer {
 	return func(to []byte, v record.Value) []byte {
 		to = append(to, opening...)
 		for i, element := range elementsOf(v) {
 			if i > 0 {
 				to = append(to, separator...)
 			}
-			to = write(to, element)
+			to = printers[min(i, len(printers)-1)](to, element)
 		}
 		return append(to, closing...)
 	}
@@ -91,4 +112,16 @@ func javaFloat(f float64, bits int) string {
 	}
 	digits, exponent, _ := strings.Cut(strconv.FormatFloat(f, 'e', -1, bits), "e")
 	return withPoint(digits) + "E" + strconv.Itoa(field(exponent))
+}
+
+// decimalPrinter spells a decimal as Java does, where no cast is at work: with an exponent below 0.000001.
+func decimalPrinter(t record.Type) printer {
+	return func(to []byte, v record.Value) []byte {
+		digits := new(big.Int).Abs(v.Decimal()).String()
+		exponent := len(digits) - 1 - t.Scale
+		if exponent >= -6 {
+			return append(to, t.Format(v)...)
+		}
+		return fmt.Appendf(to, "%s%sE%d", signOf(v), strings.TrimSuffix(digits[:1]+"."+digits[1:], "."), exponent)
+	}
 }

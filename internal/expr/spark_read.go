@@ -180,6 +180,11 @@ func sparkTimestamp(text string, t record.Type) (record.Value, error) {
 	return sparkInstant(instantIn(days*microsPerDay+clock, zone), true)
 }
 
+func hasZone(timestamp string) bool {
+	groups := sparkInstantText.FindStringSubmatch(trimBlanks(timestamp))
+	return groups != nil && groups[8] != ""
+}
+
 func unreadableInstant(text, as, example string) error {
 	switch strings.ToLower(text) {
 	case "epoch", "now", "today", "yesterday", "tomorrow":

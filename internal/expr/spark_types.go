@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 
@@ -68,14 +69,28 @@ func sparkPlainType(name string) (record.Type, bool) {
 		return stringType(), true
 	case "boolean", "int", "integer", "bigint", "long", "float", "real", "double", "string", "binary", "date", "time":
 		return plainType(name)
+	case "variant":
+		return variantType(), true
 	case "void":
 		return record.Type{}, true
 	default:
-		return stringType(), false
+		return intervalTypeNamed(name)
 	}
 }
 
 func (c *compiler) sparkTypeNamed(name *typeName) record.Type {
+	switch {
+	case name.Element != nil:
+		return arrayType(c.sparkTypeNamed(name.Element))
+	case name.Key != nil:
+		return c.mapType(c.sparkTypeNamed(name.Key), c.sparkTypeNamed(name.Value))
+	case name.Fields != nil:
+		var fields []structField
+		for _, f := range name.Fields {
+			fields = append(fields, structField{name: nameOf(f.Name), typ: c.sparkTypeNamed(f.Type)})
+		}
+		return c.structType(fields)
+	}
 	words := strings.Join(name.Words, " ")
 	t, known := sparkPlainType(words)
 	switch {
@@ -96,10 +111,18 @@ func (c *compiler) sparkName(t record.Type) string {
 	switch t = inMicros(asSparkType(t)); {
 	case t.Kind == untypedNull:
 		return "void"
-	case t.Equal(tinyintType()):
-		return "tinyint"
-	case t.Equal(smallintType()):
-		return "smallint"
+	case t.Kind == variantKind:
+		return "variant"
+	case isSparkInterval(t):
+		return "interval " + intervalFields(t)
+	case t.Kind == mapKind:
+		return "map<" + c.sparkName(c.keyType(t)) + "," + c.sparkName(c.valueType(t)) + ">"
+	case t.Kind == structKind:
+		var fields []string
+		for _, f := range c.fieldsOf(t) {
+			fields = append(fields, f.name+":"+c.sparkName(f.typ))
+		}
+		return "struct<" + strings.Join(fields, ",") + ">"
 	case t.Kind == record.TimestampTZ:
 		return "timestamp"
 	case t.Kind == record.Timestamp:
@@ -109,7 +132,7 @@ func (c *compiler) sparkName(t record.Type) string {
 	case t.Kind == record.Array:
 		return "array<" + c.sparkName(*t.Element) + ">"
 	default:
-		return t.String()
+		return label(t)
 	}
 }
 
@@ -144,4 +167,25 @@ func sparkNumberLiteral(text string) (record.Type, record.Value, error) {
 		return t, n.value(t), nil
 	}
 	return record.Type{}, nil, unreadable(text, "a number", "42, 42L, -1.50 or 2e6")
+}
+
+// schemaOf reads a constant that spells a type, or the fields of a struct, as in 'id INT, name STRING'.
+func (c *compiler) schemaOf(n *node) record.Type {
+	text := c.constantText(n, "the type")
+	for _, spelling := range []string{text, "STRUCT<" + text + ">"} {
+		tree, err := parse("NULL::" + spelling)
+		if err != nil {
+			continue
+		}
+		if o := tree.soleOperand(); o != nil && len(o.Suffixes) == 1 {
+			earlier := c.err
+			t := c.sparkTypeNamed(o.Suffixes[0].Cast)
+			if p, ok := errors.AsType[*problem](c.err); ok && earlier == nil {
+				p.offset = n.offset // It had a place in the schema's own text.
+			}
+			return t
+		}
+	}
+	c.fail(n.offset, problemf("write it like 'id INT, tags ARRAY<STRING>' or 'MAP<STRING, INT>'", "%s is not a type", quote(text)))
+	return stringType()
 }

@@ -80,7 +80,7 @@ func concat(separated bool) builder {
 }
 
 func tooLong() error {
-	return problemf("ask for less", "the text would be longer than %d bytes", longestText)
+	return unsupportedf("ask for less", "the result would be longer than %d bytes", longestText)
 }
 
 func replace(v []record.Value) (record.Value, error) {
@@ -134,25 +134,12 @@ func splitPart(v []record.Value) (record.Value, error) {
 	return present(parts[n-1]), nil
 }
 
-func pad(before bool) builder {
+func fillerFirst(text, filler []byte) []byte { return slices.Concat(filler, text) }
+func fillerLast(text, filler []byte) []byte  { return slices.Concat(text, filler) }
+
+func pad(join func(text, filler []byte) []byte) builder {
 	return typed("tit", stringType(), func(v []record.Value) (record.Value, error) {
-		size, filler := max(v[1].Int(), 0), []byte(" ")
-		if len(v) == 3 {
-			filler = v[2]
-		}
-		missing := size - int64(utf8.RuneCount(v[0]))
-		switch {
-		case size > longestText:
-			return nil, tooLong()
-		case missing <= 0 || len(filler) == 0:
-			return v[0][:byteOffset(v[0], size+1)], nil
-		}
-		filler = bytes.Repeat(filler, int(missing)/utf8.RuneCount(filler)+1)
-		filler = filler[:byteOffset(filler, missing+1)]
-		if before {
-			return slices.Concat(record.Value(filler), v[0]), nil
-		}
-		return slices.Concat(v[0], filler), nil
+		return inCharacters.padded(v[0], max(v[1].Int(), 0), []byte(optionalText(v, 2, " ")), join)
 	})
 }
 
@@ -209,13 +196,16 @@ func regexpExtract(pattern *regexp.Regexp, v []record.Value) (record.Value, erro
 		group = v[2].Int()
 	}
 	if group < 0 || group > int64(pattern.NumSubexp()) {
-		return nil, problemf("give 0 for the whole match, or the number of a pair of parentheses",
-			"the pattern has no group %d", group)
+		return nil, noSuchGroup(group)
 	}
 	if found := pattern.FindSubmatchIndex(v[0]); found != nil && found[2*group] >= 0 {
 		return v[0][found[2*group]:found[2*group+1]], nil
 	}
 	return nil, nil
+}
+
+func noSuchGroup(group int64) error {
+	return problemf("give 0 for the whole match, or the number of a pair of parentheses", "the pattern has no group %d", group)
 }
 
 // groupReference finds $1, which Go would read together with the letters after it.

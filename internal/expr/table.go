@@ -2,143 +2,142 @@ package expr
 
 import (
 	"bytes"
-	"maps"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/varve-cdc/varve/internal/ident"
 )
 
-// function is one entry of the table. build checks the arguments' types and makes the node.
+// function is what a name means in one dialect. build checks the arguments' types and makes the node.
 type function struct {
-	takes       string
-	least, most int // arguments
-	build       builder
+	takes string // It names the arguments, with those that may be left out in brackets, and ... for any more.
+	build builder
 }
 
-// functions is the table. A new function is a line here and one in docs/expressions.md.
-var functions = sync.OnceValue(func() map[string]function {
-	const many = math.MaxInt
-	text := stringType()
-	table := map[string]function{
-		"coalesce": {"value, ...", 1, many, (*compiler).coalesce},
-		"nullif":   {"value, other", 2, 2, (*compiler).nullif},
-		"if":       {"condition, then [, else]", 2, 3, (*compiler).ifThen},
-		"greatest": {"value, ...", 1, many, extreme(1)},
-		"least":    {"value, ...", 1, many, extreme(-1)},
-		"try":      {"value", 1, 1, (*compiler).try},
-
-		"abs":      {"number", 1, 1, (*compiler).abs},
-		"round":    {"number [, places]", 1, 2, (*compiler).round},
-		"floor":    {"number", 1, 1, whole(false)},
-		"ceil":     {"number", 1, 1, whole(true)},
-		"sign":     {"number", 1, 1, typed("d", bigintType(), sign)},
-		"sqrt":     {"number", 1, 1, ofOne(math.Sqrt)},
-		"exp":      {"number", 1, 1, ofOne(math.Exp)},
-		"ln":       {"number", 1, 1, ofOne(math.Log)},
-		"log10":    {"number", 1, 1, ofOne(math.Log10)},
-		"power":    {"number, exponent", 2, 2, realFunction(math.Pow)},
-		"add":      {"number, number", 2, 2, operation("+")},
-		"subtract": {"number, number", 2, 2, operation("-")},
-		"multiply": {"number, number", 2, 2, operation("*")},
-		"divide":   {"number, divisor", 2, 2, operation("/")},
-		"mod":      {"number, divisor", 2, 2, operation("%")},
-
-		"length":         {"text", 1, 1, (*compiler).length},
-		"lower":          {"text", 1, 1, (*compiler).lower},
-		"upper":          {"text", 1, 1, (*compiler).upper},
-		"trim":           {"text [, characters]", 1, 2, trimming(bytes.Trim)},
-		"ltrim":          {"text [, characters]", 1, 2, trimming(bytes.TrimLeft)},
-		"rtrim":          {"text [, characters]", 1, 2, trimming(bytes.TrimRight)},
-		"substr":         {"text, start [, count]", 2, 3, (*compiler).substring},
-		"left":           {"text, count", 2, 2, typed("ti", text, left)},
-		"right":          {"text, count", 2, 2, typed("ti", text, right)},
-		"lpad":           {"text, length [, filler]", 2, 3, pad(true)},
-		"rpad":           {"text, length [, filler]", 2, 3, pad(false)},
-		"concat":         {"value, ...", 1, many, concat(false)},
-		"concat_ws":      {"separator, value, ...", 2, many, concat(true)},
-		"replace":        {"text, old, new", 3, 3, typed("ttt", text, replace)},
-		"split_part":     {"text, separator, number", 3, 3, typed("tti", text, splitPart)},
-		"strpos":         {"text, part", 2, 2, typed("tt", bigintType(), strpos)},
-		"starts_with":    {"text, prefix", 2, 2, (*compiler).startsWith},
-		"ends_with":      {"text, suffix", 2, 2, holding(bytes.HasSuffix)},
-		"contains":       {"text, part", 2, 2, holding(bytes.Contains)},
-		"regexp_like":    {"text, pattern", 2, 2, matching("tt", boolType(), regexpLike)},
-		"regexp_extract": {"text, pattern [, group]", 2, 3, matching("tti", text, regexpExtract)},
-		"regexp_replace": {"text, pattern, new", 3, 3, matching("ttt", text, regexpReplace)},
-
-		"md5":         {"value", 1, 1, typed("b", text, md5Text)},
-		"sha256":      {"value", 1, 1, typed("b", text, sha256Text)},
-		"hmac_sha256": {"value, key", 2, 2, typed("bb", text, hmacText)},
-
-		"json_value":   {"json, '$.path'", 2, 2, (*compiler).jsonValue},
-		"array_length": {"array", 1, 1, (*compiler).arrayLength},
-
-		"now":               {"", 0, 0, (*compiler).now},
-		"date_part":         {"'unit', instant", 2, 2, (*compiler).extract},
-		"date_trunc":        {"'unit', instant", 2, 2, (*compiler).dateTrunc},
-		"date_add":          {"'unit', count, instant", 3, 3, (*compiler).dateAdd},
-		"date_diff":         {"'unit', from, to", 3, 3, (*compiler).dateDiff},
-		"timezone":          {"'zone', instant", 2, 2, (*compiler).timezone},
-		"strftime":          {"instant, 'format'", 2, 2, (*compiler).strftime},
-		"timestamp_seconds": {"number", 1, 1, sinceEpoch(time.Second)},
-		"timestamp_millis":  {"number", 1, 1, sinceEpoch(time.Millisecond)},
-		"timestamp_micros":  {"number", 1, 1, sinceEpoch(time.Microsecond)},
-		"unix_seconds":      {"instant", 1, 1, counting(time.Time.Unix)},
-		"unix_millis":       {"instant", 1, 1, counting(time.Time.UnixMilli)},
-		"unix_micros":       {"instant", 1, 1, counting(time.Time.UnixMicro)},
+// takesCount reports whether the function may have so many arguments.
+func (f function) takesCount(count int) bool {
+	countIn := func(list string) int {
+		return len(strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(", []", r) }))
 	}
-	for _, unit := range []string{"year", "month", "day", "hour", "minute", "second"} {
-		table[unit] = function{"instant", 1, 1, counting(datePart(unit))}
+	named, takesMore := strings.CutSuffix(strings.TrimRight(f.takes, "]"), "...")
+	needed, _, _ := strings.Cut(named, "[")
+	return count >= countIn(needed) && (takesMore || count <= countIn(named))
+}
+
+// entry is a name's function in each dialect. Where Varve's has none, it uses Spark's.
+// Where Spark's has none, the name is refused there.
+type entry struct{ varve, spark function }
+
+// functionList has functions by their names. A key is a name and its synonyms, with spaces between them.
+type functionList map[string]function
+
+// functions is the table. A new function is a line in one of its lists, and one in docs/functions.md.
+func functions() map[string]entry {
+	built.once.Do(func() { built.table = buildTable() })
+	return built.table
+}
+
+// built holds the table. sync.OnceValue would be a cycle of initialisation, since functions compile their lambdas.
+var built struct {
+	once  sync.Once
+	table map[string]entry
+}
+
+func buildTable() map[string]entry {
+	table := map[string]entry{}
+	for names, f := range varveFunctions() {
+		for name := range strings.FieldsSeq(names) {
+			table[name] = entry{varve: f}
+		}
 	}
-	for other, name := range map[string]string{
-		"substring": "substr", "ceiling": "ceil", "pow": "power", "ifnull": "coalesce", "get_json_object": "json_value",
+	for _, list := range []functionList{
+		sparkLogicFunctions(), sparkMathFunctions(), sparkBitFunctions(), sparkTextFunctions(), sparkEncodingFunctions(),
+		sparkRegexpFunctions(), sparkHashFunctions(), sparkClockFunctions(), sparkDateFunctions(), sparkPatternFunctions(),
+		sparkArrayFunctions(), sparkLambdaFunctions(), sparkMapFunctions(), sparkStructFunctions(), sparkJSONFunctions(),
+		sparkVariantFunctions(),
 	} {
-		table[other] = table[name]
+		for names, f := range list {
+			for name := range strings.FieldsSeq(names) {
+				table[name] = entry{varve: table[name].varve, spark: f}
+			}
+		}
 	}
 	return table
-})
-
-// call compiles a function. Each has a form that begins with try_, and gives NULL in place of its own errors and
-// its arguments'.
-func (c *compiler) call(offset int, call *named) *node {
-	name, tries := strings.CutPrefix(strings.ToLower(call.Name), "try_")
-	if strings.EqualFold(call.Name, "spark") && len(call.Arguments) == 1 {
-		return c.sparkForm(call.Arguments[0])
-	}
-	if c.inSpark() {
-		switch {
-		case tries:
-		case name == "concat" && len(call.Arguments) > 0:
-			return c.concatenate(each(call.Arguments, c.expression))
-		case slices.Contains([]string{"coalesce", "nullif", "if", "greatest", "least", "lower", "upper", "now"}, name):
-			return c.callOwn(offset, call)
-		}
-		return c.fail(offset, problemf("write it another way", "%s is not supported in Spark's dialect", quote(call.Name)))
-	}
-	return c.callOwn(offset, call)
 }
 
-func (c *compiler) callOwn(offset int, call *named) *node {
-	name, tries := strings.CutPrefix(strings.ToLower(call.Name), "try_")
-	table := functions()
-	f, known := table[name]
-	if !known {
-		near := ident.Nearest(name, slices.Sorted(maps.Keys(table)), 1)[0]
-		return c.fail(offset, problemf("the nearest function is "+near+"("+table[near].takes+")",
-			"there is no function %s", quote(call.Name)))
+func varveFunctions() functionList {
+	text := stringType()
+	table := functionList{
+		"coalesce ifnull": {"value, ...", (*compiler).coalesce},
+		"nullif":          {"value, other", (*compiler).nullif},
+		"if":              {"condition, then [, else]", (*compiler).ifThen},
+		"greatest":        {"value, ...", extreme(1)},
+		"least":           {"value, ...", extreme(-1)},
+		"try":             {"value", (*compiler).try},
+
+		"abs":          {"number", (*compiler).abs},
+		"round":        {"number [, places]", (*compiler).round},
+		"floor":        {"number", whole(false)},
+		"ceil ceiling": {"number", whole(true)},
+		"sign":         {"number", typed("d", bigintType(), sign)},
+		"sqrt":         {"number", ofOne(math.Sqrt)},
+		"exp":          {"number", ofOne(math.Exp)},
+		"ln":           {"number", ofOne(math.Log)},
+		"log10":        {"number", ofOne(math.Log10)},
+		"power pow":    {"number, exponent", realFunction(math.Pow)},
+		"add":          {"number, number", operation("+")},
+		"subtract":     {"number, number", operation("-")},
+		"multiply":     {"number, number", operation("*")},
+		"divide":       {"number, divisor", operation("/")},
+		"mod":          {"number, divisor", operation("%")},
+
+		"length":           {"text", (*compiler).length},
+		"lower":            {"text", (*compiler).lower},
+		"upper":            {"text", (*compiler).upper},
+		"trim":             {"text [, characters]", trimming(bytes.Trim)},
+		"ltrim":            {"text [, characters]", trimming(bytes.TrimLeft)},
+		"rtrim":            {"text [, characters]", trimming(bytes.TrimRight)},
+		"substr substring": {"text, start [, count]", (*compiler).substring},
+		"left":             {"text, count", typed("ti", text, left)},
+		"right":            {"text, count", typed("ti", text, right)},
+		"lpad":             {"text, length [, filler]", pad(fillerFirst)},
+		"rpad":             {"text, length [, filler]", pad(fillerLast)},
+		"concat":           {"value, ...", concat(false)},
+		"concat_ws":        {"separator, value, ...", concat(true)},
+		"replace":          {"text, old, new", typed("ttt", text, replace)},
+		"split_part":       {"text, separator, number", typed("tti", text, splitPart)},
+		"strpos":           {"text, part", typed("tt", bigintType(), strpos)},
+		"starts_with":      {"text, prefix", (*compiler).startsWith},
+		"ends_with":        {"text, suffix", holding(bytes.HasSuffix)},
+		"contains":         {"text, part", holding(bytes.Contains)},
+		"regexp_like":      {"text, pattern", matching("tt", boolType(), regexpLike)},
+		"regexp_extract":   {"text, pattern [, group]", matching("tti", text, regexpExtract)},
+		"regexp_replace":   {"text, pattern, new", matching("ttt", text, regexpReplace)},
+
+		"md5":         {"value", typed("b", text, md5Text)},
+		"sha256":      {"value", typed("b", text, sha256Text)},
+		"hmac_sha256": {"value, key", typed("bb", text, hmacText)},
+
+		"json_value get_json_object": {"json, '$.path'", (*compiler).jsonValue},
+		"array_length":               {"array", (*compiler).arrayLength},
+
+		"now current_timestamp": {"", (*compiler).now},
+		"current_date":          {"", (*compiler).today},
+		"date_part":             {"'unit', instant", (*compiler).extract},
+		"date_trunc":            {"'unit', instant", (*compiler).dateTrunc},
+		"date_add":              {"'unit', count, instant", (*compiler).dateAdd},
+		"date_diff":             {"'unit', from, to", (*compiler).dateDiff},
+		"timezone":              {"'zone', instant", (*compiler).timezone},
+		"strftime":              {"instant, 'format'", (*compiler).strftime},
+		"timestamp_seconds":     {"number", sinceEpoch(time.Second)},
+		"timestamp_millis":      {"number", sinceEpoch(time.Millisecond)},
+		"timestamp_micros":      {"number", sinceEpoch(time.Microsecond)},
+		"unix_seconds":          {"instant", counting(time.Time.Unix)},
+		"unix_millis":           {"instant", counting(time.Time.UnixMilli)},
+		"unix_micros":           {"instant", counting(time.Time.UnixMicro)},
 	}
-	if count := len(call.Arguments); count < f.least || count > f.most {
-		return c.fail(offset, problemf("write "+name+"("+f.takes+")", "wrong number of arguments for %s: %d",
-			call.Name, count))
+	for _, unit := range []string{"year", "month", "day", "hour", "minute", "second"} {
+		table[unit] = function{"instant", counting(datePart(unit))}
 	}
-	if !tries && name != "try" {
-		return f.build(c, offset, each(call.Arguments, c.expression))
-	}
-	c.trying++
-	defer func() { c.trying-- }()
-	return c.try(offset, []*node{f.build(c, offset, each(call.Arguments, c.expression))})
+	return table
 }

@@ -24,8 +24,13 @@ func (c *compiler) concatenate(parts []*node) *node {
 		t = parts[0].typ
 	}
 	parts = each(parts, func(n *node) *node { return c.cast(c.unpadded(n), t) })
+	return c.joined(parts[0].offset, t, parts)
+}
+
+// joined gives the bytes of some parts, one after another.
+func (c *compiler) joined(offset int, t record.Type, parts []*node) *node {
 	joined := record.Value{}
-	return c.strict(parts[0].offset, t, parts, func(values []record.Value) (record.Value, error) {
+	return c.strict(offset, t, parts, func(values []record.Value) (record.Value, error) {
 		joined = joined[:0]
 		for _, v := range values {
 			joined = append(joined, v...)

@@ -22,12 +22,7 @@ var (
 )
 
 // dayOf returns the date of a timestamp, rounding down before 1970 too.
-func dayOf(micros int64) int64 {
-	if micros%microsPerDay < 0 {
-		return micros/microsPerDay - 1
-	}
-	return micros / microsPerDay
-}
+func dayOf(micros int64) int64 { return floorDivide(micros, microsPerDay) }
 
 // field reads digits that a pattern has matched. A field that was left out is 0.
 func field(digits string) int {

@@ -53,8 +53,12 @@ func plainType(name string) (record.Type, bool) {
 }
 
 func (c *compiler) typeNamed(name *typeName) record.Type {
-	if c.inSpark() {
+	switch {
+	case c.inSpark():
 		return c.sparkTypeNamed(name)
+	case name.Words == nil:
+		c.fail(name.Pos.Offset, problemf("write the cast inside spark(...)", "only Spark's dialect casts to a type with parts"))
+		return stringType()
 	}
 	words := strings.Join(name.Words, " ")
 	t, known := plainType(words)
@@ -206,7 +210,7 @@ func castFix(a, b *node) string {
 		return "if the text holds numbers, as a PostgreSQL numeric without a precision does, write " +
 			a.castText("decimal(38,9)") +
 			"; to treat the number as text, put it in single quotes"
-	case isText(a.typ) && b.typ.Kind != intervalKind && b.typ.Kind != untypedNull && b.typ.Kind != record.Array:
+	case isText(a.typ) && b.typ.Kind != intervalKind && !isSparkInterval(b.typ) && b.typ.Kind != untypedNull && isAtomic(b.typ):
 		return "write " + a.castText(b.typ.String())
 	case isInstant(a.typ) || isInstant(b.typ):
 		return "write a date or timestamp in single quotes, as in '2026-01-31', and a span as INTERVAL '2 hours'"
