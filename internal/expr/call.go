@@ -46,7 +46,7 @@ func (c *compiler) call(offset int, call *named) *node {
 		return c.fail(offset, problemf("write "+name+"("+f.takes+")", "wrong number of arguments for %s: %d", call.Name, len(written)))
 	}
 	if !tries && name != "try" {
-		return f.build(c, offset, each(written, c.argument))
+		return f.build(c, offset, each(written, c.argument)).asComputed()
 	}
 	c.trying++
 	defer func() { c.trying-- }()

@@ -266,6 +266,13 @@ func (c *compiler) writtenCast(value *node, to *typeName) *node {
 func (n *node) asStated() *node {
 	n.stated = true
 	n.collation = nil
+	return n.asComputed()
+}
+
+// asComputed marks the result of a cast or a call, which may be the very node of its argument.
+func (n *node) asComputed() *node {
+	n.literal = false
+	n.name = ""
 	return n
 }
 

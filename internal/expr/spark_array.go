@@ -320,7 +320,8 @@ func (c *compiler) withElement(array, element *node) (*node, *node) {
 	own := *array.typ.Element
 	t, ok := c.widerType(own, element.typ)
 	isTyped := own.Kind != untypedNull && element.typ.Kind != untypedNull
-	if !ok || isTyped && isSparkText(own) != isSparkText(element.typ) {
+	isRounded := own.Kind == record.Float && isInteger(element.typ) || isInteger(own) && element.typ.Kind == record.Float
+	if !ok || isRounded || isTyped && isSparkText(own) != isSparkText(element.typ) {
 		c.fail(element.offset, problemf("cast it to the type of the elements",
 			"%s does not go with %s", element.describe(), array.describe()))
 	}

@@ -15,13 +15,14 @@ import (
 func sparkDateFunctions() functionList {
 	date := dateType()
 	instant := instantType()
+	countingDays := sparkTyped("D", intType(), daysBetween)
 	list := functionList{
 		"date_part datepart":     {"'unit', value", (*compiler).sparkExtract},
 		"dayname":                {"date", naming("Mon")},
 		"monthname":              {"date", naming("Jan")},
 		"date_add dateadd":       {"date, days [, timestamp]", withOptionalUnit(addingDays("+"), (*compiler).timestampAdd)},
 		"date_sub":               {"date, days", addingDays("-")},
-		"datediff date_diff":     {"to, from [, timestamp]", withOptionalUnit(sparkTyped("D", intType(), daysBetween), (*compiler).timestampDiff)},
+		"datediff date_diff":     {"to, from [, timestamp]", withOptionalUnit(countingDays, (*compiler).timestampDiff)},
 		"timestampadd":           {"unit, count, timestamp", (*compiler).timestampAdd},
 		"timestampdiff timediff": {"unit, from, to", (*compiler).timestampDiff},
 		"add_months":             {"date, months", (*compiler).addMonths},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -152,6 +153,8 @@ func scalarOfJSON(part gjson.Result, t record.Type) (record.Value, error) {
 		return parseRounded(strings.ReplaceAll(part.Str, ",", ""), t)
 	case t.Kind == record.TimestampTZ && isNumeral:
 		return chained(fromSparkText(bigintType()), secondsToInstant(bigintType()))(record.Value(part.Raw))
+	case t.Kind == record.Date && isString:
+		return dateOfJSON(part.Str)
 	case (isInstant(t) || t.Kind == record.Time) && isString:
 		return fromSparkText(t)(record.Value(part.Str))
 	case t.Kind == record.Binary && isString:
@@ -160,4 +163,13 @@ func scalarOfJSON(part gjson.Result, t record.Type) (record.Value, error) {
 	default:
 		return nil, errMisfit
 	}
+}
+
+// dateOfJSON reads an integer that is no year as the days since 1970, which is how Spark once wrote dates.
+func dateOfJSON(text string) (record.Value, error) {
+	date, err := sparkDate(trimBlanks(text), dateType())
+	if days, notInteger := strconv.ParseInt(text, 10, 32); err != nil && !isUnsupported(err) && notInteger == nil {
+		return sparkDay(days)
+	}
+	return date, err
 }

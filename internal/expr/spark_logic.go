@@ -61,6 +61,7 @@ func (c *compiler) isNaN(offset int, arguments []*node) *node {
 }
 
 func (c *compiler) nanvl(offset int, arguments []*node) *node {
+	arguments[1] = c.typedNull(arguments[1], arguments[0].typ)
 	if arguments[0].typ.Kind != record.Float || arguments[1].typ.Kind != record.Float {
 		arguments = c.coerced("d", arguments)
 	}

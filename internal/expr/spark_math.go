@@ -212,6 +212,8 @@ func toWhole(divide divider, ofDouble func(float64) float64) builder {
 	return func(c *compiler, offset int, arguments []*node) *node {
 		n := c.sparkNumber(arguments[0])
 		switch {
+		case len(arguments) == 2 && isSparkText(arguments[0].typ):
+			n = c.cast(arguments[0], sizedDecimal(38, 18))
 		case len(arguments) == 2 && isFloat(n.typ):
 			n = c.cast(n, map[record.Kind]record.Type{record.Float: sizedDecimal(14, 7), record.Double: sizedDecimal(30, 15)}[n.typ.Kind])
 		case len(arguments) == 2:

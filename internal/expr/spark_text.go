@@ -21,9 +21,10 @@ func sparkTextFunctions() functionList {
 	text := stringType()
 	byteCount := func(v []record.Value) (record.Value, error) { return intResult(len(v[0])) }
 	bitCount := func(v []record.Value) (record.Value, error) { return intResult(8 * len(v[0])) }
+	length := textOrBinary(sparkTyped("t", intType(), characterCount), ofBytes(intType(), byteCount))
 	noBinary := refusing("cast it to string", "this function is not supported on binary")
 	return functionList{
-		"length len char_length character_length": {"text", textOrBinary(sparkTyped("t", intType(), characterCount), ofBytes(intType(), byteCount))},
+		"length len char_length character_length": {"text", length},
 
 		"octet_length":     {"text", ofBytes(intType(), byteCount)},
 		"bit_length":       {"text", ofBytes(intType(), bitCount)},
@@ -152,7 +153,9 @@ func overlaid(u unit, v []record.Value) (record.Value, error) {
 	if count < 0 {
 		count = int64(u.count(v[1]))
 	}
-	return present(slices.Concat(u.part(v[0], 1, v[2].Int()-1), v[1], u.part(v[0], v[2].Int()+count, math.MaxInt32))), nil
+	before := u.part(v[0], 1, wrapped(v[2].Int()-1, intType()))
+	after := u.part(v[0], wrapped(v[2].Int()+count, intType()), math.MaxInt32)
+	return present(slices.Concat(before, v[1], after)), nil
 }
 
 // sparkPadding works on bytes only where the filler is binary too.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // element is a run of one letter, or else text that stands for itself, or else a section that may be missing.
@@ -73,8 +74,9 @@ func (p *Pattern) section(text string) (elements []element, rest string, err err
 		case first == '{', first == '}', first == '#':
 			err = fmt.Errorf("%c must be in single quotes", first)
 		default:
-			e.literal = text[:1]
-			text = text[1:]
+			_, size := utf8.DecodeRuneInString(text)
+			e.literal = text[:size]
+			text = text[size:]
 		}
 		if err != nil {
 			return nil, "", err

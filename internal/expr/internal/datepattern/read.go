@@ -93,7 +93,7 @@ func (r *reader) take(length int) string {
 }
 
 func (r *reader) skip(text string) bool {
-	if len(r.rest) < len(text) || r.rest[:len(text)] != text && !(text[0] < 0x80 && strings.EqualFold(r.rest[:len(text)], text)) {
+	if len(r.rest) < len(text) || !strings.EqualFold(r.rest[:len(text)], text) {
 		return false
 	}
 	r.take(len(text))

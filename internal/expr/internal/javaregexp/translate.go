@@ -151,7 +151,7 @@ func (t *translator) property(groups []string) error {
 	case unicode.Categories[name] != nil && name != "C":
 		t.beyondASCII = true
 		t.keep(len(groups[0]))
-	case strings.Contains(" Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space ", " "+name+" "):
+	case slices.Contains(strings.Fields("Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space"), name):
 		t.namedClass(len(groups[0]), strings.ToLower(name), groups[1] == "P")
 	default:
 		return fmt.Errorf(`\p{%.20s} is not supported`, name)
