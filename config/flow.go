@@ -153,8 +153,11 @@ func (l *loader) readWatermark(v option.Value, flow string) (*steps.Watermark, *
 	defer s.Finish()
 	w := &steps.Watermark{
 		Column:      s.Require("column", "at").NameOrExpression(),
-		Delay:       s.Get("delay").Duration(0),
+		Delay:       steps.EndlessDelay,
 		IdleTimeout: defaultIdleTimeout,
+	}
+	if delay := s.Get("delay"); !delay.IsScalar() || !strings.EqualFold(delay.Node.Text, "forever") {
+		w.Delay = delay.Duration(0)
 	}
 	if idle := s.Get("idle_timeout"); idle.Given() && strings.EqualFold(idle.Node.Text, "never") {
 		w.IdleTimeout = 0

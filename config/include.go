@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"github.com/varve-cdc/varve/internal/ident"
 	"github.com/varve-cdc/varve/internal/option"
 	"github.com/varve-cdc/varve/internal/spec"
+	"github.com/varve-cdc/varve/streaming/steps"
 )
 
 // withIncluded returns flows with an entry added for each statement of the included files.
@@ -23,13 +25,17 @@ func (l *loader) withIncluded(flows, include option.Value) option.Value {
 	}
 	before := len(l.Problems)
 	all := &option.Node{Kind: option.MapNode, Entries: slices.Clone(flows.Section().Entries)}
+	var statements []flowsql.Statement
 	for _, item := range include.SomeItems() {
 		for _, path := range sqlFiles(item) {
 			if !slices.Contains(l.Included, path) {
 				l.Included = append(l.Included, path)
-				l.readSQLFile(item, path, all)
+				statements = append(statements, l.readSQLFile(item, path)...)
 			}
 		}
+	}
+	if len(l.Problems) == before {
+		l.addStatements(statements, all)
 	}
 	if len(all.Entries) == 0 && len(l.Problems) == before {
 		include.Report("the included files declare no flow",
@@ -58,7 +64,7 @@ func sqlFiles(v option.Value) []string {
 	}
 	switch {
 	case !strings.EqualFold(filepath.Ext(text), ".sql"):
-		v.Refuse("does not end in .sql", "name files of AUTO CDC statements, as in flows.sql or sql/*.sql")
+		v.Refuse("does not end in .sql", "name files of SQL statements, as in flows.sql or sql/*.sql")
 		return nil
 	case len(paths) == 0:
 		v.Refuse("names no file", "correct the path, which starts at the pipeline file")
@@ -66,30 +72,51 @@ func sqlFiles(v option.Value) []string {
 	return paths
 }
 
-func (l *loader) readSQLFile(item option.Value, path string, flows *option.Node) {
-	base := len(l.Included) * option.LinesPerFile
+func (l *loader) readSQLFile(item option.Value, path string) (statements []flowsql.Statement) {
 	text, err := option.ReadText(path)
-	var declared []flowsql.Flow
 	if err == nil {
-		declared, err = flowsql.Parse(text)
+		statements, err = flowsql.Parse(text, len(l.Included)*option.LinesPerFile)
 	}
 	if mistake, ok := errors.AsType[*flowsql.Error](err); ok {
-		l.Report(base+mistake.Line, mistake.What, mistake.Fix)
+		l.Report(mistake.Line, mistake.What, mistake.Fix)
 	} else if err != nil {
-		what := fault.Cause(err)
-		item.Report(what, "include a readable file of UTF-8 text, of at most 1 MiB")
+		item.Report(fault.Cause(err), "include a readable file of UTF-8 text, of at most 1 MiB")
+	}
+	return statements
+}
+
+func (l *loader) addStatements(statements []flowsql.Statement, flows *option.Node) {
+	sources := flowsql.Sources{}
+	for name, source := range l.pipeline.Sources {
+		sources[name] = source.Kind != spec.Events
+	}
+	declared, err := flowsql.Compile(statements, sources)
+	if mistake, ok := errors.AsType[*flowsql.Error](err); ok {
+		l.Report(mistake.Line, mistake.What, mistake.Fix)
+		return
 	}
 	for _, f := range declared {
-		e := option.Entry{Key: f.Name, Line: base + f.Line, Value: l.flowNode(f, base)}
+		e := option.Entry{Key: f.Name, Line: f.Line, Value: l.flowNode(f)}
 		switch at := flows.Find(f.Name); {
 		case at < 0:
 			flows.Entries = append(flows.Entries, e)
 		case flows.Entries[at].Value.Kind == option.MapNode && flows.Entries[at].Value.Find("from") < 0:
+			l.refusePartialOptions(f, flows.Entries[at].Value)
 			l.addOptions(e.Value, flows.Entries[at].Value)
 			flows.Entries[at] = e
 		default:
 			l.Report(e.Line, fmt.Sprintf("the flow %q is declared twice, first at %s",
 				f.Name, l.Place(flows.Entries[at].Line)), "rename one of them")
+		}
+	}
+}
+
+// refusePartialOptions refuses those that would hold for only some of a table's rows, or not for its readers.
+func (l *loader) refusePartialOptions(f flowsql.Flow, options *option.Node) {
+	for _, e := range options.Entries {
+		if f.IsPartial && !slices.Contains([]string{"trigger", "on_bad_record", "renamed_from"}, e.Key) {
+			l.Report(e.Line, fmt.Sprintf("%s would not reach all the flows that the statements make for %s", e.Key, f.Into),
+				"give it to a flow in this file that reads the source, and name that flow in FROM")
 		}
 	}
 }
@@ -109,28 +136,49 @@ func (l *loader) addOptions(statement, options *option.Node) {
 	}
 }
 
-func (l *loader) flowNode(f flowsql.Flow, base int) *option.Node {
-	scalar := func(line int, text string) *option.Node {
-		return &option.Node{Kind: option.ScalarNode, Line: base + line, Text: text}
+func (l *loader) flowNode(f flowsql.Flow) *option.Node {
+	text := func(line int, key, value string) flowsql.Option {
+		return flowsql.Option{Line: line, Key: key, Values: []string{value}}
 	}
-	options := &option.Node{Kind: option.MapNode, Line: base + f.Line}
-	for _, o := range f.Options {
-		v := scalar(o.Line, o.Values[0])
-		if o.IsList {
-			v = &option.Node{Kind: option.ListNode, Line: v.Line}
-			for _, text := range o.Values {
-				v.Items = append(v.Items, scalar(o.Line, text))
-			}
+	options := []flowsql.Option{text(f.From.Line, "from", ident.Join(f.From.Parts...))}
+	if f.Into.Parts != nil {
+		options = append(options, text(f.Into.Line, "into", l.fullName(f.Into.Parts, f.Into.Line)))
+	}
+	if f.Watermark != nil {
+		options = append(options, *f.Watermark)
+	}
+	if f.Appends {
+		options = append(options, text(f.Line, "output_mode", steps.Append))
+	}
+	if f.AutoCDC != nil {
+		options = append(options, flowsql.Option{Key: "auto_cdc", IsSection: true, Options: f.AutoCDC})
+	}
+	flow := sectionNode(f.Line, options)
+	if f.Steps != nil {
+		list := &option.Node{Kind: option.ListNode, Line: f.Line}
+		for _, step := range f.Steps {
+			list.Items = append(list.Items, sectionNode(step.Line, []flowsql.Option{step}))
 		}
-		options.Entries = append(options.Entries, option.Entry{Key: o.Key, Line: v.Line, Value: v})
+		flow.Entries = append(flow.Entries, option.Entry{Key: "steps", Line: f.Line, Value: list})
 	}
-	from := scalar(f.From.Line, ident.Join(f.From.Parts...))
-	into := scalar(f.Into.Line, l.fullName(f.Into.Parts, base+f.Into.Line))
-	return &option.Node{Kind: option.MapNode, Line: options.Line, Entries: []option.Entry{
-		{Key: "from", Line: from.Line, Value: from}, {Key: "into", Line: into.Line, Value: into}, {
-			Key: "auto_cdc", Line: options.Line, Value: options,
-		},
-	}}
+	return flow
+}
+
+func sectionNode(line int, options []flowsql.Option) *option.Node {
+	section := &option.Node{Kind: option.MapNode, Line: line}
+	for _, o := range options {
+		value := &option.Node{Kind: option.ListNode, Line: cmp.Or(o.Line, line)}
+		for _, text := range o.Values {
+			value.Items = append(value.Items, &option.Node{Kind: option.ScalarNode, Line: value.Line, Text: text})
+		}
+		if o.IsSection {
+			value = sectionNode(value.Line, o.Options)
+		} else if !o.IsList {
+			value = value.Items[0]
+		}
+		section.Entries = append(section.Entries, option.Entry{Key: o.Key, Line: value.Line, Value: value})
+	}
+	return section
 }
 
 // fullName completes what follows INTO, which always ends in a table, to target.namespace.table.

@@ -50,7 +50,7 @@ func TestAStatementGivesTheFlowThatYAMLGives(t *testing.T) {
 			"APPLY AS TRUNCATE WHEN op == 'T' SEQUENCE BY STRUCT(`at`, coalesce(n, 0))\n" +
 			"COLUMNS * EXCEPT (op, meta) STORED AS SCD TYPE 2 TRACK HISTORY " +
 			"ON name, city;": "keys: [id, a`b, 2nd], ignore_null_updates: true, " +
-			`apply_as_deletes: "op = 'DELETE' OR meta.columns IN ('it''s', 'a\\b; SEQUENCE BY', 1.5e3)", apply_as_truncates: op == 'T', ` +
+			`apply_as_deletes: "spark(op = 'DELETE' OR meta.columns IN ('it''s', 'a\\b; SEQUENCE BY', 1.5e3))", apply_as_truncates: spark(op == 'T'), ` +
 			"sequence_by: ['`at`', 'coalesce(n, 0)'], except_column_list: [op, meta], " +
 			"track_history_column_list: [name, city]",
 		statementStart + "KEYS (id) SEQUENCE BY (a) + (b), sequence COLUMNS (id, " +
@@ -88,12 +88,14 @@ func TestMistakesInStatementsGiveTheFileTheLineAndTheFix(t *testing.T) {
 			}
 		}
 	}
+	check(includes+"flows: {users: {mask: {email: hmac}}}\n", leastStatement+"; CREATE MATERIALIZED VIEW m AS SELECT email FROM users",
+		"mask would not reach all the flows")
 	for _, c := range []refusal{
 		{"\nSELECT 1;", 2, `unexpected "SELECT"`},
-		{"CREATE\nMATERIALIZED VIEW v", 2, `unexpected "MATERIALIZED"`},
-		{"CREATE STREAMING TABLE t\n(id int);", 2, "no columns"},
+		{"CREATE\nMATERIALIZED VIEW v", 1, "needs a query"},
+		{"CREATE STREAMING TABLE t\n(id int DEFAULT 1);", 2, `column 9: unexpected "DEFAULT"`},
 		{"CREATE STREAMING TABLE t\nTBLPROPERTIES ('a' = 'b');", 2, option.NotSupported},
-		{"CREATE FLOW f AS\nINSERT INTO t", 2, "AUTO CDC INTO"},
+		{"CREATE FLOW f AS\nINSERT INTO t", 2, "BY NAME"},
 		{"CREATE FLOW f AS AUTO CDC INTO t\nFROM 'postgres://a:hunter2@h'", 2, "STREAM(s)"},
 		{statementStart + "KEYS (id\n\n", 2, "ends too soon"},
 		{statementStart + "KEYS id", 2, "KEYS (a, b)"},

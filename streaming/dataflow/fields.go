@@ -202,11 +202,10 @@ func (t *tracer) carry(n *node, r rename, found map[string][]rename) {
 // pass returns what a rename in one of a node's inputs is in its output, if the node passes the column on.
 func (t *tracer) pass(n *node, input int, r rename) (_ rename, ok bool) {
 	l := t.lineage[n.number]
-	if !l.passes || named(l.made, r.from) >= 0 || named(l.made, r.to) >= 0 {
+	if !l.passesOn(r.from) || named(l.made, r.from) >= 0 || named(l.made, r.to) >= 0 {
 		return r, false
 	}
-	join := n.join()
-	if join == nil {
+	if !n.pairs() {
 		return r, true
 	}
 	if copying(l.keys[input], r.from) >= 0 || copying(l.keys[input], r.to) >= 0 {

@@ -82,6 +82,19 @@ type lineage struct {
 	all    bool       // it must read every column
 	opaque bool       // nothing is known of its columns
 	byKey  bool       // Rows that differ in its keys have no bearing on each other.
+
+	orders     []entry  // It must read these too, and they are no keys.
+	drops      []string // It does not pass these.
+	multiplies bool     // A row may give several.
+}
+
+// passesOn reports whether a column of the input, if nothing is made under its name, is the node's too.
+func (l lineage) passesOn(column string) bool { return l.passes && !among(l.drops, column) }
+
+// mustRead reports whether a column of an input is needed whatever becomes of the node's own.
+func (l lineage) mustRead(input int, column string) bool {
+	reads := func(e entry) bool { return among(e.reads, column) }
+	return slices.ContainsFunc(l.keys[input], reads) || slices.ContainsFunc(l.orders, reads)
 }
 
 func lineageOf(n *node) lineage {
@@ -98,6 +111,9 @@ func lineageOf(n *node) lineage {
 	own := step.Lineage()
 	l := lineage{made: entriesOf(own.Selects), passes: own.Passes, all: own.ReadsAll, byKey: own.ByKey}
 	l.keys[0] = entriesOf(own.Reads)
+	l.orders = entriesOf(own.Orders)
+	l.drops = own.Drops
+	l.multiplies = own.Multiplies
 	for _, name := range own.Adds {
 		l.made = append(l.made, entry{name: name})
 	}
@@ -123,7 +139,7 @@ func Passes(step steps.Step, column string) bool {
 	if at := named(l.made, column); at >= 0 {
 		return copying(l.made[at:at+1], column) == 0
 	}
-	if join, ok := step.(steps.Join); ok {
+	if join, ok := step.(steps.Join); ok && !join.IsUnion() {
 		return !strings.HasPrefix(column, join.Prefix) && (copying(l.keys[0], column) < 0 || l.merges(column))
 	}
 	return !l.opaque
@@ -146,7 +162,7 @@ func (t *tracer) has(n *node, name string) presence {
 		return present
 	case n.inputs == nil && n.shape == nil, l.opaque:
 		return unknown
-	case n.inputs == nil || !l.passes:
+	case n.inputs == nil || !l.passesOn(name):
 		return absent
 	case steps.Is[steps.AsOfJoin](n.step):
 		return max(t.has(n.inputs[0], name), unknown)
@@ -172,9 +188,9 @@ func (t *tracer) sources(n *node, input int, name string) []string {
 	switch at := named(l.made, name); {
 	case at >= 0:
 		return l.made[at].reads
-	case !l.passes:
+	case !l.passesOn(name):
 		return nil
-	case input == 0:
+	case input == 0 || n.isUnion():
 		return []string{name}
 	case t.has(n.inputs[0], name) != present:
 		return []string{t.onTheRight(n, name)}
@@ -188,7 +204,7 @@ func (t *tracer) sources(n *node, input int, name string) []string {
 // results returns the columns of a node that one of an input's may go into.
 func (t *tracer) results(n *node, input int, name string) (names []string) {
 	l := t.lineage[n.number]
-	if input == 1 {
+	if input == 1 && !n.isUnion() {
 		switch t.has(n.inputs[0], name) {
 		case absent:
 			return []string{name}
@@ -203,7 +219,7 @@ func (t *tracer) results(n *node, input int, name string) (names []string) {
 			names = append(names, e.name)
 		}
 	}
-	if l.passes && named(l.made, name) < 0 {
+	if l.passesOn(name) && named(l.made, name) < 0 {
 		names = append(names, name)
 	}
 	return names
@@ -250,7 +266,7 @@ func (t *tracer) isRead(n *node, column alias) bool {
 // mentions reports whether a column of an input is among the keys, or something is computed from it.
 func (l lineage) mentions(input int, column string) bool {
 	reads := func(e entry) bool { return among(e.reads, column) }
-	return slices.ContainsFunc(l.keys[input], reads) || slices.ContainsFunc(l.made, reads)
+	return l.mustRead(input, column) || slices.ContainsFunc(l.made, reads)
 }
 
 // takes reports whether a node needs a column of one of its inputs, for itself or to pass it on.
@@ -259,8 +275,8 @@ func (t *tracer) takes(n *node, input int, column alias) bool {
 	if l.all || l.mentions(input, column.name) {
 		return true
 	}
-	if input == 0 {
-		return l.passes && t.isRead(n, column)
+	if input == 0 || n.isUnion() {
+		return l.passesOn(column.name) && t.isRead(n, column)
 	}
 	left := t.has(n.inputs[0], column.name)
 	bare := alias{column.name, column.dormant || left == present}

@@ -58,6 +58,11 @@ func (n *node) join() *steps.Join {
 	return nil
 }
 
+func (n *node) isUnion() bool { return n.join() != nil && n.join().IsUnion() }
+
+// pairs reports whether the node is a join that puts two rows side by side.
+func (n *node) pairs() bool { return n.join() != nil && !n.isUnion() }
+
 // grouping returns the node's step if that gives out a row for each group, or else nil.
 func (n *node) grouping() *steps.Aggregate {
 	if aggregate, ok := n.step.(steps.Aggregate); ok && aggregate.Groups() {

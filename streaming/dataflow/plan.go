@@ -214,7 +214,7 @@ func (p *plan) addStream(s *planned) error {
 		n := p.add(s, "watermark", &watermark{Watermark: *w, input: s.input, direct: s.Stateless})
 		n.operator = func() op.Operator { return &eventTime{text: w.Column} }
 		n.traits.Timed = true
-		n.traits.Delay = w.Delay.Microseconds()
+		n.traits.Delay = w.DelayMicros()
 		n.timeColumn = w.Column
 	}
 	for i, step := range s.Steps {

@@ -25,7 +25,7 @@ func (p *plan) prefixChanges(n *node, next *op.Shape) (changes []prefixChange) {
 		return nil
 	}
 	for _, join := range p.nodes {
-		if join.join() == nil || !join.inputs[0].reads(n) {
+		if !join.pairs() || !join.inputs[0].reads(n) {
 			continue
 		}
 		t, had := p.trace(), n.shape

@@ -108,7 +108,7 @@ func (t *tracer) outputColumns(n *node, name string) (ends []outputColumn) {
 // without the prefix.
 func (t *tracer) checkJoins() error {
 	for _, n := range t.nodes {
-		if n.join() == nil {
+		if !n.pairs() {
 			continue
 		}
 		for _, name := range t.columns(n.inputs[1]) {
@@ -173,7 +173,7 @@ func (p *plan) checkCopies(last *saved) error {
 	}
 	t := p.trace()
 	for _, n := range p.nodes {
-		if copies[n.number] && n.join() != nil {
+		if copies[n.number] && n.pairs() {
 			if err := t.checkExcludedCopies(n); err != nil {
 				return err
 			}

@@ -220,7 +220,10 @@ func (t *tracer) back(n *node, input int, c keyPath) keyPath {
 		return c
 	case n.hidesState():
 		return c.stoppedBy(n, "cannot take rows out of its state")
-	case n.join() != nil:
+	case c.form == byID && (l.multiplies || n.isUnion()):
+		return c.stoppedBy(n, "gives its rows other IDs")
+	case n.isUnion():
+	case n.pairs():
 		return t.backThroughJoin(n, input, c)
 	case looksUp && slices.ContainsFunc(c.columns, func(name string) bool { return t.has(n.inputs[0], name) != present }):
 		return c.stoppedBy(n, "may take the table's key from %s", asOf.Table)
@@ -347,7 +350,7 @@ func stillStored(o *Output, column string) *obstacle {
 
 func (t *tracer) needsOfInput(n *node, input int, name string) *obstacle {
 	l := t.lineage[n.number]
-	if l.all || n.hidesState() || slices.ContainsFunc(l.keys[input], func(e entry) bool { return among(e.reads, name) }) {
+	if l.all || n.hidesState() || l.mustRead(input, name) {
 		return &obstacle{cause: fmt.Sprintf("%s reads %q", n, name)}
 	}
 	for _, result := range t.results(n, input, name) {

@@ -147,13 +147,13 @@ func (w *watermark) process(_ context.Context, n *node, b *batch, next func(*bat
 			} else if was <= least {
 				least = w.review(b.now)
 			}
-			n.mark = max(n.mark, least-w.Delay.Microseconds())
+			n.mark = max(n.mark, least-w.DelayMicros())
 		}
 	}
 	for i := 0; listed && w.Carried && b.chunk != nil && i < len(b.chunk.Changes); i++ {
 		if c := &b.chunk.Changes[i]; c.Op == record.Describe && int64(c.Message.Time) > op.MinWatermark {
 			p := w.named(c.Message.Place.Within)
-			p.latest = max(p.latest, int64(c.Message.Time)+w.Delay.Microseconds())
+			p.latest = max(p.latest, int64(c.Message.Time)+w.DelayMicros())
 			p.heard = b.now
 		}
 	}
@@ -165,7 +165,7 @@ func (w *watermark) process(_ context.Context, n *node, b *batch, next func(*bat
 		w.idle(n, b.now)
 	}
 	if b.final && n.mark > op.MinWatermark {
-		n.mark += w.Delay.Microseconds() + (31 * 24 * time.Hour).Microseconds()
+		n.mark += w.DelayMicros() + (31 * 24 * time.Hour).Microseconds()
 	}
 	out.mark = n.mark
 	if b.epoch != nil {
@@ -211,7 +211,7 @@ func (w *watermark) idle(n *node, now int64) {
 		}
 	}
 	if least > op.MinWatermark {
-		n.mark = max(n.mark, least-w.Delay.Microseconds())
+		n.mark = max(n.mark, least-w.DelayMicros())
 	}
 	w.run.wake(n, wake)
 }

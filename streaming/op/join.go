@@ -15,7 +15,7 @@ import (
 // Each row is kept under its side's letter, its key, its time and its ID, with its number of
 // partners. Of streams that only append, it is let go when the watermark has passed its bound,
 // and an outer join then emits it if it had none. Where either stream updates, rows are kept
-// until they are retracted, and one without a partner is emitted until it finds one.
+// until they are retracted, and one without a partner is emitted until it finds one. So it is too with no bound.
 type Join struct {
 	JoinOptions
 	NoFlush
@@ -38,7 +38,16 @@ type stored struct {
 	partners int64
 }
 
-func (j *Join) updating() bool { return j.In[0].Updating || j.In[1].Updating }
+// updating reports whether a result may be retracted.
+func (j *Join) updating() bool { return j.Retracts(j.In[0], j.In[1]) }
+
+// expires reports whether rows are let go as the watermark moves.
+func (j *Join) expires() bool { return !j.updating() && !j.Forever }
+
+// Retracts reports whether a join of two inputs may take a result back. One with no bound cannot wait for a partner.
+func (o JoinOptions) Retracts(left, right Traits) bool {
+	return left.Updating || right.Updating || o.Forever && (o.IsOuter(0) || o.IsOuter(1))
+}
 
 // Bind implements Operator.
 func (j *Join) Bind(inputs []*Shape) (_ *Shape, err error) {
@@ -111,7 +120,7 @@ func (j *Join) Key(to []byte, side int, it *Item) ([]byte, error) {
 func (j *Join) Process(c *Context, side int, it *Item) error {
 	within := j.Within.Microseconds()
 	own := stored{row: it.Row, id: it.ID, time: it.Time}
-	if !j.updating() && it.Time < it.Mark {
+	if j.expires() && it.Time < it.Mark {
 		c.Late = true
 		return nil
 	}
@@ -141,7 +150,7 @@ func (j *Join) Process(c *Context, side int, it *Item) error {
 		return nil
 	}
 	c.State.Add(key, own.encode())
-	if !j.updating() {
+	if j.expires() {
 		c.Timers[EventTime].Set(it.Time+within+1, key)
 	}
 	return nil

@@ -42,8 +42,17 @@ type JoinOptions struct {
 	Keys     []string      `json:"keys"`
 	WithKeys []string      `json:"with_keys"`
 	Within   time.Duration `json:"within,omitempty"`
-	Type     string        `json:"type"` // This is inner, left, right or full.
+	Type     string        `json:"type"` // This is inner, left, right, full or union.
+
+	// Forever says that rows which do not change are kept without a bound in time.
+	Forever bool `json:"forever,omitempty"`
+
+	// SameColumns has a union refuse two sides that differ in their columns, or in the order of those.
+	SameColumns bool `json:"same_columns,omitempty"`
 }
+
+// IsUnion reports whether the two streams are not paired, and the result has the rows of both.
+func (o JoinOptions) IsUnion() bool { return o.Type == "union" }
 
 // IsOuter reports whether a side's rows are kept without a partner. The left side is 0.
 func (o JoinOptions) IsOuter(side int) bool {
@@ -64,4 +73,33 @@ type AsOfOptions struct {
 	// These may change without harm to the rows that wait.
 	MaxWait      time.Duration `json:"-"`
 	OnIncomplete string        `json:"-"` // This is fail, latest or nulls.
+}
+
+// ExplodeOptions say which array gives a row for each of its elements.
+type ExplodeOptions struct {
+	Array string `json:"array"`
+	As    string `json:"as"`
+
+	// Position, unless empty, names a column for the element's place, from 0.
+	Position string `json:"position,omitempty"`
+
+	// Outer keeps a row whose array is empty or NULL.
+	Outer bool `json:"outer,omitempty"`
+}
+
+// TopOptions say which rows of each group are kept.
+type TopOptions struct {
+	Keys    []string `json:"keys,omitempty"`
+	OrderBy []Order  `json:"order_by"`
+	Limit   int      `json:"limit"`
+
+	// Rank, unless empty, names a column for the row's place, from 1.
+	Rank string `json:"rank,omitempty"`
+}
+
+// Order is one entry of an ORDER BY.
+type Order struct {
+	Text       string `json:"text"`
+	Descending bool   `json:"descending,omitempty"`
+	NullsLast  bool   `json:"nulls_last,omitempty"`
 }

@@ -190,3 +190,32 @@ func (s *Select) Process(c *Context, _ int, it *Item) (err error) {
 	c.Emit(out)
 	return nil
 }
+
+// Drop leaves some columns out.
+type Drop struct {
+	Columns []string
+	Select
+}
+
+// Bind implements Operator.
+func (d *Drop) Bind(inputs []*Shape) (*Shape, error) {
+	var dropped []int
+	for _, name := range d.Columns {
+		column, err := Compile(name, inputs[0])
+		if err != nil {
+			return nil, err
+		}
+		dropped = append(dropped, column.Reads()...)
+	}
+	d.Texts = nil
+	for at, column := range inputs[0].Columns {
+		if column.Name != "" && !slices.Contains(dropped, at) {
+			d.Texts = append(d.Texts, `"`+strings.ReplaceAll(column.Name, `"`, `""`)+`"`)
+		}
+	}
+	if d.Texts == nil {
+		return nil, fault.Errorf("no column is left").
+			Fix("drop fewer")
+	}
+	return d.Select.Bind(inputs)
+}

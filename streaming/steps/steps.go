@@ -80,6 +80,9 @@ type Lineage struct {
 	// Reads are the expressions that it must compute whatever becomes of its columns: its keys or its condition.
 	Reads []string
 
+	// Orders are other expressions that it must compute, by which it orders the rows that agree in Reads.
+	Orders []string
+
 	// ReadsAll says that it must read every column.
 	ReadsAll bool
 
@@ -92,6 +95,12 @@ type Lineage struct {
 
 	// Passes says that the other columns of its input are its own too.
 	Passes bool
+
+	// Drops are the exceptions to Passes.
+	Drops []string
+
+	// Multiplies says, of a stateless step, that a row may give several, which have other IDs.
+	Multiplies bool
 
 	// ByKey says, of a stateful step, that rows which differ in Reads have no bearing on each other's results.
 	ByKey bool

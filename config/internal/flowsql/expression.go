@@ -3,8 +3,11 @@ package flowsql
 import (
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/alecthomas/participle/v2/lexer"
+
+	"github.com/varve-cdc/varve/internal/expr"
 )
 
 // spell writes tokens as package expr reads them. Spark's strings differ: they
@@ -12,7 +15,7 @@ import (
 func spell(tokens []lexer.Token) string {
 	var text strings.Builder
 	for i, token := range tokens {
-		if i > 0 && tokens[i-1].Pos.Offset+len(tokens[i-1].Value) < token.Pos.Offset {
+		if i > 0 && (tokens[i-1].Pos.Offset == apart || tokens[i-1].Pos.Offset+len(tokens[i-1].Value) != token.Pos.Offset) {
 			text.WriteByte(' ')
 		}
 		if token.Value[0] == '\'' || token.Value[0] == '"' {
@@ -22,6 +25,39 @@ func spell(tokens []lexer.Token) string {
 		}
 	}
 	return text.String()
+}
+
+// inSpark spells an expression so that it has Spark's meaning.
+func inSpark(expression tokens) string {
+	if expression = expression.bare(); expression.isColumn() {
+		return expression[0].Value
+	}
+	text := spell(expression)
+	if expr.Check(text) != nil { // The mistake is reported later, in the user's own words.
+		return text
+	}
+	return "spark(" + text + ")"
+}
+
+// isColumn reports whether an expression is one name.
+func (ts tokens) isColumn() bool {
+	return len(ts) == 1 && isName(ts[0]) && !is(ts[0], "NULL", "TRUE", "FALSE", "CURRENT_DATE", "CURRENT_TIMESTAMP")
+}
+
+// quote spells a name for an expression. One that needs no quotes stays free of letter case.
+func quote(name string) string {
+	isPlain := func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+	token := lexer.Token{Value: name}
+	if isName(token) && !is(token, operatorWords...) && !strings.ContainsFunc(name, func(r rune) bool { return !isPlain(r) }) {
+		return name
+	}
+	return "`" + strings.ReplaceAll(name, "`", "``") + "`"
+}
+
+// operatorWords are those that belong to the syntax of expressions.
+var operatorWords = []string{
+	"AND", "OR", "NOT", "IS", "IN", "BETWEEN", "LIKE", "ILIKE", "RLIKE", "REGEXP", "DIV", "ESCAPE", "DISTINCT", "FROM", "INTERVAL",
+	"CASE", "WHEN", "THEN", "ELSE", "END", "NULL", "TRUE", "FALSE",
 }
 
 func unescape(literal string) string {

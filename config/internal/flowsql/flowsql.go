@@ -1,10 +1,9 @@
-// Package flowsql reads Spark's AUTO CDC statements, and gives each flow's
-// clauses as the options of a pipeline file. It checks their syntax only.
+// Package flowsql reads the SQL of Spark's declarative pipelines, and gives it as the flows of a pipeline file.
+// It knows no table's columns. Expressions stay text, which package expr reads by Spark's rules.
 package flowsql
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/fault"
@@ -21,12 +20,23 @@ func (e *Error) Error() string { return fault.Text(fmt.Sprintf("line %d: %s", e.
 // Hint implements fault.Hinted.
 func (e *Error) Hint() string { return e.Fix }
 
-// Flow is one statement that declares a flow.
+// Flow is an entry under flows.
 type Flow struct {
-	Line       int
-	Name       string
+	Line int
+	Name string
+
+	// Into has no parts for a flow that only another one reads.
 	From, Into Name
-	Options    []Option
+
+	Watermark *Option
+	Steps     []Option
+	Appends   bool
+
+	// IsPartial says that other flows read sources for its table, or work that table out again. Its options miss those.
+	IsPartial bool
+
+	// AutoCDC is nil for a flow without it.
+	AutoCDC []Option
 }
 
 // Name is a dotted name, without its backticks.
@@ -35,45 +45,117 @@ type Name struct {
 	Parts []string
 }
 
-// Option is a clause, under the key that it has in auto_cdc.
+func (n Name) String() string { return strings.Join(n.Parts, ".") }
+
+// Option is a key of the pipeline file, with a value, a list of values, or a section of other options.
 type Option struct {
-	Line   int
-	Key    string
+	Line int // It is zero where it is that of the section around it.
+	Key  string
+
 	Values []string
 	IsList bool
+
+	Options   []Option
+	IsSection bool
 }
 
-// Parse returns the flows that a file declares, or an *Error.
-func Parse(text string) ([]Flow, error) {
-	tree, err := parse(text)
+// Statement declares a table or a view, or a flow into one, or both.
+type Statement struct {
+	Line   int
+	kind   statementKind
+	target Name
+	definition
+
+	// query is nil for a table that gets its rows from flows. Cdc is nil unless it gives the events of AUTO CDC.
+	query    *query
+	cdc      *autoCDC
+	flowName string
+}
+
+type statementKind uint8
+
+const (
+	flowOnly statementKind = iota
+	streamingTable
+	materializedView
+	temporaryView
+)
+
+// Parse returns the statements of a file, or an *Error. It numbers the lines from one above base.
+func Parse(text string, base int) ([]Statement, error) {
+	tree, err := parse(text, base)
 	if err != nil {
 		return nil, err
 	}
-	var flows []Flow
-	for _, s := range tree.Statements {
-		name := s.Legacy
-		into := s.Legacy
-		b := s.Body
+	statements := make([]Statement, len(tree.Statements))
+	for i, s := range tree.Statements {
+		statements[i].Line = s.Pos.Line
 		switch {
 		case s.Flow != nil:
-			name = s.Flow.Name
-			into = s.Flow.Into
-			b = s.Flow.Body
+			err = statements[i].readFlow(s.Flow)
 		case s.Table != nil:
-			name = s.Table.Name
-			into = s.Table.Name
-			b = s.Table.Body
+			err = statements[i].readTable(s.Table)
+		default:
+			statements[i].target = s.Legacy.name()
+			err = statements[i].readAutoCDC(s.Legacy, s.Body)
 		}
-		if b == nil { // a table alone, which its flow will make
-			continue
-		}
-		flow := Flow{Line: s.Pos.Line, Name: unquote(name.Parts[len(name.Parts)-1]), From: b.From.name(), Into: into.name()}
-		if flow.Options, err = b.options(); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		flows = append(flows, flow)
 	}
-	return flows, nil
+	return statements, nil
+}
+
+func (s *Statement) readFlow(f *createFlow) (err error) {
+	if f.Body != nil {
+		s.target = f.Into.name()
+		return s.readAutoCDC(f.Name, f.Body)
+	}
+	if !f.ByName {
+		return &Error{f.Insert.Pos.Line, "a flow's INSERT goes by the names of the columns", "write INSERT INTO t BY NAME SELECT …"}
+	}
+	s.target = f.Insert.name()
+	s.flowName = strings.Join(f.Name.name().Parts, "_")
+	s.query, err = parseQuery(f.Query.tokens)
+	return err
+}
+
+func (s *Statement) readTable(t *createTable) (err error) {
+	s.target = t.Name.name()
+	switch {
+	case t.Streams:
+		s.kind = streamingTable
+	case t.Materializes:
+		s.kind = materializedView
+	default:
+		s.kind = temporaryView
+	}
+	if t.Definition != nil {
+		if s.definition, err = parseDefinition(t.Definition.tokens); err != nil {
+			return err
+		}
+	}
+	switch {
+	case t.Query != nil:
+		s.flowName = strings.Join(s.target.Parts, "_")
+		s.query, err = parseQuery(t.Query.tokens)
+		return err
+	case !t.Streams:
+		return &Error{s.Line, "a view needs a query", "add AS SELECT …"}
+	case t.Body != nil:
+		return s.readAutoCDC(t.Name, t.Body)
+	default:
+		return nil
+	}
+}
+
+func (s *Statement) readAutoCDC(name *dottedName, b *body) (err error) {
+	s.flowName = unquote(name.Parts[len(name.Parts)-1])
+	if s.query, err = b.source(); err != nil {
+		return err
+	}
+	s.cdc, err = b.autoCDC()
+	return err
 }
 
 func (d *dottedName) name() Name {
@@ -89,65 +171,4 @@ func unquote(name string) string {
 		return name
 	}
 	return strings.ReplaceAll(name[1:len(name)-1], "``", "`")
-}
-
-func (b *body) options() ([]Option, error) {
-	var options []Option
-	var titles []string
-	for _, c := range b.Clauses {
-		title, option := c.option()
-		if slices.Contains(titles, title) {
-			return nil, &Error{c.Pos.Line, title + " is given twice", "remove one of them"}
-		}
-		titles = append(titles, title)
-		option.Line = c.Pos.Line
-		if option.Values != nil {
-			options = append(options, option)
-		}
-	}
-	if !slices.Contains(titles, "STORED AS") {
-		options = append(options, Option{Line: b.From.Pos.Line, Key: "stored_as_scd_type", Values: []string{"1"}})
-	}
-	return options, nil
-}
-
-// option returns the clause's title and what it sets. A bare * sets no values.
-func (c *clause) option() (string, Option) {
-	switch operation := strings.ToUpper(c.Operation); {
-	case c.Keys != nil:
-		return "KEYS", list("keys", c.Keys)
-	case c.Ignore:
-		return "IGNORE NULL UPDATES", Option{Key: "ignore_null_updates", Values: []string{"true"}}
-	case operation != "":
-		return "APPLY AS " + operation, Option{
-			Key: "apply_as_" + strings.ToLower(operation) + "s", Values: []string{spell(c.Condition.Tokens)},
-		}
-	case c.Sequence != nil:
-		option := Option{Key: "sequence_by", IsList: true}
-		for _, part := range sequenceParts(c.Sequence.Tokens) {
-			option.Values = append(option.Values, spell(part))
-		}
-		return "SEQUENCE BY", option
-	case c.Columns != nil:
-		return "COLUMNS", c.Columns.option("")
-	case c.Track != nil:
-		return "TRACK HISTORY ON", c.Track.option("track_history_")
-	default:
-		return "STORED AS", Option{Key: "stored_as_scd_type", Values: []string{c.Type}}
-	}
-}
-
-func (c *columns) option(prefix string) Option {
-	if c.All {
-		return list(prefix+"except_column_list", c.Except)
-	}
-	return list(prefix+"column_list", c.List)
-}
-
-func list(key string, columns []*column) Option {
-	option := Option{Key: key, IsList: true}
-	for _, c := range columns {
-		option.Values = append(option.Values, unquote(c.Name))
-	}
-	return option
 }

@@ -1,6 +1,9 @@
 package flowsql
 
-import "github.com/alecthomas/participle/v2/lexer"
+import (
+	"github.com/alecthomas/participle/v2"
+	"github.com/alecthomas/participle/v2/lexer"
+)
 
 // The grammar never takes a token back and never recurses, so parsing is linear.
 
@@ -17,14 +20,62 @@ type statement struct {
 }
 
 type createFlow struct {
-	Name *dottedName `parser:"'FLOW' @@ ('COMMENT' String)?"`
-	Into *dottedName `parser:"'AS' 'AUTO' 'CDC' 'INTO' @@"`
-	Body *body       `parser:"@@"`
+	Name   *dottedName `parser:"'FLOW' @@ ('COMMENT' String)? 'AS'"`
+	Into   *dottedName `parser:"( 'AUTO' 'CDC' 'INTO' @@"`
+	Body   *body       `parser:"  @@"`
+	Insert *dottedName `parser:"| 'INSERT' (?! 'ONCE') 'INTO' (?! 'ONCE' Name Name) @@"`
+	ByName bool        `parser:"  @('BY' 'NAME')?"`
+	Query  *queryText  `parser:"  @@ )"`
 }
 
 type createTable struct {
-	Name *dottedName `parser:"'STREAMING' 'LIVE'? 'TABLE' ('IF' 'NOT' 'EXISTS')? @@ ('COMMENT' String)?"`
-	Body *body       `parser:"('FLOW' 'AUTO' 'CDC' @@)?"`
+	Streams      bool        `parser:"( @'STREAMING' 'LIVE'? 'TABLE'"`
+	Materializes bool        `parser:"| @'MATERIALIZED' 'VIEW' | @'LIVE' 'TABLE'"`
+	IsTemporary  bool        `parser:"| @('TEMPORARY' | 'TEMP') 'STREAMING'? 'LIVE'? 'VIEW' )"`
+	Name         *dottedName `parser:"('IF' 'NOT' 'EXISTS')? @@"`
+	Definition   *enclosed   `parser:"@@? ('COMMENT' String)?"`
+	Body         *body       `parser:"( 'FLOW' 'AUTO' 'CDC' @@"`
+	Query        *queryText  `parser:"| 'AS' @@ )?"`
+}
+
+// queryText is all up to the end of the statement. The file query.go parses it.
+type queryText struct{ tokens tokens }
+
+// Parse implements participle.Parseable.
+func (q *queryText) Parse(rest *lexer.PeekingLexer) error {
+	for next := rest.Peek(); !next.EOF() && next.Value != ";"; next = rest.Peek() {
+		q.tokens = append(q.tokens, *rest.Next())
+	}
+	if q.tokens == nil {
+		return participle.NextMatch
+	}
+	return nil
+}
+
+// enclosed is what stands in a pair of parentheses.
+type enclosed struct{ tokens tokens }
+
+// Parse implements participle.Parseable.
+func (g *enclosed) Parse(rest *lexer.PeekingLexer) error {
+	if rest.Peek().Value != "(" {
+		return participle.NextMatch
+	}
+	rest.Next()
+	for depth := 1; ; {
+		token := rest.Next()
+		switch {
+		case token.EOF() || token.Value == ";":
+			return participle.Errorf(token.Pos, "the parenthesis is not closed")
+		case token.Value == "(":
+			depth++
+		case token.Value == ")":
+			depth--
+		}
+		if depth == 0 {
+			return nil
+		}
+		g.tokens = append(g.tokens, *token)
+	}
 }
 
 type dottedName struct {
@@ -33,7 +84,9 @@ type dottedName struct {
 }
 
 type body struct {
-	From    *dottedName `parser:"'FROM' ((?= 'STREAM' ('(' | Name | Quoted)) 'STREAM')? ('(' @@ ')' | @@)"`
+	Pos     lexer.Position
+	Group   *enclosed   `parser:"'FROM' ((?= 'STREAM' ('(' | Name | Quoted)) 'STREAM')? ( @@"`
+	From    *dottedName `parser:"| @@ )"`
 	Clauses []*clause   `parser:"@@*"`
 }
 

@@ -34,12 +34,14 @@ type guard struct {
 	source lexer.Lexer
 	stray  lexer.TokenType
 	seen   []lexer.Token
+	base   int // It is added to each line.
 }
 
 // Next implements lexer.Lexer.
 func (g *guard) Next() (lexer.Token, error) {
 	const mostTokens = 200_000
 	token, err := g.source.Next()
+	token.Pos.Line += g.base
 	g.seen = append(g.seen, token)
 	switch line := token.Pos.Line; {
 	case err != nil:
@@ -62,12 +64,12 @@ func (g *guard) Next() (lexer.Token, error) {
 	return token, err
 }
 
-func parse(text string) (*script, error) {
+func parse(text string, base int) (*script, error) {
 	source, err := parser().Lexer().Lex("", strings.NewReader(text))
 	if err != nil {
 		return nil, err
 	}
-	g := &guard{source: source, stray: parser().Lexer().Symbols()["Stray"]}
+	g := &guard{base: base, source: source, stray: parser().Lexer().Symbols()["Stray"]}
 	tokens, err := lexer.Upgrade(g)
 	if err != nil {
 		return nil, err
@@ -85,7 +87,7 @@ func parse(text string) (*script, error) {
 
 // unsupportedClauses are the words by which Spark's other clauses are known.
 var unsupportedClauses = []string{
-	"SYSTEM SEQUENCE", "BITEMPORAL", "COLUMNS TO", "UPDATES ON", "CDC ONCE", "TBLPROPERTIES",
+	"SYSTEM SEQUENCE", "BITEMPORAL", "COLUMNS TO", "UPDATES ON", "ONCE", "PRIVATE", "TBLPROPERTIES",
 	"CLUSTER BY", "PARTITIONED BY",
 }
 
@@ -118,8 +120,10 @@ func usage(tokens []lexer.Token) string {
 		"STORED AS and TRACK HISTORY ON"
 	for i := len(tokens) - 1; i >= 0 && tokens[i].Value != ";"; i-- {
 		switch strings.ToUpper(tokens[i].Value) {
-		case "TABLE":
-			return "write CREATE STREAMING TABLE t; with no columns, constraints or query: the flow defines the table"
+		case "TABLE", "VIEW":
+			return "write CREATE STREAMING TABLE t, MATERIALIZED VIEW t or TEMPORARY VIEW t, and then AS SELECT …"
+		case "INSERT":
+			return "write CREATE FLOW f AS INSERT INTO t BY NAME SELECT …"
 		case "FROM":
 			return "write FROM STREAM(s), where s is a source in the pipeline file" + next
 		case "KEYS":
@@ -138,5 +142,5 @@ func usage(tokens []lexer.Token) string {
 			return "write TRACK HISTORY ON (a, b), or TRACK HISTORY ON * EXCEPT (a, b)" + next
 		}
 	}
-	return "keep to CREATE STREAMING TABLE t; and " + flowSyntax
+	return "keep to CREATE STREAMING TABLE, MATERIALIZED VIEW, TEMPORARY VIEW and FLOW, as in " + flowSyntax
 }

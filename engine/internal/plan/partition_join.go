@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/streaming/steps"
 )
@@ -17,6 +18,10 @@ type joinSide struct {
 
 // addJoin adds the first of some steps, which is a join, behind an exchange for each side that needs one.
 func (p *Partitioned) addJoin(s *Stream, rows *distribution, join steps.Join, rest []steps.Step) error {
+	if join.IsUnion() {
+		return fault.Errorf("cannot be divided").
+			Fix("take scale_out off the source")
+	}
 	other, otherRows := p.joinedPart(*s, join)
 	left := &joinSide{rows: *rows, keys: join.Keys}
 	right := &joinSide{rows: otherRows, keys: join.WithKeys}

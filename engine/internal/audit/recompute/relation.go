@@ -71,7 +71,7 @@ func (q Query) Apply(in Relation, watermark *steps.Watermark, all []steps.Step) 
 // Knows reports whether a step is one that can be applied.
 func Knows(step steps.Step) bool {
 	switch step.(type) {
-	case steps.Where, steps.Expect, steps.Select, steps.Mask, steps.Dedupe, steps.Aggregate, steps.Join:
+	case steps.Where, steps.Expect, steps.Select, steps.Drop, steps.Mask, steps.Dedupe, steps.Aggregate, steps.Join:
 		return true
 	default:
 		return false
@@ -92,7 +92,12 @@ func (q Query) apply(in Relation, step steps.Step) (Relation, error) {
 		return q.dedupe(in, step)
 	case steps.Aggregate:
 		return q.aggregate(in, step)
+	case steps.Drop:
+		return dropped(in, step), nil
 	case steps.Join:
+		if step.IsUnion() {
+			return q.union(in, step)
+		}
 		return q.join(in, step)
 	default:
 		return in, ErrUnrepeatable
