@@ -237,8 +237,13 @@ func (c *compiler) primary(o *operand) *node {
 		return wordLiteral(offset, o.Word)
 	case o.Interval != nil:
 		return c.intervalLiteral(offset, o.Interval[1:])
+	case len(o.Group) == 1:
+		return c.disjunction(o.Group[0])
+	case o.Group != nil && c.inSpark():
+		return c.structOf(offset, each(o.Group, c.expression))
 	case o.Group != nil:
-		return c.disjunction(o.Group)
+		return c.fail(offset, problemf("compare the values one by one, or write the condition inside spark(...)",
+			"only Spark's dialect has a list of values in parentheses"))
 	case o.Case != nil:
 		return c.caseForm(offset, o.Case)
 	case o.Cast != nil && strings.EqualFold(o.Cast.Word, "TRY_CAST"):

@@ -10,14 +10,14 @@ import (
 // citation finds what quote has written in a message.
 var citation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
-// hashCall finds the end of a hash function's name, and its parenthesis.
-var hashCall = regexp.MustCompile(`(?:md5|sha|sha1|sha2|sha256|crc32|hash|hash64)\(`)
+// hashCall finds the calls of Spark's hash functions. It takes whole words, since words such as "cache_hash" end as they do.
+var hashCall = regexp.MustCompile(`(?i)\b(?:try_)?(?:sha|sha1|sha2|crc32|hash|xxhash64)(?:[\s\p{Zs}]|--[^\n]*|/\*(?s:.*?)\*/)*\(`)
 
 // Hashes reports whether an expression may call a hash function, so that its strings may be keys or salts.
 // A call within a string or a comment counts too, since a quote that was left out makes one of any call.
 func Hashes(text string) bool {
 	unspaced := strings.ToLower(strings.Join(strings.Fields(text), ""))
-	return hashCall.MatchString(unspaced)
+	return strings.Contains(unspaced, "md5(") || strings.Contains(unspaced, "sha256(") || hashCall.MatchString(text)
 }
 
 // Conceal returns an expression as it may be printed or stored: where it hashes, without what its strings hold.

@@ -14,6 +14,7 @@ func TestTheStringsOfAnExpressionThatHashesAreConcealed(t *testing.T) {
 		`try_md5(e /* Bo's */ || 'secret', 'se`: `try_md5(e /* Bo's */ || '***', '***'`,
 		`md5(e || X'00ff') -- Bo's`:             `md5(e || X'***') -- Bo's`,
 		`body LIKE '%md5(%'`:                    `body LIKE '***'`,
+		`name = 'Natasha (sales)'`:              `name = 'Natasha (sales)'`,
 		`status = 'paid'`:                       `status = 'paid'`,
 	} {
 		if got := Conceal(text); got != want {

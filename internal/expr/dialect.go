@@ -39,7 +39,7 @@ func (c *compiler) sparkForm(argument *expression) *node {
 		return n
 	}
 	n.quoted = false
-	if n.column != nil {
+	if n.column != nil && !n.stated {
 		n.collation = collate.Of(*n.column)
 	}
 	return c.exported(n)
@@ -64,7 +64,7 @@ func (c *compiler) exported(n *node) *node {
 		return c.fail(n.offset, problemf("add it to a date or a timestamp, or cast it to bigint or string inside spark(...); "+
 			"datediff(to, from) counts days", "an interval cannot stand here"))
 	case t.Kind == record.JSON:
-		column = c.converted(n, t, c.toJSON(n.offset, n.typ, keepingNulls))
+		column = c.converted(n, t, c.toJSON(n.offset, n.typ, losslessJSON()))
 	default:
 		column = c.converted(n, t, unchanged)
 	}

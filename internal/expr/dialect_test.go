@@ -91,6 +91,8 @@ func TestWhatCannotHaveSparksMeaningIsRefused(t *testing.T) {
 		"get_json_object(meta, '$.tags[*]')":                     "wildcard",
 		"date - DATE '2024-01-01'":                               "datediff",
 		"CAST(date AS variant)":                                  "cannot cast",
+		"CAST(parse_json(meta) AS ARRAY<MAP<INT, INT>>)":         "cannot cast",
+		"from_json(meta, 'a INT', map('mode', 'FAILFAST'))":      "not supported",
 		"size(meta)":                                             "from_json",
 		"meta.n + 1":                                             "CAST(",
 		"rand(1)":                                                "wrong number",

@@ -345,6 +345,9 @@ func FuzzCompile(f *testing.F) {
 	for text := range valueCases {
 		f.Add(text)
 	}
+	for text := range dialectCases {
+		f.Add(text)
+	}
 	columns, row := sample(f)
 	f.Fuzz(func(t *testing.T, text string) {
 		e, err := Compile(text, columns)

@@ -63,19 +63,19 @@ type link struct {
 
 type operand struct {
 	Pos      lexer.Position
-	Signs    []string     `parser:"@('-' | '+' | '~')*"`
-	Number   string       `parser:"( @Number"`
-	String   string       `parser:"| @String"`
-	Hex      string       `parser:"| @Hex"`
-	Quoted   string       `parser:"| @Quoted"`
-	Word     string       `parser:"| @('NULL' | 'TRUE' | 'FALSE')"`
-	Interval []string     `parser:"| @Interval+"`
-	Group    *expression  `parser:"| '(' @@ ')'"`
-	Case     *caseForm    `parser:"| @@"`
-	Cast     *castForm    `parser:"| @@"`
-	Extract  *extractForm `parser:"| @@"`
-	Named    *named       `parser:"| @@ )"`
-	Suffixes []*suffix    `parser:"@@*"`
+	Signs    []string      `parser:"@('-' | '+' | '~')*"`
+	Number   string        `parser:"( @Number"`
+	String   string        `parser:"| @String"`
+	Hex      string        `parser:"| @Hex"`
+	Quoted   string        `parser:"| @Quoted"`
+	Word     string        `parser:"| @('NULL' | 'TRUE' | 'FALSE')"`
+	Interval []string      `parser:"| @Interval+"`
+	Group    []*expression `parser:"| '(' @@ (',' @@)* ')'"`
+	Case     *caseForm     `parser:"| @@"`
+	Cast     *castForm     `parser:"| @@"`
+	Extract  *extractForm  `parser:"| @@"`
+	Named    *named        `parser:"| @@ )"`
+	Suffixes []*suffix     `parser:"@@*"`
 }
 
 // suffix is a cast, or a step into a value that has parts.

@@ -12,7 +12,7 @@ func (c *compiler) sparkArithmetic(offset int, operator string, a, b *node) *nod
 		return c.sparkCalendarArithmetic(offset, operator, a, b)
 	}
 	t, ok := c.widerType(a.typ, b.typ)
-	if t.Kind == untypedNull {
+	if t.Kind == untypedNull || operator == "/" && a.typ.Kind == untypedNull && isNumber(t) {
 		t = doubleType()
 	}
 	switch {

@@ -252,7 +252,7 @@ func (c *compiler) slice(offset int, arguments []*node) *node {
 
 func (c *compiler) flatten(offset int, arguments []*node) *node {
 	outer := c.anArray(arguments[0])
-	inner := c.anArray(&node{typ: *outer.typ.Element, offset: outer.offset})
+	inner := c.anArray(constant(outer.offset, *outer.typ.Element, nil))
 	return c.strict(offset, inner.typ, []*node{outer}, func(v []record.Value) (record.Value, error) {
 		arrays := elementsOf(v[0])
 		if slices.ContainsFunc(arrays, isNullValue) {

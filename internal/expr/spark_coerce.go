@@ -170,7 +170,7 @@ func (c *compiler) implicit(n *node, to record.Type) *node {
 		isAtomic(from) && to.Kind == record.String,
 		isNumber(from) && isNumber(to),
 		isInstant(from) && isInstant(to):
-		return c.cast(n, to)
+		return c.cast(c.unpadded(n), to)
 	default:
 		name := c.sparkName(to)
 		return c.fail(n.offset, problemf("give it a value of that type", "%s is needed here, but this is %s", name, n.describe()))

@@ -17,7 +17,7 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-// sparkEncodingFunctions go between bytes and text.
+// sparkEncodingFunctions go between bytes and text, and take URLs apart.
 func sparkEncodingFunctions() functionList {
 	text := stringType()
 	return functionList{
@@ -32,6 +32,8 @@ func sparkEncodingFunctions() functionList {
 		"url_encode":        {"text", sparkTyped("t", text, urlEncode)},
 		"url_decode":        {"text", sparkTyped("t", text, urlDecode)},
 		"try_url_decode":    {"text", lenient(sparkTyped("t", text, urlDecode))},
+		"parse_url":         {"url, part [, key]", (*compiler).parseURL},
+		"try_parse_url":     {"url, part [, key]", lenient((*compiler).parseURL)},
 		"is_valid_utf8":     {"text", ofBytes(boolType(), isValidUTF8)},
 		"validate_utf8":     {"text", ofBytes(text, validateUTF8)},
 		"try_validate_utf8": {"text", lenient(ofBytes(text, validateUTF8))},
@@ -44,9 +46,9 @@ func (c *compiler) hex(offset int, arguments []*node) *node {
 			return fmt.Appendf(nil, "%X", uint64(v[0].Int())), nil
 		})
 	}
-	return c.strict(offset, stringType(), c.coerced("b", arguments), func(v []record.Value) (record.Value, error) {
+	return ofBytes(stringType(), func(v []record.Value) (record.Value, error) {
 		return textResult(strings.ToUpper(hex.EncodeToString(v[0])))
-	})
+	})(c, offset, arguments)
 }
 
 func fromHex(v []record.Value) (record.Value, error) {

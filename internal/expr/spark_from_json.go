@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/varve-cdc/varve/internal/expr/internal/datepattern"
 	"github.com/varve-cdc/varve/record"
 )
 
@@ -26,7 +27,7 @@ func (c *compiler) fromJSON(offset int, arguments []*node) *node {
 		return c.fail(arguments[1].offset, problemf("write it like 'id INT, name STRING' or 'ARRAY<INT>'",
 			"the schema must be a struct, an array or a map"))
 	}
-	read := c.jsonReader(offset, t)
+	read := c.jsonReader(offset, t, c.jsonOptions(arguments[2:], datepattern.CompileForReading))
 	return c.strict(offset, t, c.coerced("t", arguments[:1]), func(v []record.Value) (record.Value, error) {
 		document, err := sparkDocument(v[0])
 		switch {
@@ -41,25 +42,31 @@ func (c *compiler) fromJSON(offset int, arguments []*node) *node {
 	})
 }
 
-func (c *compiler) jsonReader(offset int, t record.Type) jsonReader {
+func (c *compiler) jsonReader(offset int, t record.Type, style jsonStyle) jsonReader {
 	var read jsonReader
 	switch t.Kind {
 	case variantKind:
 		return func(part gjson.Result) (record.Value, error) { return parseVariant(record.Value(part.Raw)) }
 	case structKind:
-		read = c.structReader(t, func(field record.Type) jsonReader { return forgiving(c.jsonReader(offset, field)) })
+		read = c.structReader(t, func(field record.Type) jsonReader { return forgiving(c.jsonReader(offset, field, style)) })
 	case record.Array:
-		read = arrayReader(c.jsonReader(offset, *t.Element))
+		read = arrayReader(c.jsonReader(offset, *t.Element, style))
 	case mapKind:
 		if c.keyType(t).Kind != record.String {
 			c.fail(offset, problemf("write MAP<STRING, ...>", "the keys of JSON are strings"))
 		}
-		read = mapReader(c.jsonReader(offset, c.valueType(t)))
+		read = mapReader(c.jsonReader(offset, c.valueType(t), style))
 	default:
 		if isSparkInterval(t) || t.Kind == untypedNull {
 			c.fail(offset, problemf("read it as a string", "%s cannot be read from JSON", label(t)))
 		}
-		read = func(part gjson.Result) (record.Value, error) { return scalarOfJSON(part, t) }
+		pattern := style.patterns[t.Kind]
+		read = func(part gjson.Result) (record.Value, error) {
+			if pattern != nil && part.Type == gjson.String {
+				return patternedOfJSON(pattern, part.Str, t)
+			}
+			return scalarOfJSON(part, t)
+		}
 	}
 	return func(part gjson.Result) (record.Value, error) {
 		if part.Type == gjson.Null {
@@ -172,4 +179,17 @@ func dateOfJSON(text string) (record.Value, error) {
 		return sparkDay(days)
 	}
 	return date, err
+}
+
+// patternedOfJSON takes a date as it is written, whatever zone follows it.
+func patternedOfJSON(pattern *datepattern.Pattern, text string, t record.Type) (record.Value, error) {
+	read, ok := pattern.Read(text)
+	switch {
+	case !ok && t.Kind == record.Date && isDigits(strings.TrimPrefix(text, "-")):
+		return nil, unsupportedf("read it as a string, and use try_to_date", "%s does not fit the dateFormat, and is a number", quote(text))
+	case !ok, t.Kind == record.Timestamp && read.Zone != "":
+		return nil, errMisfit
+	default:
+		return valueOfReading(read, t)
+	}
 }

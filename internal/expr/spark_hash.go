@@ -14,7 +14,7 @@ import (
 	"github.com/varve-cdc/varve/record"
 )
 
-// sparkHashFunctions all have names that hashCall finds, so that their strings are concealed.
+// sparkHashFunctions all have names that Hashes knows, so that their strings are concealed.
 func sparkHashFunctions() functionList {
 	text := stringType()
 	return functionList{

@@ -200,6 +200,8 @@ func (c *compiler) sparkCalendarArithmetic(offset int, operator string, a, b *no
 		return c.strict(offset, t, []*node{sum}, func(v []record.Value) (record.Value, error) { return fitted(v[0].Decimal(), t) })
 	case isInstant(a.typ) && isSparkInterval(b.typ):
 		return c.moved(offset, a, c.signed(offset, operator, b))
+	case isSparkText(a.typ) && b.typ.Kind == dayTimeKind: // Spark gives text again.
+		return c.cast(c.moved(offset, c.cast(a, instantType()), c.signed(offset, operator, b)), stringType())
 	case a.typ.Kind == record.Date && isInteger(b.typ):
 		return c.addDays(offset, a, c.signed(offset, operator, c.cast(b, bigintType())))
 	case operator == "-":

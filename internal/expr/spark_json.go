@@ -11,13 +11,14 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/varve-cdc/varve/internal/expr/internal/datepattern"
 	"github.com/varve-cdc/varve/record"
 )
 
 func sparkJSONFunctions() functionList {
 	return functionList{
-		"from_json":         {"text, 'schema'", (*compiler).fromJSON},
-		"to_json":           {"value", (*compiler).toJSONFunction},
+		"from_json":         {"text, 'schema' [, options]", (*compiler).fromJSON},
+		"to_json":           {"value [, options]", (*compiler).toJSONFunction},
 		"get_json_object":   {"text, path", (*compiler).getJSONObject},
 		"json_array_length": {"text", ofJSON(intType(), jsonArrayLength)},
 		"json_object_keys":  {"text", ofJSON(arrayType(stringType()), jsonObjectKeys)},
@@ -229,17 +230,6 @@ func appendJSONString(to []byte, text string) []byte {
 	return append(to, '"')
 }
 
-// jsonStyle is a way to write values as JSON.
-type jsonStyle uint8
-
-const (
-	// likeSpark leaves out a struct's NULL fields, and cuts timestamps to milliseconds.
-	likeSpark jsonStyle = iota
-
-	// keepingNulls loses nothing. It is for a value that becomes a json column.
-	keepingNulls
-)
-
 func (c *compiler) toJSONFunction(offset int, arguments []*node) *node {
 	n := arguments[0]
 	if n.typ.Kind == record.JSON {
@@ -248,7 +238,7 @@ func (c *compiler) toJSONFunction(offset int, arguments []*node) *node {
 	if isAtomic(n.typ) {
 		return c.fail(offset, problemf("put it in a struct(...) or an array(...)", "%s has no parts to write as JSON", n.describe()))
 	}
-	return c.converted(n, stringType(), c.toJSON(offset, n.typ, likeSpark))
+	return c.converted(n, stringType(), c.toJSON(offset, n.typ, c.jsonOptions(arguments[1:], datepattern.Compile)))
 }
 
 func (c *compiler) toJSON(offset int, t record.Type, style jsonStyle) converter {
@@ -275,11 +265,14 @@ func (c *compiler) jsonPrinter(offset int, t record.Type, style jsonStyle) print
 		return c.objectPrinter(offset, t, style)
 	case isFloat(t):
 		return func(to []byte, v record.Value) []byte { return append(to, jsonDouble(v.Float(), floatBits(t))...) }
-	case t.Kind == record.Decimal && style == likeSpark:
+	case t.Kind == record.Decimal && !style.isExact:
 		return decimalPrinter(t)
 	case isExact(t), t.Kind == record.Boolean, t.Kind == record.JSON, t.Kind == variantKind:
 		return c.sparkPrinter(t)
-	case t.Kind == record.Binary, isInstant(t) && style == keepingNulls:
+	case style.patterns[inMicros(t).Kind] != nil:
+		pattern := style.patterns[inMicros(t).Kind]
+		return quoting(func(to []byte, v record.Value) []byte { return pattern.Append(to, timeOf(v, t)) })
+	case t.Kind == record.Binary, isInstant(t) && style.isExact:
 		return quoting(func(to []byte, v record.Value) []byte { return append(to, t.Format(v)...) })
 	case isTimestamp(inMicros(t)):
 		layout := "2006-01-02T15:04:05.000"
@@ -302,7 +295,7 @@ func (c *compiler) objectPrinter(offset int, t record.Type, style jsonStyle) pri
 		to = append(to, '{')
 		start := len(to)
 		for i, value := range elementsOf(v) {
-			if value == nil && style == likeSpark {
+			if value == nil && !style.keepsNulls {
 				continue
 			}
 			if len(to) > start {

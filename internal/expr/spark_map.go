@@ -50,6 +50,10 @@ func (c *compiler) aMap(n *node) *node {
 // checkedMap fails on a map that has a key twice, or one that is NULL.
 func (c *compiler) checkedMap(offset int, m *node) *node {
 	m = c.aMap(m)
+	if isFloat(c.keyType(m.typ)) {
+		unsignedZero := func(v record.Value) (record.Value, error) { return record.FloatValue(v.Float() + 0), nil }
+		m = c.converted(m, m.typ, eachElement(eachField([]converter{unsignedZero, unchanged})))
+	}
 	compare := c.sparkOrder(offset, c.keyType(m.typ))
 	return c.strict(offset, m.typ, []*node{m}, func(v []record.Value) (record.Value, error) {
 		var keys []record.Value

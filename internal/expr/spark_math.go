@@ -174,9 +174,11 @@ func (c *compiler) sparkAbs(offset int, arguments []*node) *node {
 func (c *compiler) positiveModulo(offset int, arguments []*node) *node {
 	return c.shared(arguments[1], func(divisor *node) *node {
 		return c.shared(c.arithmetic(offset, "%", arguments[0], divisor), func(rest *node) *node {
-			raised := c.arithmetic(offset, "%", c.wrappingSum(offset, rest, divisor), divisor)
+			c.trying++ // A constant may fail here, and then not be chosen.
+			raised := c.cast(c.arithmetic(offset, "%", c.wrappingSum(offset, rest, divisor), divisor), rest.typ)
+			c.trying--
 			isNegative := c.compare(offset, "<", rest, constantInt(offset, 0))
-			return c.branch(offset, []*node{isNegative}, []*node{c.cast(raised, rest.typ), rest})
+			return c.branch(offset, []*node{isNegative}, []*node{raised, rest})
 		})
 	})
 }
@@ -212,8 +214,8 @@ func toWhole(divide divider, ofDouble func(float64) float64) builder {
 	return func(c *compiler, offset int, arguments []*node) *node {
 		n := c.sparkNumber(arguments[0])
 		switch {
-		case len(arguments) == 2 && isSparkText(arguments[0].typ):
-			n = c.cast(arguments[0], sizedDecimal(38, 18))
+		case len(arguments) == 2 && !isNumber(arguments[0].typ):
+			n = c.implicit(arguments[0], sizedDecimal(38, 18))
 		case len(arguments) == 2 && isFloat(n.typ):
 			n = c.cast(n, map[record.Kind]record.Type{record.Float: sizedDecimal(14, 7), record.Double: sizedDecimal(30, 15)}[n.typ.Kind])
 		case len(arguments) == 2:

@@ -99,21 +99,32 @@ func (c *compiler) readByPattern(offset int, t record.Type, arguments []*node) *
 			return nil, err
 		}
 		read, ok := pattern.Read(string(v[0]))
-		zone := sparkZone(cmp.Or(read.Zone, "UTC"))
-		switch {
-		case !ok || zone == nil:
+		if !ok {
 			return nil, problemf("correct the pattern, or write try_to_timestamp(...) to get NULL instead",
 				"cannot read %s by the pattern %s", quote(string(v[0])), quote(string(v[1])))
-		case !isFiniteDate(floorDivide(read.Wall.Unix(), microsPerDay/microsPerSecond)):
-			return nil, beyondVarvesCalendar()
-		case t.Kind == record.Time:
-			return intResult(clockOf(read.Wall))
-		case t.Kind == record.Timestamp:
-			return intResult(read.Wall.UnixMicro())
-		default:
-			return sparkInstant(instantIn(read.Wall.UnixMicro(), zone), true)
 		}
+		return valueOfReading(read, t)
 	})
+}
+
+// valueOfReading applies the zone only for a timestamp that is an instant.
+func valueOfReading(read datepattern.Reading, t record.Type) (record.Value, error) {
+	zone, err := knownZone(cmp.Or(read.Zone, "UTC"))
+	days := floorDivide(read.Wall.Unix(), microsPerDay/microsPerSecond)
+	switch {
+	case err != nil:
+		return nil, err
+	case !isFiniteDate(days):
+		return nil, beyondVarvesCalendar()
+	case t.Kind == record.Date:
+		return intResult(days)
+	case t.Kind == record.Time:
+		return intResult(clockOf(read.Wall))
+	case t.Kind == record.Timestamp:
+		return intResult(read.Wall.UnixMicro())
+	default:
+		return sparkInstant(instantIn(read.Wall.UnixMicro(), zone), true)
+	}
 }
 
 func (c *compiler) unixTimestamp(offset int, arguments []*node) *node {

@@ -39,7 +39,7 @@ func (c *compiler) structType(fields []structField) record.Type {
 // fieldsOf returns the fields of a struct, or those of a map's entries.
 func (c *compiler) fieldsOf(t record.Type) []structField { return c.structs[t.Precision] }
 
-// widerFields is widerType for two structs or two maps.
+// widerFields is widerType for two structs or two maps. Fields meet by their places, and keep the first names.
 func (c *compiler) widerFields(a, b record.Type) (record.Type, bool) {
 	fields := slices.Clone(c.fieldsOf(a))
 	if len(fields) != len(c.fieldsOf(b)) {
@@ -47,7 +47,7 @@ func (c *compiler) widerFields(a, b record.Type) (record.Type, bool) {
 	}
 	for i, other := range c.fieldsOf(b) {
 		wider, ok := c.widerType(fields[i].typ, other.typ)
-		if !ok || !strings.EqualFold(fields[i].name, other.name) {
+		if !ok {
 			return a, false
 		}
 		fields[i].typ = wider

@@ -153,8 +153,8 @@ func overlaid(u unit, v []record.Value) (record.Value, error) {
 	if count < 0 {
 		count = int64(u.count(v[1]))
 	}
-	before := u.part(v[0], 1, wrapped(v[2].Int()-1, intType()))
-	after := u.part(v[0], wrapped(v[2].Int()+count, intType()), math.MaxInt32)
+	before := u.part(v[0], 1, v[2].Int()-1)
+	after := u.part(v[0], v[2].Int()+count, math.MaxUint32)
 	return present(slices.Concat(before, v[1], after)), nil
 }
 

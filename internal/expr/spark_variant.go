@@ -117,7 +117,7 @@ func (c *compiler) variantOfParts(t record.Type) converter {
 	if !c.fitsVariant(t) {
 		return nil
 	}
-	return chained(c.toJSON(0, t, keepingNulls), parseVariant)
+	return chained(c.toJSON(0, t, losslessJSON()), parseVariant)
 }
 
 func (c *compiler) fitsVariant(t record.Type) bool {
@@ -143,8 +143,10 @@ func (c *compiler) toVariantObject(offset int, arguments []*node) *node {
 
 // fromVariant converts each scalar as one of its own type would be. ofPart gives those conversions.
 func (c *compiler) fromVariant(to record.Type, ofPart func(from, to record.Type) converter) converter {
+	isPossible := true
 	partReader := func(t record.Type) jsonReader {
 		convert := ofPart(variantType(), t)
+		isPossible = isPossible && convert != nil
 		return func(part gjson.Result) (record.Value, error) {
 			v, err := convert(record.Value(part.Raw))
 			return slices.Clone(v), err
@@ -159,12 +161,13 @@ func (c *compiler) fromVariant(to record.Type, ofPart func(from, to record.Type)
 	case structKind:
 		read = c.structReader(to, partReader)
 	case mapKind:
-		if c.keyType(to).Kind != record.String {
-			return nil
-		}
+		isPossible = c.keyType(to).Kind == record.String
 		read = mapReader(partReader(c.valueType(to)))
 	default:
 		read = func(part gjson.Result) (record.Value, error) { return c.scalarOfVariant(part, to) }
+	}
+	if !isPossible {
+		return nil
 	}
 	return func(v record.Value) (record.Value, error) {
 		part := gjson.ParseBytes(v)
