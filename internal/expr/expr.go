@@ -1,6 +1,9 @@
 // Package expr compiles SQL expressions over rows. An expression is parsed and
 // typed once, into closures that work on encoded values. NULL follows SQL's
 // three-valued logic, and decimals are exact. docs/expressions.md describes the language.
+//
+// Inside spark(...) an expression follows Spark's rules. dialect.go explains how, and the files whose names begin with
+// spark_ have those rules and the functions of docs/functions.md.
 package expr
 
 import (
