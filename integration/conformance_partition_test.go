@@ -45,6 +45,17 @@ func TestMySQLCopiesOnlyTheChangedPartitions(t *testing.T) {
 					f.wantRows(t, "id", []string{"query", "t"}, "3", "4")
 				})
 			}
+			t.Run("by default", func(t *testing.T) {
+				if flavour != testenv.MariaDB {
+					t.Skip("only MariaDB has a default partition")
+				}
+				f := newViewFlow(t, mysqlSource(server.NewDatabase(t)), largeHistory, `
+					CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id) (PARTITION p0 VALUES IN (1), PARTITION rest DEFAULT);
+					INSERT INTO t VALUES (1), (2)`)
+				f.capture(t)
+				f.capture(t, "ALTER TABLE t TRUNCATE PARTITION rest")
+				f.wantRows(t, "id", []string{"query", "t"}, "1")
+			})
 			t.Run("that came later", func(t *testing.T) {
 				f := newViewFlow(t, mysqlSource(server.NewDatabase(t)), largeHistory, `
 					CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (10));
@@ -96,6 +107,12 @@ func TestTheRowsOfADetachedPartitionCanBeKept(t *testing.T) {
 			f.capture(t, "DELETE FROM p1 WHERE id = 12", "ALTER TABLE t ATTACH PARTITION p1 FOR VALUES FROM (10) TO (20)")
 			want("34", "1", "11", "22")
 			f.capture(t, "DELETE FROM p1")
+		}
+
+		if db.kind == "mysql" {
+			f.capture(t, "ALTER TABLE t ADD PARTITION (PARTITION p3 VALUES LESS THAN (40))", "INSERT INTO t VALUES (31)")
+			f.capture(t, "ALTER TABLE t TRUNCATE PARTITION p3", "ALTER TABLE t DROP PARTITION p3")
+			want("46", "1", "11", "12", "22")
 		}
 
 		t.Log("without the option, a resync closes them")

@@ -68,6 +68,7 @@ func TestCopyInParts(t *testing.T) {
 			newDatabase := func(t *testing.T) sourceDatabase { return mysqlSource(server.NewDatabase(t)) }
 			each(t, newDatabase)
 			t.Run("AnyUniqueIndexOrdersTheParts", func(t *testing.T) { checkPagingKeys(t, newDatabase(t)) })
+			t.Run("CascadesOfUpdatesLetACopyEnd", func(t *testing.T) { checkUpdatesCascadeInParts(t, newDatabase(t)) })
 			t.Run("LinksAreLoadedWithTheParts", func(t *testing.T) { checkLinksInParts(t, newDatabase(t)) })
 		})
 	}
@@ -358,6 +359,23 @@ func checkLinksInParts(t *testing.T, db sourceDatabase) {
 	if strings.Contains(log, waits+f.namespace+".large") || !strings.Contains(log, waits+f.namespace+".items") {
 		t.Fatalf("want only the small child indexed from a snapshot, but the log is:\n%s", log)
 	}
+}
+
+// The cascades change a plain column of one child, and the key of the other.
+func checkUpdatesCascadeInParts(t *testing.T, db sourceDatabase) {
+	const child = "(id int, owner int, v int, note text, PRIMARY KEY (%s), FOREIGN KEY (owner) REFERENCES small (id) ON UPDATE CASCADE);"
+	row := func(i int) string { return fmt.Sprintf("%d, %[1]d, 0, repeat('x', 400)", i) }
+	f := newViewFlow(t, db, largeHistory, "CREATE TABLE small (id int PRIMARY KEY);"+
+		"CREATE TABLE large "+fmt.Sprintf(child, "id")+"CREATE TABLE moving "+fmt.Sprintf(child, "owner, id")+
+		insertRows("small", largeRows, func(i int) string { return fmt.Sprint(i) })+";"+
+		insertRows("large", largeRows, row)+";"+insertRows("moving", largeRows, row))
+	db.query(t, "ANALYZE TABLE small, large, moving")
+	f.Write(t, "varve.yaml", viewFile(db, "copy_rate: 256KiB", largeHistory))
+	stop := f.churn(t, "UPDATE small SET id = NEW WHERE id = ANY")
+	f.capture(t)
+	stop()
+	f.capture(t)
+	f.wantWhole(t)
 }
 
 func checkPartsAsMessages(t *testing.T, db sourceDatabase) {

@@ -163,6 +163,21 @@ func TestARenamedTableKeepsItsHistory(t *testing.T) {
 			f.wantHistory(t, "totals", "ids", "1 [0,1)", "3 [1,2)", "7 [2,3)", "6 [3,)")
 			f.wantNoOpenGap(t)
 		},
+		"and a view that has run without it has a gap": func(t *testing.T, db sourceDatabase) {
+			const flows = "history: {from: db.$.*, into: sql, auto_cdc: {}}\n  " +
+				"totals: {from: db.$.%s, steps: [aggregate: {select: [sum(id) AS ids]}], into: lake.main.totals, auto_cdc: {}}"
+			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a')")
+			f.flows(t, fmt.Sprintf(flows, "t"))
+			f.capture(t)
+			f.capture(t, "ALTER TABLE t RENAME TO u")
+			f.capture(t, "INSERT INTO u VALUES (4, 'c')")
+			f.flows(t, fmt.Sprintf(flows, "u"))
+			f.capture(t)
+			f.wantRows(t, "ids", []string{"query", "totals"}, "5")
+			if gaps := f.Run(t, "gaps", "totals").Stdout; !strings.Contains(gaps, "a table of the flow was renamed") {
+				t.Fatalf("the view's gaps are:\n%s", gaps)
+			}
+		},
 		"and back, with its key renamed": func(t *testing.T, db sourceDatabase) {
 			f := newSourceFlow(t, db, conformanceTable, "INSERT INTO t VALUES (1, 'a')")
 			f.capture(t)

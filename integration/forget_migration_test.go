@@ -48,12 +48,35 @@ func TestWhatWasForgottenStaysSoThroughMigrations(t *testing.T) {
 			wantNowhere(t, f.Dir, "secret-value")
 		}
 	}
+	// The new key gives the forgotten row's value to another row, and back.
+	keyOverlaps := func(into string) func(*testing.T, sourceDatabase) {
+		return func(t *testing.T, db sourceDatabase) {
+			f := forgetting(t, db, into, table+", (2, 'b'), (3, 'c'), (4, 'd')", "--key", "id=1")
+			query := []string{"query", "lake." + f.namespace + ".t"}
+			f.capture(t, "ALTER TABLE t ADD n bigint", "UPDATE t SET n = id % 4 + 1")
+			f.capture(t, db.setKey("n"))
+			f.capture(t, "UPDATE t SET v = concat(v, '!')")
+			f.wantRows(t, "n v", query, "1 d!", "3 b!", "4 c!")
+			f.Run(t, "verify")
+			f.Run(t, "forget", query[1], "--key", "n=1", "--yes")
+			f.capture(t, "UPDATE t SET v = concat(v, '!')")
+			f.wantRows(t, "n v", query, "3 b!!", "4 c!!")
+			f.capture(t, db.setKey("id"))
+			f.wantRows(t, "id v", query, "2 b!!", "3 c!!")
+			if into != "lake" { // The copy has brought the row through the state that the destinations share.
+				f.Run(t, "forget", query[1], "--key", "id=1", "--yes")
+			}
+			wantNowhere(t, f.Dir, "secret-value")
+		}
+	}
 	onEachDatabase(t, map[string]func(*testing.T, sourceDatabase){
-		"a column joins the key":                     joinsTheKey("lake"),
-		"a column joins the key of two destinations": joinsTheKey("[lake, sql]"),
-		"an integer key becomes a decimal":           keyRetyped("int", "10", "100", "decimal(12,2)"),
-		"a decimal key gets more places":             keyRetyped("decimal(6,2)", "1.50", "15", "decimal(12,4)"),
-		"a date becomes a timestamp":                 keyRetyped("date", "2026-01-31", "2026-02-01", "timestamptz"),
+		"another key has the same values":                     keyOverlaps("lake"),
+		"another key of two destinations has the same values": keyOverlaps("[lake, sql]"),
+		"a column joins the key":                              joinsTheKey("lake"),
+		"a column joins the key of two destinations":          joinsTheKey("[lake, sql]"),
+		"an integer key becomes a decimal":                    keyRetyped("int", "10", "100", "decimal(12,2)"),
+		"a decimal key gets more places":                      keyRetyped("decimal(6,2)", "1.50", "15", "decimal(12,4)"),
+		"a date becomes a timestamp":                          keyRetyped("date", "2026-01-31", "2026-02-01", "timestamptz"),
 		"a column is renamed under another table name": func(t *testing.T, db sourceDatabase) {
 			f := forgetting(t, db, "lake", table, "--column", "v")
 			f.capture(t, "ALTER TABLE t RENAME TO u")

@@ -103,6 +103,9 @@ func TestPostgresConfinesCopiesOfOtherPartitions(t *testing.T) {
 		const attach = "ALTER TABLE t ATTACH PARTITION p0 FOR VALUES FROM (MINVALUE) TO ('2026-02-01')"
 		f.wantRead(t, 1, attach)
 		f.wantRead(t, 0, "ALTER TABLE t DETACH PARTITION p0")
+		f.capture(t, attach)
+		f.capture(t, "ALTER TABLE t DETACH PARTITION p0", "INSERT INTO t VALUES (1, '2026-02-02')")
+		f.wantRows(t, "id k", []string{"query", "t"}, "1 2026-02-02", "2 2026-02-01", "3 NULL")
 		f.commit(t, "UPDATE p0 SET id = 2", attach)
 		f.stops(t, "two rows")
 	})

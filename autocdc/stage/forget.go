@@ -29,8 +29,11 @@ type Forgotten struct {
 	Former  []record.Name
 	Allowed map[string]bool
 
-	// Carried is the table's Migrations.CarriedErasures.
-	Carried map[string]string
+	// Records says how often each digest has been forgotten or allowed.
+	Records map[string]int
+
+	// KeyErasures are those of the table's Migrations.
+	KeyErasures
 
 	// Fields has the source's column behind each of Columns that the table still has.
 	Fields map[string]record.Field
@@ -55,19 +58,20 @@ func (f *Forgotten) Digest(texts ...string) string { return keyDigest(f.Table, t
 // HasKeyText reports whether a key, given as the text of its values, is forgotten.
 // The latest name that says anything of it decides.
 func (f *Forgotten) HasKeyText(texts ...string) bool {
-	_, isForgotten := f.find(texts)
+	_, isForgotten := f.find(f.KeyErasures, texts)
 	return isForgotten
 }
 
-// find is HasKeyText, and also returns the digest under which the key was forgotten.
-func (f *Forgotten) find(texts []string) (digest string, isForgotten bool) {
+// find is HasKeyText under one of the table's keys, and also returns the digest under which the key was forgotten.
+func (f *Forgotten) find(under KeyErasures, texts []string) (digest string, isForgotten bool) {
 	for _, table := range slices.Backward(append(slices.Clip(f.Former), f.Table)) {
 		digest := keyDigest(table, texts)
-		if f.Keys[digest] || f.Allowed[digest] {
+		spent, wasSpent := under.Spent[digest]
+		if (f.Keys[digest] || f.Allowed[digest]) && (!wasSpent || f.Records[digest] > spent) {
 			return digest, f.Keys[digest]
 		}
-		if former, isCarried := f.Carried[digest]; isCarried {
-			return former, f.Keys[former]
+		if former, isCarried := under.Carried[digest]; isCarried {
+			return former, f.Keys[former] || under.Spent[former] > 0
 		}
 	}
 	return "", false
@@ -87,12 +91,12 @@ func (f *Forgotten) HasKey(table *merge.Table, key record.Row) bool {
 	if f == nil || len(f.Keys) == 0 {
 		return false
 	}
-	_, isForgotten := f.findKey(table, key)
+	_, isForgotten := f.findKey(f.KeyErasures, table, key)
 	return isForgotten
 }
 
 // findKey is find for a row of a table's key columns, which may have had other types when the key was forgotten.
-func (f *Forgotten) findKey(table *merge.Table, key record.Row) (digest string, isForgotten bool) {
+func (f *Forgotten) findKey(under KeyErasures, table *merge.Table, key record.Row) (digest string, isForgotten bool) {
 	spellings := [][]string{keyTexts(table, key)}
 	for i, at := range table.Keys {
 		withOtherColumns := spellings
@@ -105,7 +109,7 @@ func (f *Forgotten) findKey(table *merge.Table, key record.Row) (digest string, 
 		}
 	}
 	for _, texts := range spellings {
-		if digest, isForgotten = f.find(texts); digest != "" {
+		if digest, isForgotten = f.find(under, texts); digest != "" {
 			break
 		}
 	}
@@ -155,12 +159,21 @@ func (f *Forgotten) isStored(field record.Field) bool {
 	return slices.Contains(slices.Collect(maps.Values(f.Fields)), field)
 }
 
+// HasOtherKey reports whether a database's table is known to have another key than the stored one.
+func (f *Forgotten) HasOtherKey(source *record.Schema) bool {
+	isNew := func(at int) bool { return !f.isOfKey(source.Field(at)) }
+	return f.KeyColumns != nil && slices.ContainsFunc(source.Keys, isNew)
+}
+
+func (f *Forgotten) isOfKey(field record.Field) bool {
+	return slices.ContainsFunc(f.KeyColumns, func(key string) bool { return f.Fields[key] == field })
+}
+
 // CheckKey refuses a copy of a database's table whose key has come to hold a forgotten column.
 func (f *Forgotten) CheckKey(source *record.Schema) error {
 	for _, at := range source.Keys {
 		name, field := source.Columns[at].Name, source.Field(at)
-		wasKey := func(key string) bool { return f.Fields[key] == field }
-		if f.HasColumn(name, field) && !slices.ContainsFunc(f.KeyColumns, wasKey) {
+		if f.HasColumn(name, field) && !f.isOfKey(field) {
 			return fault.Errorf("column %q of %s was forgotten, and is now part of the key", name, source.Name).
 				Fix("change the key back; or, to store the column again, run `varve forget %s --column NAME --allow-again` "+
 					"with the name under which it was forgotten", f.Table)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/autocdc"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/spare"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/state"
@@ -30,7 +31,7 @@ func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change
 		return nil
 	}
 	if t.stored == nil && !t.copied && !change.Op.BeginsCopy() {
-		return fmt.Errorf("the source sent a change of %s before its first copy", change.Schema.Name)
+		return t.withoutFirstCopy(change.Schema.Name)
 	}
 	s.batch.touch(t)
 	s.lastStamp = change.Stamp
@@ -74,6 +75,15 @@ func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change
 		}
 		return s.takeRow(t, change, at)
 	}
+}
+
+// withoutFirstCopy is the error for a change of a table that has not been stored.
+func (t *table) withoutFirstCopy(source record.Name) error {
+	if t.options.OfSteps {
+		return fault.Usage("the flow has written the result of its steps to another table, and would now write it to %s", t.options.Into).
+			Fix("name that table in `into`; or %s", startAfresh)
+	}
+	return fmt.Errorf("the source sent a change of %s before its first copy", source)
 }
 
 // countAsCopied records that the batch copies a table, which also ends its suspension and its other open gaps.
@@ -289,8 +299,10 @@ func (r *logReconciler) take(key []byte, ordinal uint64, value []byte) error {
 	case (r.inGap || r.meta.Parts != nil || r.parts.isUnderWay) && errors.Is(err, autocdc.ErrNoPrevious):
 		return nil
 	case r.inGap && errors.Is(err, autocdc.ErrSharedKey) && !r.copied:
+		// The stored row may have left unseen, with its partition. The copy that ends the gap may not reach the new one.
 		r.recordSharedKey(record.Stamp(e.At.Int()))
-		return nil
+		e.MustBeNew = false
+		err = r.edits.rule.Apply(e)
 	}
 	return r.explain(key, err)
 }

@@ -19,9 +19,7 @@ type Migrations struct {
 	// FormerKeys are the keys that the table has had before its present one, in order of time.
 	FormerKeys []FormerKey `json:"former_keys,omitempty"`
 
-	// CarriedErasures has the forgotten rows that the source still had when the key changed. It gives the digest of
-	// each one's former key by that of its next.
-	CarriedErasures map[string]string `json:"carried_erasures,omitempty"`
+	KeyErasures
 }
 
 // RetiredColumn is a column of a table, with the name that it had through some instant.
@@ -35,6 +33,7 @@ type RetiredColumn struct {
 type FormerKey struct {
 	Places []int        `json:"places"`
 	Until  record.Stamp `json:"until"`
+	KeyErasures
 }
 
 // MigrationsOf returns those of a stored table.
@@ -58,7 +57,7 @@ func (s *Stage) beforeCopy(ctx context.Context, t *table, begin *record.Change) 
 }
 
 // bind gives a table the schema of a change. It reports false where the change is to be passed over.
-func (s *Stage) bind(t *table, change *record.Change) (bound bool, _ error) {
+func (s *Stage) bind(ctx context.Context, t *table, change *record.Change) (bound bool, _ error) {
 	if t.awaited == change.Schema && change.Op <= record.Describe || t.hasCommitted(change) {
 		return false, nil
 	}
@@ -72,7 +71,7 @@ func (s *Stage) bind(t *table, change *record.Change) (bound bool, _ error) {
 	case err != nil:
 		return false, t.unbound(change, err)
 	case before != nil && !t.options.shared:
-		s.noteMigration(t, before, change)
+		return true, s.noteMigration(ctx, t, before, change)
 	}
 	return true, nil
 }
@@ -94,14 +93,14 @@ func (s *Stage) awaitCopy(t *table, schema *record.Schema) error {
 }
 
 // noteMigration takes in what a change's schema, which has just been bound, has done to a table.
-func (s *Stage) noteMigration(t *table, before *targetSchema, change *record.Change) {
+func (s *Stage) noteMigration(ctx context.Context, t *table, before *targetSchema, change *record.Change) error {
 	next := &t.latest.table
 	if recodes(before.Columns, next.Columns) {
 		t.recodings = append(t.recodings, recoding{through: s.batch.pending.count, columns: before.Columns})
 	}
 	if t.feed != nil { // A late event may date from any instant, so a feed's changes of schema have none.
 		t.feed.keyChanges.convert(conversionBetween(before.Columns, next.Columns))
-		return
+		return nil
 	}
 	for place, was := range before.Columns {
 		if next.fields[place] == (record.Field{}) && next.Columns[place].Name != was.Name {
@@ -110,11 +109,16 @@ func (s *Stage) noteMigration(t *table, before *targetSchema, change *record.Cha
 		}
 	}
 	if !sameSet(before.Keys, next.Keys) {
-		next.FormerKeys = append(slices.Clip(next.FormerKeys), FormerKey{Places: before.Keys, Until: change.Stamp})
+		former := FormerKey{Places: before.Keys, Until: change.Stamp, KeyErasures: next.KeyErasures}
+		next.FormerKeys = append(slices.Clip(next.FormerKeys), former)
+		if err := s.spendErasures(ctx, t); err != nil {
+			return err
+		}
 	}
 	if change.Op == record.Describe && change.Row != nil {
 		s.fill(t, len(before.Columns), change.Row)
 	}
+	return nil
 }
 
 // lastInstantBefore returns the latest instant at which a table is known to have had its columns from before a change.

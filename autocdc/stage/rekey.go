@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/varve-cdc/varve/autocdc"
@@ -32,6 +31,9 @@ type rekeying struct {
 	// successor is the new key's column that is a copy of the former key's predecessor, or -1.
 	predecessor, successor int
 
+	// isUndecided says that a column could be the successor, but no version has a value in it.
+	isUndecided bool
+
 	serial     uint64
 	key, value record.Row
 }
@@ -40,7 +42,7 @@ type rekeying struct {
 func (s *Stage) rekey(t *table, each versionSource, keep func(merge.Version) error) (err error) {
 	next := &t.settled.table
 	r := rekeying{table: next.Table, former: next.FormerKeys[len(next.FormerKeys)-1]}
-	if err := r.findSuccessor(t, each); err != nil {
+	if err := r.findSuccessor(t.stored.fields, next.fields, each); err != nil {
 		return err
 	}
 	isGone := func(place int) bool { return t.settled.from[place] < 0 }
@@ -61,7 +63,7 @@ func (s *Stage) rekey(t *table, each versionSource, keep func(merge.Version) err
 }
 
 // findSuccessor looks for a new key column that has taken over the values of the one that it replaces.
-func (r *rekeying) findSuccessor(t *table, each versionSource) error {
+func (r *rekeying) findSuccessor(formerFields, fields []record.Field, each versionSource) error {
 	r.successor = -1
 	left := without(r.former.Places, r.table.Keys)
 	joined := without(r.table.Keys, r.former.Places)
@@ -76,7 +78,7 @@ func (r *rekeying) findSuccessor(t *table, each versionSource) error {
 	r.successor = joined[0]
 
 	// A column that was only given another type is the same column.
-	confirmed := t.stored.fields[r.predecessor] == t.settled.table.fields[r.successor]
+	confirmed := r.predecessor < len(formerFields) && formerFields[r.predecessor] == fields[r.successor]
 	contradicted := false
 	err := each(func(v merge.Version) error {
 		if value := v.Row.At(r.successor); value != nil {
@@ -85,6 +87,7 @@ func (r *rekeying) findSuccessor(t *table, each versionSource) error {
 		}
 		return nil
 	})
+	r.isUndecided = !confirmed
 	if !confirmed || contradicted {
 		r.successor = -1
 	}
@@ -173,42 +176,4 @@ func (r *rekeying) separate(t *table, sorted *state.Sorter, keep func(merge.Vers
 		}
 		return keep(v)
 	})
-}
-
-// formerKeyOfCopy returns the key that a table had before the copy under way, if that has brought another.
-func (t *table) formerKeyOfCopy() []int {
-	next := &t.latest.table
-	if t.stored == nil || sameSet(t.stored.Keys, next.Keys) && !t.parts.Rekeyed {
-		return nil
-	}
-	return next.FormerKeys[len(next.FormerKeys)-1].Places
-}
-
-// carryErasure keeps a row out under its new key, if it was forgotten under the one from before the copy under way.
-func (t *table) carryErasure(key, row record.Row) {
-	next := &t.latest.table
-	former := merge.Table{Columns: next.Columns, Keys: t.formerKeyOfCopy()}
-	if former.Keys == nil {
-		return
-	}
-	f := t.options.forgotten
-	formerDigest, isForgotten := f.findKey(&former, appendPlaces(nil, row, former.Keys))
-	if !isForgotten {
-		return
-	}
-	if shared := t.stored.CarriedErasures; len(next.CarriedErasures) == len(shared) {
-		next.CarriedErasures = map[string]string{}
-		maps.Copy(next.CarriedErasures, shared)
-	}
-	next.CarriedErasures[f.Digest(keyTexts(&next.Table, key)...)] = formerDigest
-	f.Carried = next.CarriedErasures
-}
-
-// warnOfLostErasures is for a new key from which the former one cannot be told. Only that one's digest is known of a
-// row that was forgotten.
-func (s *Stage) warnOfLostErasures(t *table) {
-	if f := t.options.forgotten; f != nil && len(f.Keys) > 0 {
-		s.config.Logger.Warn("the rows no longer show their former key, so those that were forgotten come back "+
-			"if the source still has them", "table", t.options.Into.String(), "fix", "forget them again, by the new key")
-	}
 }

@@ -95,7 +95,10 @@ func (s *Stage) rewriteTables(ctx context.Context) error {
 }
 
 func (s *Stage) rewrite(ctx context.Context, t *table) error {
-	snapshot, err := s.openForRewrite(ctx, t)
+	if t.inherited == nil {
+		s.config.Logger.Info("writing the table's versions again, for another type or key", "table", t.options.Into.String())
+	}
+	snapshot, err := s.storedVersions(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -106,16 +109,7 @@ func (s *Stage) rewrite(ctx context.Context, t *table) error {
 		return s.rewriteFeed(ctx, t, snapshot)
 	}
 	next := &t.settled.table
-	eachVersion := func(yield func(merge.Version) error) error {
-		return snapshot.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
-			v, isKept := t.inherited.versionOf(v)
-			if !isKept {
-				return nil
-			}
-			v.Row = converted(v.Row, t.stored.Columns, next.Columns)
-			return yield(v)
-		})
-	}
+	eachVersion := t.eachVersion(ctx, snapshot, next.Columns)
 	keep := func(v merge.Version) error {
 		if v.End != nil {
 			_, err := t.edits.plan.Insert(v)
@@ -131,12 +125,26 @@ func (s *Stage) rewrite(ctx context.Context, t *table) error {
 	return s.rekey(t, eachVersion, keep)
 }
 
-func (s *Stage) openForRewrite(ctx context.Context, t *table) (merge.Snapshot, error) {
+// storedVersions opens the table that has a table's versions so far.
+func (s *Stage) storedVersions(ctx context.Context, t *table) (merge.Snapshot, error) {
 	if t.inherited != nil {
 		return t.inherited.from, nil
 	}
-	s.config.Logger.Info("writing the table's versions again, for another type or key", "table", t.options.Into.String())
 	return s.config.Open(ctx, t.options.Into)
+}
+
+// eachVersion gives the stored versions in the types of some columns.
+func (t *table) eachVersion(ctx context.Context, stored merge.Snapshot, columns []record.Column) versionSource {
+	return func(yield func(merge.Version) error) error {
+		return stored.Scan(ctx, merge.Filter{}, func(_ merge.RowID, v merge.Version) error {
+			v, isKept := t.inherited.versionOf(v)
+			if !isKept {
+				return nil
+			}
+			v.Row = converted(v.Row, t.stored.Columns, columns)
+			return yield(v)
+		})
+	}
 }
 
 // appendPlaces appends the values that a row has in some places.

@@ -290,7 +290,7 @@ func (s *Stage) take(ctx context.Context, change *record.Change) (err error) {
 			}
 		}
 		if t.latest == nil || t.latest.source != change.Schema {
-			if bound, err := s.bind(t, change); !bound || err != nil {
+			if bound, err := s.bind(ctx, t, change); !bound || err != nil {
 				return err
 			}
 			if err := t.checkSharedColumns(); err != nil && s.config.Shared {

@@ -112,7 +112,7 @@ func (r *run) cascade(ctx context.Context, parent record.Name, change rowChange,
 func (r *run) act(ctx context.Context, e edge, action statement.Action, parent rowChange, depth int) error {
 	deletes := action == statement.Cascade && len(parent.after) == 0
 	oldKey := parent.project(parent.before, e.key.ParentColumns)
-	movesUnlinked := e.child.isPartial() && action == statement.Cascade && !deletes // They may go where the copy has been.
+	movesUnlinked := e.child.isPartial() && action == statement.Cascade && !deletes && r.spoilsParts(e)
 	if e.child.linksInUse() == 0 || e.key.Slot == 0 || oldKey == nil || depth > maxCascadeDepth || movesUnlinked {
 		return r.doubtCascade(ctx, e, deletes)
 	}
@@ -208,6 +208,7 @@ func (r *run) emitDerived(ctx context.Context, t *table, e edge, change rowChang
 	}
 	mayMove := update.Old != nil || !t.origin.Primary && change.after.At(e.key.Places[0]) != nil
 	if mayMove && unchanged != nil && t.origin.Parts != nil { // The row may have moved to where the copy has been.
+		t.outrunsParts = true
 		if err := r.copyAgain(ctx, t, "a foreign key's action changed a row's key during the table's copy"); err != nil {
 			return err
 		}

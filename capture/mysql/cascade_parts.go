@@ -106,6 +106,19 @@ func (r *run) resumeDeferred(ctx context.Context) error {
 	return nil
 }
 
+// spoilsParts reports whether an update that cascades along an edge may move a row to where the child's copy has been.
+// If so, the child's next copy is whole.
+func (r *run) spoilsParts(e edge) bool {
+	t := r.tables[r.server.fold(e.child.Name)]
+	if t == nil {
+		return true
+	}
+	isOfKey := func(place int) bool { return place < e.child.Keys }
+	moves := !t.origin.Primary || slices.ContainsFunc(e.key.Places, isOfKey)
+	t.outrunsParts = t.outrunsParts || moves
+	return moves
+}
+
 // reachUnlinked is for the rows that hold a reference and have no links yet.
 func (r *run) reachUnlinked(ctx context.Context, e edge, reference links.Reference, deletes bool) error {
 	name := r.server.fold(e.child.Name)

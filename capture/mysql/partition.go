@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"reflect"
+	"slices"
 
 	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/mysql/internal/statement"
@@ -87,7 +88,7 @@ func (r *run) alterPartitions(ctx context.Context, t *table, change statement.Pa
 	}
 	if change.Action == statement.DetachPartitions && r.source.KeepDetached {
 		if spans != nil && isExact {
-			o.Kept = o.Kept.With(t.schema, &record.Scope{Column: before.column(t.schema), Spans: spans})
+			o.Kept = o.Kept.With(t.schema, &record.Scope{Column: before.column(t.schema), Spans: t.withoutDoubted(spans)})
 			losesRows = o.Parts != nil // The copy under way does not spare these rows.
 		} else if !r.observing {
 			txlog.WarnOfUnkept(r.log, t.name)
@@ -103,6 +104,22 @@ func (r *run) alterPartitions(ctx context.Context, t *table, change statement.Pa
 		return r.copyAgainWithin(ctx, t, boundsOf(spans), reason)
 	}
 	return r.askForSurvey(ctx)
+}
+
+// withoutDoubted returns some spans less those that await a copy, whose stored rows may have left the partition.
+func (t *table) withoutDoubted(spans record.Spans) record.Spans {
+	var bounds []string
+	if gap := t.origin.Gap; gap != nil {
+		bounds = gap.Bounds
+	}
+	if parts := t.origin.Parts; parts != nil {
+		bounds = slices.Concat(bounds, parts.Bounds)
+	}
+	doubted := t.scopeOf(bounds)
+	if doubted == nil {
+		return spans
+	}
+	return spans.Without(t.schema.Columns[doubted.Column].Type, doubted.Spans)
 }
 
 // canScope reports whether a copy of a table can go by a column, which may be -1. An observer takes it that the flow's can.

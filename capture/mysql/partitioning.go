@@ -123,6 +123,9 @@ func partitioningOf(rows []partitionRow, o origin) *partitioning {
 	}
 	var from record.Value
 	for _, row := range rows {
+		if row.description == "0" && !p.ByRange { // MariaDB describes its DEFAULT partition so too.
+			continue
+		}
 		var spans record.Spans
 		for text := range strings.SplitSeq(row.description, ",") {
 			value, ok := parseBound(text, function, parseType(p.Type).Kind)
@@ -159,8 +162,10 @@ func parseBound(text, function string, kind record.Kind) (_ record.Value, ok boo
 	number, err := strconv.ParseInt(text, 10, 64)
 	var at time.Time
 	switch isTime := kind == record.Date || kind == record.Timestamp; {
-	case function == "" && (kind == record.Int || kind == record.BigInt || kind == record.Decimal): // The last is BIGINT UNSIGNED.
+	case function == "" && (kind == record.Int || kind == record.BigInt):
 		return record.IntValue(number), err == nil
+	case function == "" && kind == record.Decimal: // This is BIGINT UNSIGNED, whose large bounds MariaDB shows as negative.
+		return record.IntValue(number), err == nil && number >= 0
 	case function == "" && isTime:
 		text = strings.Trim(text, "'")
 		if at, err = time.Parse(time.DateTime, text); err != nil {

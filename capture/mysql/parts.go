@@ -62,7 +62,7 @@ func (r *run) chooseParts(ctx context.Context) (map[*table]txlog.Parts, error) {
 			chosen[t] = txlog.Parts{Bounds: bounds, Bytes: bytes / int64(len(t.origin.Partitioning.Partitions)+1)}
 		case t.origin.Kept != nil:
 			chosen[t] = txlog.Parts{Bytes: bytes}
-		default:
+		case !t.outrunsParts:
 			sizes[t] = bytes
 		}
 	}

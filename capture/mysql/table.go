@@ -26,6 +26,9 @@ type table struct {
 	stale     string            // why the flow asked for a copy
 	asked     bool              // for one that ends no gap
 
+	// outrunsParts says that a cascade has spoiled its copy in parts, as it might spoil each later one.
+	outrunsParts bool
+
 	collations map[string]record.Collation
 
 	mapText []byte // the table map that decoder reads by

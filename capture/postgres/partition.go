@@ -39,29 +39,44 @@ func (f *follower) boundsToCopy(ctx context.Context, t *table) (bounds, error) {
 	return b, nil
 }
 
-// keepDetached returns a table's shape without the partitions that have left it and whose rows stay current.
-func (f *follower) keepDetached(ctx context.Context, t *table) (shape, error) {
-	sh := t.shape
+// keepDetached returns an earlier shape of a table without the partitions that have left it and whose rows stay current.
+func (f *follower) keepDetached(ctx context.Context, t *table, earlier shape) (shape, error) {
+	sh := earlier
 	if !f.KeepDetached || !t.sighting.Partitioned {
 		return sh, nil
 	}
 	sh.Leaves = maps.Clone(sh.Leaves)
-	for oid, was := range t.shape.Leaves {
-		if _, stays := t.sighting.Leaves[oid]; stays {
+	for oid, was := range earlier.Leaves {
+		if _, stays := t.sighting.Leaves[oid]; stays || earlier.awaitsCopyOf(was.Bound) {
 			continue
 		}
 		ok, err := f.canConfine(ctx, t, bounds{was.Bound})
 		switch {
 		case err != nil:
 			return sh, err
-		case ok && !t.sighting.hasBound(was.Bound):
+		case ok && !t.sighting.keepsLeafWithin(earlier.storage, was.Bound):
 			sh.Kept = sh.Kept.With(t.schema, t.scopeOf(bounds{was.Bound}))
 			delete(sh.Leaves, oid)
-		case !ok && !f.observer:
+		case !f.observer:
 			txlog.WarnOfUnkept(f.Logger, t.name)
 		}
 	}
 	return sh, nil
+}
+
+// awaitsCopyOf reports whether the rows within a partition's bound are to be copied again, and so may have left it.
+func (sh shape) awaitsCopyOf(bound string) bool {
+	return sh.Gap != nil && slices.Contains(sh.Gap.Bounds, bound) || sh.Parts != nil && slices.Contains(sh.Parts.Bounds, bound)
+}
+
+// keepsLeafWithin reports whether a partition that has a bound, or lies in one that has, has stayed since earlier.
+func (s storage) keepsLeafWithin(earlier storage, bound string) bool {
+	for oid, l := range s.Leaves {
+		if _, stays := earlier.Leaves[oid]; stays && l.Bound == bound {
+			return true
+		}
+	}
+	return false
 }
 
 // keptThroughCopy returns the rows that a table's next copy spares.

@@ -103,7 +103,7 @@ func (f *follower) findRenames(ctx context.Context, c *catalog) error {
 
 // notePredecessors tells the snapshot's new tables whose history they take along: that of a name which they have left,
 // and which no other table has taken. Stamp is the snapshot's.
-func (f *follower) notePredecessors(stamp record.Stamp) {
+func (f *follower) notePredecessors(ctx context.Context, stamp record.Stamp) error {
 	shapes := f.shapes()
 	pasts := pastsOf(shapes)
 	for _, t := range f.tables {
@@ -120,9 +120,19 @@ func (f *follower) notePredecessors(stamp record.Stamp) {
 		case old != nil:
 			predecessor.Until = stamp
 		}
-		if predecessor.Until != 0 || !shapes[predecessor.Table].Dropped {
-			t.shape.Predecessor = &predecessor
-			t.shape.Kept = shapes[predecessor.Table].Kept
+		if predecessor.Until == 0 && shapes[predecessor.Table].Dropped {
+			continue
 		}
+		t.shape.Predecessor = &predecessor
+		t.shape.Kept = shapes[predecessor.Table].Kept
+		if t.sighting == nil || t.schema == nil {
+			continue
+		}
+		attached, err := f.keepDetached(ctx, t, shapes[predecessor.Table])
+		if err != nil {
+			return err
+		}
+		t.shape.Kept = attached.Kept
 	}
+	return nil
 }

@@ -231,7 +231,9 @@ func (f *follower) copyTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	f.notePredecessors(stamp)
+	if err := f.notePredecessors(ctx, stamp); err != nil {
+		return err
+	}
 	inParts, err := f.chooseParts(ctx)
 	if err != nil {
 		return err

@@ -146,7 +146,7 @@ func (f *follower) compareRows(ctx context.Context, t *table, found *catalogTabl
 		reason = txlog.OtherKeyReason
 	}
 	reason = cmp.Or(reason, unloggedChange(t.shape, t.sighting.shape, found))
-	attached, err := f.keepDetached(ctx, t)
+	attached, err := f.keepDetached(ctx, t, t.shape)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/collate"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/renames"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming/op"
 )
@@ -183,7 +184,7 @@ func (r *reader) withCollations(columns []record.Column) []record.Column {
 // checkListed starts the graph again for the copy of a table that was missing when it started, since only a
 // start learns collations. A source that knows none leaves them nil.
 func (r *reader) checkListed(table *record.Schema) error {
-	if r.listed != nil || table.Collations == nil {
+	if r.listed != nil || table.Collations == nil || renames.IsDropped(table.Origin) {
 		return nil
 	}
 	return fault.Transient(fmt.Errorf("table %s has appeared, and the steps must learn how it is compared", table.Name))

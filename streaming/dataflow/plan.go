@@ -64,6 +64,9 @@ type planned struct {
 	change   string
 	recopies bool
 
+	// renamedAt, unless zero, is when its table left the name under which the stream has read it so far.
+	renamedAt record.Stamp
+
 	stopped, readerStopped bool
 
 	// backfills says that it has yet to read a feed as far as the other streams have.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/internal/renames"
 	"github.com/varve-cdc/varve/internal/threshold"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming/keyed"
@@ -255,6 +256,7 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 			if err := r.changeSchema(n, in, change.Schema); err != nil {
 				return err
 			}
+			r.notePresence(change)
 		}
 		s := &in.batch.slots[n.number]
 		if s.items == nil {
@@ -269,6 +271,15 @@ func (r *reader) take(ctx context.Context, n *node, in *intake, changes []record
 	}
 	r.events.expire()
 	return r.spills.fit(ctx, r.rows)
+}
+
+// notePresence takes the first change that has some schema.
+func (r *reader) notePresence(change *record.Change) {
+	if r.kind != Log || !renames.IsDropped(change.Schema.Origin) {
+		r.saved.GoneAt = 0
+	} else if r.saved.GoneAt == 0 {
+		r.saved.GoneAt = change.Stamp
+	}
 }
 
 // changeSchema takes the steps to the shape of another schema.

@@ -104,6 +104,7 @@ func (s *planned) admitTable(own *savedStream) error {
 			Fix("if the table was renamed, give it `renamed_from: [%s]` under the flow's `tables`; otherwise %s", had, startAfresh)
 	}
 	s.change = "reads its table under another name"
+	s.renamedAt = own.Reader.GoneAt
 	s.recopies = true
 	return nil
 }
@@ -469,6 +470,11 @@ func (o *outlet) expectRecomputation(c *recomputation, last *saved) {
 		if last.Streams[o.Stream].Stop != nil && !c.rewound[o.stream] {
 			missed.Reason = "the flow was stopped"
 			o.adoptInputGaps()
+		}
+		for s := range c.streams {
+			if s.renamedAt != 0 && slices.Contains(o.node.readers(), s.first.readers()[0]) {
+				missed = &record.Gap{From: min(missed.From, s.renamedAt), Reason: "a table of the flow was renamed"}
+			}
 		}
 		o.saved.Missed = cmp.Or(o.saved.Missed, missed)
 	}

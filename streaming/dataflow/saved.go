@@ -107,6 +107,9 @@ type savedReader struct {
 
 	Parts *savedParts `json:"parts,omitempty"`
 
+	// GoneAt, unless zero, is the instant since which the source has had no table of that name.
+	GoneAt record.Stamp `json:"gone_at,omitempty"`
+
 	// Rekeys says that its rows are under another key than its table has now, until the next copy.
 	Rekeys bool `json:"rekeys,omitempty"`
 

@@ -57,6 +57,9 @@ func (k *Kept) spansIn(schema *record.Schema, column int) (spans record.Spans) {
 
 // With returns these rows, and those that a scope covers.
 func (k *Kept) With(schema *record.Schema, scope *record.Scope) *Kept {
+	if len(scope.Spans) == 0 {
+		return k
+	}
 	t := schema.Columns[scope.Column].Type
 	return &Kept{Column: schema.Field(scope.Column), Type: t, Spans: k.spansIn(schema, scope.Column).With(t, scope.Spans)}
 }

@@ -55,15 +55,17 @@ func entriesToMatch(copied, original *stage.Forgotten) (entries []entry) {
 			entries = append(entries, entry{table: copied.Table, action: actionForget, column: column})
 		}
 	}
-	for _, digest := range slices.Sorted(maps.Keys(original.Allowed)) {
-		if digest != "" && !original.Keys[digest] && (!copied.Allowed[digest] || copied.Keys[digest]) {
-			entries = append(entries, entry{table: copied.Table, action: actionAllow, digest: digest})
+	for _, digest := range slices.Sorted(maps.Keys(original.Records)) {
+		e := entry{table: copied.Table, action: actionAllow, digest: digest}
+		if original.Keys[digest] {
+			e.action = actionForget
 		}
-	}
-	for _, digest := range slices.Sorted(maps.Keys(original.Keys)) {
-		if !copied.Keys[digest] {
-			entries = append(entries, entry{table: copied.Table, action: actionForget, digest: digest})
+		// The number of a digest's records tells whether it is of the table's present key.
+		lacking := max(original.Records[digest]-copied.Records[digest], 0)
+		if copied.Keys[digest] != original.Keys[digest] {
+			lacking = max(lacking, 1)
 		}
+		entries = append(entries, slices.Repeat([]entry{e}, lacking)...)
 	}
 	return entries
 }

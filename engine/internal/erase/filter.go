@@ -94,7 +94,7 @@ func (s *filter) bind(schema *record.Schema) *filteredTable {
 	numbered := len(t.keyed.Keys) == 1 && t.keyed.Keys[0] == 0 && schema.Columns[0].Name == dataflow.RowID &&
 		isNumbered(t.keyed)
 	if t.forgotten == nil || len(t.forgotten.Keys) == 0 || numbered || slices.Contains(t.keyed.Keys, -1) ||
-		options.ApplyAsTruncates != "" {
+		options.ApplyAsTruncates != "" || !s.writer.Kind.IsFeed() && t.forgotten.HasOtherKey(schema) {
 		t.keyed.Keys = nil
 	}
 	return t

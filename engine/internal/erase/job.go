@@ -160,6 +160,8 @@ func (f *Request) addTo(so *stage.Forgotten) *stage.Forgotten {
 	keys := map[string]bool{e.digest: true}
 	maps.Copy(keys, next.Keys)
 	next.Keys = keys
+	next.Spent = maps.Clone(next.Spent)
+	delete(next.Spent, e.digest)
 	next.KeyColumns = nil
 	for _, part := range f.Key {
 		next.KeyColumns = append(next.KeyColumns, part.Column)

@@ -24,6 +24,7 @@ func (f *Request) readKey(j *plan.Job, w plan.Writer, stored merge.Stored, given
 	p := j.Pipeline
 	if former := formerKeyNamed(stored, slices.Collect(maps.Keys(given))); former != nil {
 		stored.Keys = former
+		f.ByFormerKey = true
 	}
 	var example []string
 	for _, at := range stored.Keys {

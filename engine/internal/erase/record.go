@@ -173,7 +173,8 @@ func newForgotten(
 ) (*stage.Forgotten, error) {
 	f := &stage.Forgotten{
 		Table: table, Former: former,
-		Keys: map[string]bool{}, Allowed: map[string]bool{}, Fields: map[string]record.Field{},
+		Keys: map[string]bool{}, Allowed: map[string]bool{}, Records: map[string]int{},
+		Fields: map[string]record.Field{},
 	}
 	for _, name := range append(slices.Clip(former), table) {
 		snapshot, err := target.Open(ctx, name)
@@ -185,7 +186,7 @@ func newForgotten(
 		}
 		stored := snapshot.Stored()
 		maps.Copy(f.Fields, stage.FieldsOf(stored))
-		f.Carried = stage.MigrationsOf(stored).CarriedErasures
+		f.KeyErasures = stage.MigrationsOf(stored).KeyErasures
 		f.KeyNames = plainKeys(w, stored)
 		f.KeyColumns = nil
 		for _, at := range stored.Keys {
@@ -205,6 +206,9 @@ func (e entry) applyTo(f *stage.Forgotten) {
 	}
 	f.Columns = slices.DeleteFunc(f.Columns, func(name string) bool { return name == e.column })
 	delete(f.Keys, e.digest)
+	if e.digest != "" {
+		f.Records[e.digest]++
+	}
 	switch {
 	case e.action != actionForget:
 		f.Allowed[e.digest] = true

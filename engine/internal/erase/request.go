@@ -23,6 +23,9 @@ type Request struct {
 	Column string      `json:"column,omitempty"`
 	Allow  bool        `json:"allow,omitempty"`
 
+	// ByFormerKey says that Key is of a key that the table no longer has.
+	ByFormerKey bool `json:"by_former_key,omitempty"`
+
 	Was    string `json:"was,omitempty"`    // the column's first name, which an old copy may have
 	Joined bool   `json:"joined,omitempty"` // the job only looks into the table, which is clean by now
 

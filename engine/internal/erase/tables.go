@@ -24,7 +24,11 @@ func (f *Request) entry() entry {
 		e.action = actionAllow
 	}
 	if f.Column == "" {
-		e.digest = (&stage.Forgotten{Table: e.table}).Digest(f.keyTexts()...)
+		texts := f.keyTexts()
+		if f.ByFormerKey { // The same values of the present key are another row's.
+			texts = append(texts, "former key")
+		}
+		e.digest = (&stage.Forgotten{Table: e.table}).Digest(texts...)
 	}
 	return e
 }
