@@ -58,8 +58,9 @@ func benchTPCH(s *session) {
 			s.must(os.MkdirAll(filepath.Dir(file), 0o755))
 			s.must(os.Rename(filepath.Join(p.Dir, part, table+".parquet"), file))
 			s.must(os.Chtimes(file, earlier, earlier))
+			// Flows that run together share the memory, and so write smaller files.
+			s.execute(p.command("run", "--once", "--flow", table))
 		}
-		p.runOnce(part)
 	}
 
 	db := p.serveSQL()

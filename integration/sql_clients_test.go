@@ -111,6 +111,7 @@ func TestSQLClientsListTablesDescribeOneAndQueryWithParameters(t *testing.T) {
 		expect("SELECT city FROM as_of('users', $2) WHERE id = ANY($1) ORDER BY id LIMIT $3", []any{[]int{1, 2}, at, 1}, "Oslo")
 		expect("SELECT city FROM as_of('users', $1) WHERE name = $2", []any{"0s ago", "Ada"}, "Lisbon")
 		expect("SELECT id::text FROM orders WHERE total > $1 AND placed < now() + $2 ORDER BY 1", []any{justBelow, time.Hour}, "2", "5")
+		expect("SELECT (sum(id) / $1)::text || ' ' || sum(user_id) / 3 FROM orders WHERE id > $2", []any{2, 0}, "7.5 2")
 		expect("SELECT name FROM users WHERE name = $1", []any{"x' OR ''='"})
 		expect("SELECT ($1 + 1)::text || $2::date || hex($3::bytea) || coalesce($4, 'none')", []any{41, at.AddDate(2000-at.Year(), 0, 1-at.YearDay()), []byte{1}, nil},
 			"422000-01-0101none")

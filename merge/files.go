@@ -54,4 +54,8 @@ type DataFile struct {
 
 	// Deleted has a bit for each position, from the lowest of its first word. It is nil if no row is deleted.
 	Deleted []uint64
+
+	// These are what its statistics show of all its versions: that they had started by the filter's instant,
+	// that they had not ended by it, and that none is open.
+	AllStarted, NoneEnded, NoneOpen bool
 }

@@ -3,6 +3,7 @@ package sql
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -226,8 +227,17 @@ func (b *binder) latestInstant(mentions []*mention) record.Stamp {
 			views = append(views, b.viewOf(m.relation))
 		}
 	}
-	return b.session.holdInstant(query.LatestInstant(views))
+	latest := query.LatestInstant(views)
+	isFarAhead := func(v *query.View) bool { return v.Stamped() && v.Through.Time().Sub(latest.Time()) > noticedLag }
+	if slices.ContainsFunc(views, isFarAhead) {
+		last := views[slices.IndexFunc(views, func(v *query.View) bool { return v.Through == latest })]
+		b.notice(fmt.Sprintf("all tables are read as of %s, since %s is complete only through then", latest, last.Name))
+	}
+	return b.session.holdInstant(latest)
 }
+
+// noticedLag is how far one table may hold back the others of a query before the user is told.
+const noticedLag = 15 * time.Minute
 
 func (b *binder) read(m *mention, latest record.Stamp) (*query.Reading, error) {
 	view := b.viewOf(m.relation)

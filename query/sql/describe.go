@@ -83,7 +83,7 @@ func (s *Session) describeQuery(ctx context.Context, text lex.Text, d *Descripti
 	for i, parameter := range d.Parameters {
 		arguments[i] = Placeholder(parameter)
 	}
-	bound = withArguments(bound, arguments)
+	bound = s.withWideSums(withArguments(bound, arguments))
 	_, columns, err := s.db.Describe(bound.SQL)
 	if err != nil {
 		return s.service.explain(err, bound)

@@ -41,6 +41,7 @@ func inDuckDBTerms(text lex.Text) lex.Text {
 	for _, rules := range [][]func(*respelling, int){
 		{(*respelling).qualifier, (*respelling).collation, (*respelling).nameAt},
 		{(*respelling).regexOperator, (*respelling).likeEscape, (*respelling).arrayLiteral, (*respelling).cast},
+		{(*respelling).dividedExtract},
 	} {
 		r := &respelling{tokens: lex.Scan(text.SQL)}
 		for i := range r.tokens {

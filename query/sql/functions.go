@@ -51,18 +51,6 @@ func (b *binder) defineFunctions(ctx context.Context, q *tree.Query) error {
 	return nil
 }
 
-// divisionByZero is the message of that error.
-const divisionByZero = "division by zero"
-
-// division makes a divisor of zero an error, where DuckDB gives NULL. That cannot be done in a query with an aggregate's
-// FILTER, since DuckDB also computes the argument for the rows that the filter turns down.
-func division(q *tree.Query) string {
-	if q.Filters {
-		return "(a, b) AS divide(a, b)"
-	}
-	return fmt.Sprintf("(a, b) AS divide(a, CASE WHEN b = 0 AND a IS NOT NULL THEN error('%s') ELSE b END)", divisionByZero)
-}
-
 // bareFunctions are called without brackets.
 var bareFunctions = []string{"current_user", "session_user", "current_role", "user", "current_catalog", "current_schema"}
 

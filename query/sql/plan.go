@@ -134,13 +134,14 @@ func (p *plan) findVariables(variables Variables) {
 
 // substituteVariable puts a variable's value where DuckDB has found no column, and reports whether to try again.
 // So a column goes before a variable of its name, and only DuckDB need know which columns are in scope.
-func (p *plan) substituteVariable(err error) bool {
+func (p *plan) substituteVariable(err error, tried lex.Text) bool {
 	refusal, ok := errors.AsType[*driver.Error](err)
 	if !ok || refusal.Class != "Binder" || len(p.variables) == 0 {
 		return false
 	}
-	offset := lex.Text{SQL: p.text.SQL}.Edit(p.edits).Origin(refusal.Position - len(p.explain))
-	at := slices.IndexFunc(p.variables, func(e lex.Edit) bool { return e.Start == offset })
+	at := slices.IndexFunc(p.variables, func(e lex.Edit) bool {
+		return refusal.Position >= 0 && p.text.Origin(e.Start) == tried.Origin(refusal.Position)
+	})
 	if at < 0 { // Some clauses take no columns at all, and say so with no place.
 		p.edits = append(p.edits, p.variables...)
 		p.variables = nil

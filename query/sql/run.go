@@ -81,7 +81,7 @@ func (r *run) start(text lex.Text, variables Variables) error {
 		o.Timings.Wait = time.Since(waiting).Seconds()
 	})
 	for {
-		r.text = p.edited()
+		r.text = s.withWideSums(p.edited())
 		r.rows, err = s.db.Query(r.ctx, r.text.SQL)
 		if err == nil {
 			r.columns = p.named(r.rows.Columns())
@@ -90,7 +90,7 @@ func (r *run) start(text lex.Text, variables Variables) error {
 			}
 			return nil
 		}
-		if !p.substituteVariable(err) {
+		if !p.substituteVariable(err, r.text) {
 			return err
 		}
 	}

@@ -97,50 +97,94 @@ func (s *scanner) holdFiles(
 	return paths, errors.Join(err, copying.Wait())
 }
 
-// scanFiles finds columns by their field ids, since the files have the names and types of when they were written.
+// fileGroup is the files of a table whose rows need the same tests.
+type fileGroup struct {
+	fileTests
+	paths   []string
+	deleted [][]uint64
+	rows    int64
+
+	testsStart bool
+}
+
+// fileTests are what sets groups apart. The test of a version's end costs most, and most files need none.
+type fileTests struct {
+	end        string
+	hasDeletes bool
+}
+
+// scanFiles returns a scan for each group of files.
 func (s *scanner) scanFiles(r *query.Reading, fields []merge.FileField, files []merge.DataFile, paths []string) string {
+	var groups []*fileGroup
+	for i, file := range files {
+		tests := fileTests{end: endTest(r, fields, file), hasDeletes: file.Deleted != nil}
+		at := slices.IndexFunc(groups, func(g *fileGroup) bool { return g.fileTests == tests })
+		if at < 0 {
+			at = len(groups)
+			groups = append(groups, &fileGroup{fileTests: tests})
+		}
+		g := groups[at]
+		g.paths = append(g.paths, paths[i])
+		g.deleted = append(g.deleted, file.Deleted)
+		g.rows += file.Rows
+		g.testsStart = g.testsStart || r.Filter.AsOf != nil && !file.AllStarted
+	}
+	scans := make([]string, len(groups))
+	for i, g := range groups {
+		scans[i] = s.scanGroup(r, fields, g)
+	}
+	return strings.Join(scans, " UNION ALL ")
+}
+
+// endTest returns the condition on the end of a file's versions, or "" if they all pass. That is a table's last field.
+func endTest(r *query.Reading, fields []merge.FileField, file merge.DataFile) string {
+	if r.Sequence == nil || file.NoneEnded {
+		return ""
+	}
+	last := len(fields) - 1
+	switch end := valueOf(last, fields[last], *r.Sequence); {
+	case r.Filter.Current:
+		return end + " IS NULL"
+	case r.Filter.AsOf == nil:
+		return ""
+	case file.NoneOpen:
+		return end + " > " + Literal(*r.Sequence, r.Filter.AsOf)
+	default:
+		return fmt.Sprintf("(%s IS NULL OR %[1]s > %s)", end, Literal(*r.Sequence, r.Filter.AsOf))
+	}
+}
+
+// assumedSelectivity is how many times fewer rows DuckDB's planner expects after a test that it knows nothing of.
+const assumedSelectivity = 5
+
+// scanGroup finds columns by their field ids, since the files have the names and types of when they were written.
+func (s *scanner) scanGroup(r *query.Reading, fields []merge.FileField, g *fileGroup) string {
 	var schema, conditions []string
 	for place, field := range fields {
 		schema = append(schema,
 			fmt.Sprintf("%d: {name: '%s', type: '%s', default_value: NULL}", field.ID, storedName(place), TypeName(field.Type)))
 	}
-	if r.Sequence != nil {
-		conditions = validity(r, fields)
+	if g.testsStart {
+		start := len(fields) - 2
+		conditions = append(conditions, valueOf(start, fields[start], *r.Sequence)+" <= "+Literal(*r.Sequence, r.Filter.AsOf))
 	}
-	var rows int64
-	deleted := make([][]uint64, len(files))
-	for i, file := range files {
-		rows += file.Rows
-		deleted[i] = file.Deleted
+	if g.end != "" {
+		conditions = append(conditions, g.end)
 	}
-	if slices.ContainsFunc(deleted, func(words []uint64) bool { return words != nil }) {
-		mask, release := s.db.Mask(deleted)
+	rows := g.rows
+	if g.hasDeletes {
+		mask, release := s.db.Mask(g.deleted)
 		s.releaseMasks = append(s.releaseMasks, release)
 		conditions = append(conditions, fmt.Sprintf("%s(%d, file_index, file_row_number)", driver.IsLive, mask))
+		rows *= assumedSelectivity // They are counted without the deleted ones already.
 	}
 	scan := fmt.Sprintf("SELECT %s FROM read_parquet(%s, schema = MAP {%s}, explicit_cardinality = %d, hive_partitioning = false)",
 		selectList(r.Columns, func(i int) string { return valueOf(r.Places[i], fields[r.Places[i]], r.Columns[i].Type) }),
-		lex.QuoteList(paths), strings.Join(schema, ", "), rows)
+		lex.QuoteList(g.paths), strings.Join(schema, ", "), rows)
 	if conditions != nil {
 		scan += " WHERE " + strings.Join(conditions, " AND ")
 	}
 	return scan
-}
-
-// validity returns the conditions on a version's bounds, which are a table's last two fields.
-func validity(r *query.Reading, fields []merge.FileField) []string {
-	last := len(fields) - 1
-	start := valueOf(last-1, fields[last-1], *r.Sequence)
-	end := valueOf(last, fields[last], *r.Sequence)
-	switch {
-	case r.Filter.Current:
-		return []string{end + " IS NULL"}
-	case r.Filter.AsOf != nil:
-		instant := Literal(*r.Sequence, r.Filter.AsOf)
-		return []string{start + " <= " + instant, fmt.Sprintf("(%s IS NULL OR %[1]s > %s)", end, instant)}
-	default:
-		return nil
-	}
 }
 
 func storedName(place int) string { return fmt.Sprint("c", place) }

@@ -127,10 +127,26 @@ func (l *listing) Select(ctx context.Context, filter merge.Filter) ([]merge.Data
 	var files []merge.DataFile
 	for _, f := range selected {
 		if file := l.resolved[f]; file.Rows > 0 {
-			files = append(files, file)
+			files = append(files, withBounds(file, selection, l.stats[f.location]))
 		}
 	}
 	return files, nil
+}
+
+// withBounds adds what a file's statistics show of its versions at the instant of a selection.
+func withBounds(file merge.DataFile, s *selection, statsOf func(datafile.Field) datafile.Stats) merge.DataFile {
+	if !s.current && s.asOf == nil {
+		return file
+	}
+	t := s.start.Type
+	start, end := statsOf(s.start), statsOf(s.end)
+	file.NoneOpen = end.Nulls == 0
+	file.NoneEnded = end.Nulls == end.Rows
+	if s.asOf != nil {
+		file.AllStarted = start.Nulls == 0 && start.Max != nil && t.Compare(start.Max, s.asOf) <= 0
+		file.NoneEnded = file.NoneEnded || end.Min != nil && t.Compare(end.Min, s.asOf) > 0
+	}
+	return file
 }
 
 // resolve works out which rows of some data files are deleted.

@@ -60,7 +60,7 @@ SELECT o.id, (SELECT count(*) FROM items WHERE order_id = o.id), (SELECT name FR
 
 SELECT id, name FROM products WHERE name ~ 't[12]\d' AND id NOT IN (SELECT product FROM stock WHERE quantity < 3) ORDER BY id;
 
-SELECT CASE WHEN price < 50 THEN 'low' WHEN price < 120 THEN 'middle' ELSE 'high' END AS band, sum(quantity), 100 * count(*) / sum(count(*)) OVER ()::int
+SELECT CASE WHEN price < 50 THEN 'low' WHEN price < 120 THEN 'middle' ELSE 'high' END AS band, sum(quantity), 100 * count(*) / sum(count(*)) OVER (), sum(quantity) / 7
     FROM items GROUP BY 1 ORDER BY 1;
 
 SELECT {channel}, count(*), max(placed) - min(placed) FROM orders GROUP BY 1 ORDER BY 1;
@@ -73,7 +73,7 @@ SELECT * FROM (
     FROM payments p JOIN orders o ON o.id = p.order_id JOIN customers c ON c.id = o.customer GROUP BY 1, 2
 ) ranked WHERE place <= 2 ORDER BY store, place;
 
-SELECT s.name, s.opened, extract(year FROM s.opened), (SELECT {fax} FROM suppliers WHERE id = s.id) FROM stores s
+SELECT s.name, s.opened, extract(year FROM s.opened) / 8, (SELECT {fax} FROM suppliers WHERE id = s.id) FROM stores s
     WHERE s.id = ANY (SELECT store FROM stock GROUP BY 1 HAVING sum(quantity) > ALL (SELECT 20 * quantity FROM stock)) OR s.id < 5 ORDER BY 1;
 
 SELECT parent.name, child.name, count(public.products.id) FROM categories child LEFT JOIN categories parent ON parent.id = child.parent
