@@ -156,7 +156,7 @@ func TestABucketsFilesArePrunedAndCachedWithinABoundUntilTheyAreForgotten(t *tes
 }
 
 // A SQL target gives only the rows that the conditions leave, so any that is taken too far shows in the result.
-func TestConditionsLeaveOutNoRowThatAQueryNeeds(t *testing.T) {
+func TestPruningLeavesOutNoRowOrColumnThatAQueryNeeds(t *testing.T) {
 	t.Parallel()
 	server := testenv.Postgres(t)
 	f := newSQLFlow(t, server.NewDatabase(t), pgOptions{})
@@ -180,6 +180,8 @@ flows: {history: {from: db.public.*, into: pg, auto_cdc: {}}}
 		"SELECT id FROM a FULL JOIN b USING (id) WHERE id > 8", "SELECT a.id FROM a LEFT JOIN b ON b.id = a.id + 4 WHERE a.id < 4 AND b.m >= 6",
 		"SELECT a.id FROM a LEFT JOIN b ON b.id = a.id AND b.m > 7 WHERE b.id IS NULL", "SELECT b.id FROM a b, b a WHERE a.id = 14 AND b.id = a.m - 13",
 		"SELECT id FROM b x (m, id) WHERE id = 5", "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE id = 14 AND a.id = 2)",
+		"SELECT count(*) FROM a NATURAL JOIN b", "SELECT count(*) FROM a JOIN b USING (id)", "SELECT to_json(b) ->> 'm' FROM b WHERE id = 5",
+		"SELECT y FROM b other (x, y)", "SELECT count(*) FROM (SELECT DISTINCT * FROM a) every",
 		"SELECT id FROM (SELECT id FROM a ORDER BY id LIMIT 3) first WHERE id > 2", "WITH a AS (SELECT id + 1 AS id FROM a) SELECT id FROM a WHERE id = 2",
 	} {
 		want := source.text(query + " ORDER BY 1")

@@ -91,7 +91,7 @@ func TestSQLOnlyReadsAndPlacesItsErrors(t *testing.T) {
 			}
 		}
 		c.expect("SELECT sum(10 / (id - 1)) FILTER (WHERE id > 1) FROM users", "10")
-		f.Fails(t, 2, []string{"line 2, column 8", "SQLSTATE 42703", "SELECT nme FROM users\n         ^"}, "sql", "SELECT 1;\nSELECT nme FROM users")
+		f.Fails(t, 2, []string{"line 2, column 8", "SQLSTATE 42703", "nearest names are name", "SELECT nme FROM users\n         ^"}, "sql", "SELECT 1;\nSELECT nme FROM users")
 	})
 
 	t.Run("an instant that is not covered gives a notice or an error", func(t *testing.T) {

@@ -32,6 +32,9 @@ type binder struct {
 	tables  []string // the names of those that are read
 	notices []string
 
+	// columnNames are all those of the tables that keepNamed was given, for the hint to a misspelled one.
+	columnNames []string
+
 	// zonedNanos names the columns of those tables that are timestamptz_ns.
 	zonedNanos []string
 }
@@ -50,6 +53,17 @@ type mention struct {
 
 	// instant is what as_of was given. It is empty for a plain name.
 	instant string
+
+	// words are all the names in the query, in lower case, if it uses no other column of the table. Otherwise it is nil.
+	words map[string]bool
+}
+
+// ownName returns what the query calls the table, unless it gives it an alias.
+func (m *mention) ownName() string {
+	if m.IsFunction {
+		return m.name.Table
+	}
+	return m.Name()
 }
 
 // bind returns the edits that put a SELECT in the place of each table.
@@ -72,7 +86,11 @@ func (b *binder) bind(ctx context.Context, text lex.Text, q *tree.Query) ([]lex.
 		return nil, err
 	}
 	latest := b.latestInstant(mentions)
+	words := wordsOf(tokens)
 	for _, m := range mentions {
+		if q.NamesAllThatItUses(m.Table, m.ownName()) {
+			m.words = words
+		}
 		scan, err := b.selectOf(ctx, m, latest)
 		if err != nil {
 			return nil, placed(err, text, m.Offset)
@@ -285,7 +303,37 @@ func (b *binder) scan(ctx context.Context, m *mention, reading *query.Reading) (
 		return scan, err
 	}
 	reading.Narrow(rangesOf(m.Bounds, reading.Columns, b.session.settings.location.String()))
+	if m.words != nil {
+		b.keepNamed(reading, m.words)
+	}
 	return b.scanner.scan(ctx, m.target, reading)
+}
+
+func wordsOf(tokens lex.Tokens) map[string]bool {
+	words := map[string]bool{}
+	for _, token := range tokens {
+		if token.IsName() {
+			words[strings.ToLower(token.Value())] = true
+		}
+	}
+	return words
+}
+
+// keepNamed leaves a reading the columns that are among some words, and at least one. DuckDB would not read the
+// others from a file either, but it would bind them, and a spool would copy them.
+func (b *binder) keepNamed(r *query.Reading, words map[string]bool) {
+	all, places := DistinctNames(r.Columns), r.Places
+	r.Columns, r.Places = nil, nil
+	for i, column := range all {
+		b.columnNames = append(b.columnNames, column.Name)
+		if words[strings.ToLower(column.Name)] {
+			r.Columns = append(r.Columns, column)
+			r.Places = append(r.Places, places[i])
+		}
+	}
+	if r.Columns == nil {
+		r.Columns, r.Places = all[:1], places[:1]
+	}
 }
 
 // report notes that a table is read, and what the user should know of it.
@@ -333,10 +381,8 @@ func replacement(tokens lex.Tokens, m *mention, scan string) lex.Edit {
 	if before.Is("describe", "desc", "summarize", "show") {
 		return edit
 	}
-	if m.Alias == "" && m.IsFunction {
-		edit.Text += " AS " + lex.QuoteName(m.name.Table)
-	} else if m.Alias == "" {
-		edit.Text += " AS " + lex.QuoteName(m.Name())
+	if m.Alias == "" {
+		edit.Text += " AS " + lex.QuoteName(m.ownName())
 	}
 	if before.Is("table") {
 		edit.Start = before.Start

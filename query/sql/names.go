@@ -2,10 +2,12 @@ package sql
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/ident"
+	"github.com/varve-cdc/varve/query/sql/driver"
 	"github.com/varve-cdc/varve/query/sql/internal/pgcatalog"
 	"github.com/varve-cdc/varve/record"
 )
@@ -138,4 +140,19 @@ func (s *Service) targetNamed(name string) *target {
 func (s *Service) noSuchTarget(name string) *Error {
 	return Errorf(InvalidCatalogName, "there is no target %q that keeps tables", name).
 		WithFix("the database is one of %s", strings.Join(s.targetNames(), ", "))
+}
+
+// withNearestColumns replaces DuckDB's hint for an unknown column, since that was not shown all of them.
+func (b *binder) withNearestColumns(e *Error, cause error) *Error {
+	refusal, ok := errors.AsType[*driver.Error](cause)
+	if !ok || e.Code != UndefinedColumn || b.columnNames == nil {
+		return e
+	}
+	quoted := strings.Split(refusal.Message, `"`) // The column is named first, or after its table.
+	misspelled := quoted[min(1, len(quoted)-1)]
+	if strings.Contains(refusal.Message, "does not have a column") {
+		misspelled = quoted[min(3, len(quoted)-1)]
+	}
+	slices.Sort(b.columnNames)
+	return e.WithFix("the nearest names are %s", strings.Join(ident.Nearest(misspelled, slices.Compact(b.columnNames), 3), ", "))
 }

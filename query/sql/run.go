@@ -91,7 +91,7 @@ func (r *run) start(text lex.Text, variables Variables) error {
 			return nil
 		}
 		if !p.substituteVariable(err, r.text) {
-			return err
+			return b.withNearestColumns(s.service.explain(err, r.text), err)
 		}
 	}
 }

@@ -28,6 +28,9 @@ type Query struct {
 	// Filters says that an aggregate has a FILTER.
 	Filters bool
 
+	// takesUnnamed says that it may use columns without naming them, as a star does.
+	takesUnnamed bool
+
 	outputs []node
 }
 
@@ -46,8 +49,22 @@ type Table struct {
 	Alias      string
 	IsFunction bool
 
+	// namesColumns says that its alias gives its columns other names.
+	namesColumns bool
+
 	// Bounds hold of each of its rows that bears on the result.
 	Bounds []Bound
+}
+
+// NamesAllThatItUses reports whether the query's text has the name of each column of a table that bears on the result.
+// Name is what the query calls the table unless it has an alias. Written alone, that stands for a whole row.
+func (q *Query) NamesAllThatItUses(table Table, name string) bool {
+	isWholeRow := func(column Reference) bool { return strings.EqualFold(column.Name(), cmp.Or(table.Alias, name)) }
+	isCalledOn := func(function Reference) bool { // as in o.to_json()
+		return len(function.Parts) > 1 && isWholeRow(Reference{Parts: function.Parts[:len(function.Parts)-1]})
+	}
+	return !q.takesUnnamed && !table.namesColumns && !slices.ContainsFunc(q.Columns, isWholeRow) &&
+		!slices.ContainsFunc(q.Functions, isCalledOn)
 }
 
 // node is an object of the tree.
@@ -176,7 +193,11 @@ func (w *walker) walkValue(value any, defined []string) {
 }
 
 func (w *walker) note(n node, defined []string) {
-	switch n.text("type") {
+	kind := n.text("type")
+	if kind == "STAR" || kind == "PIVOT" || kind == "POSITIONAL_REFERENCE" || n.text("ref_type") == "NATURAL" {
+		w.takesUnnamed = true
+	}
+	switch kind {
 	case "BASE_TABLE":
 		table := tableOf(n)
 		isDefined := slices.ContainsFunc(defined, func(name string) bool { return strings.EqualFold(name, table.Name()) })
@@ -203,6 +224,7 @@ func (w *walker) note(n node, defined []string) {
 
 func tableOf(n node) Table {
 	table := Table{Reference: n.reference("catalog_name", "schema_name", "table_name"), Alias: n.text("alias")}
+	table.namesColumns = n["column_name_alias"] != nil
 	if function := n.child("function"); function != nil {
 		table.IsFunction = true
 		table.Parts = function.reference("catalog", "schema", "function_name").Parts
