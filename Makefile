@@ -36,7 +36,7 @@ race: servers
 lint:
 	go mod tidy -diff
 	CGO_ENABLED=0 scripts/lint $(PACKAGES)
-	if go list $(PACKAGES) | grep -q /duckdb$$; then CGO_ENABLED=1 scripts/lint ./query/sql/duckdb; fi
+	if go list $(PACKAGES) | grep -q /duckdb$$; then CGO_ENABLED=1 scripts/lint ./query/sql/duckdb ./cmd/varve/internal/cmemory; fi
 
 bench:
 	scripts/install-servers postgresql peer-tpch

@@ -18,7 +18,7 @@ import (
 const lookups = 300
 
 // serveSQL starts `varve serve`, and connects to its SQL port.
-func (p pipeline) serveSQL() *pgx.Conn {
+func (p pipeline) serveSQL() (*pgx.Conn, *testenv.Process) {
 	const token = "the-token-of-a-benchmark"
 	s := p.s
 	file, err := os.ReadFile(filepath.Join(p.Dir, "varve.yaml"))
@@ -29,7 +29,20 @@ func (p pipeline) serveSQL() *pgx.Conn {
 	server.Await(s, "the SQL port", func() bool { return address.MatchString(server.Log()) })
 	db, err := pgx.Connect(s.ctx, fmt.Sprintf("postgres://bench:%s@%s/lake", token, address.FindStringSubmatch(server.Log())[1]))
 	s.must(err)
-	return db
+	return db, server
+}
+
+// threadsCPU returns the CPU time of a running process's threads. It is zero where the system does not tell.
+func threadsCPU(pid int) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	for _, thread := range threads {
+		var own time.Duration
+		if text, err := os.ReadFile(thread); err == nil {
+			_, _ = fmt.Sscan(string(text), &own)
+		}
+		total += own
+	}
+	return total
 }
 
 // benchLookups asks for random keys through the SQL port, one query after another, of a table whose keys each have
@@ -41,7 +54,7 @@ func benchLookups(s *session) {
 	for seq := 1; seq <= versions; seq++ {
 		f.take("load", events(keys, func(i int) event { return event{i + 1, seq} }))
 	}
-	db := f.serveSQL()
+	db, _ := f.serveSQL()
 	random := rand.New(rand.NewPCG(1, 2))
 	median := func(ask func(id int) (got, want string)) time.Duration {
 		var all []time.Duration

@@ -37,6 +37,7 @@ type tpchRun struct {
 	Answers []struct {
 		SQL     string
 		Seconds float64
+		CPU     float64
 		Rows    [][]string
 	}
 }
@@ -63,12 +64,12 @@ func benchTPCH(s *session) {
 		}
 	}
 
-	db := p.serveSQL()
+	db, server := p.serveSQL()
 	_, err := db.Exec(s.ctx, "SET varve.as_of = '"+tpchInstant+"'")
 	s.must(err)
 	var own, plain rounds
 	var peer tpchRun
-	var ratios []float64
+	var ratios, cpuRatios []float64
 	for range s.rounds {
 		s.must(json.Unmarshal([]byte(s.output(python("query", p.Dir))), &peer))
 		var mine, theirs usage
@@ -77,10 +78,12 @@ func benchTPCH(s *session) {
 			if got, want := canonical(textRows(s, db, answer.SQL)), canonical(answer.Rows); !slices.Equal(got, want) {
 				s.Fatalf("query %d gives %.500q, and on plain Parquet %.500q", i+1, got, want)
 			}
-			began := time.Now()
+			cpu, began := threadsCPU(server.PID()), time.Now()
 			textRows(s, db, answer.SQL)
 			took := time.Since(began)
 			mine.wall += took
+			mine.cpu += threadsCPU(server.PID()) - cpu
+			theirs.cpu += time.Duration(answer.CPU * float64(time.Second))
 			theirs.wall += time.Duration(answer.Seconds * float64(time.Second))
 			each = append(each, fmt.Sprintf("%d: %.1f", i+1, took.Seconds()/answer.Seconds))
 		}
@@ -88,12 +91,15 @@ func benchTPCH(s *session) {
 		own = append(own, mine)
 		plain = append(plain, theirs)
 		ratios = append(ratios, mine.timesAsLong(theirs))
+		cpuRatios = append(cpuRatios, mine.cpu.Seconds()/theirs.cpu.Seconds())
 	}
 	s.usesServer("DuckDB " + peer.Version)
 	s.record("22 queries as of an instant: Varve", len(peer.Answers), own)
 	s.record("22 queries: DuckDB on plain Parquet", len(peer.Answers), plain)
 	slices.Sort(ratios)
 	s.atMost("time for TPC-H as of an instant ÷ DuckDB's on plain Parquet", ratios[len(ratios)/2], 2)
+	slices.Sort(cpuRatios)
+	s.compare("the same in CPU time, which other work on the machine disturbs less", cpuRatios[len(cpuRatios)/2])
 }
 
 func newTPCHPipeline(s *session) pipeline {

@@ -45,10 +45,10 @@ def query(db: duckdb.DuckDBPyConnection, folder: pathlib.Path) -> None:
     answers = []
     for (sql,) in db.execute("SELECT query FROM tpch_queries() ORDER BY query_nr").fetchall():
         db.execute(sql).fetchall()
-        began = time.perf_counter()
+        began, cpu = time.perf_counter(), time.process_time()
         rows = db.execute(sql).fetchall()
-        seconds = time.perf_counter() - began
-        answers.append({"sql": sql, "seconds": seconds, "rows": [["" if v is None else str(v) for v in row] for row in rows]})
+        seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
+        answers.append({"sql": sql, "seconds": seconds, "cpu": cpu, "rows": [["" if v is None else str(v) for v in row] for row in rows]})
     json.dump({"version": duckdb.__version__, "answers": answers}, sys.stdout)
 
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime/debug"
 
+	"github.com/varve-cdc/varve/cmd/varve/internal/cmemory"
 	"github.com/varve-cdc/varve/config"
 	"github.com/varve-cdc/varve/engine"
 	"github.com/varve-cdc/varve/internal/progress"
@@ -29,7 +30,9 @@ func (a *app) work(task func(*config.Pipeline, *slog.Logger, showProgress) error
 func (a *app) loadWithBudget() (*config.Pipeline, error) {
 	pipeline, err := config.Load(a.configPath)
 	if err == nil && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(spec.Heap(spec.Of(pipeline).Memory))
+		p := spec.Of(pipeline)
+		heap := spec.Heap(p.Memory)
+		debug.SetMemoryLimit(heap - cmemory.Reserve(heap, len(p.Flows)))
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(200) // the limit keeps the heap in bounds, and collecting less often saves a tenth of the work
