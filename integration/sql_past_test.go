@@ -228,6 +228,68 @@ flows: {history: {from: db.public.*, into: [lake, native, pg], auto_cdc: {}}}
 	}
 }
 
+func TestSQLComparesWhatIsStoredAsTextAsPostgreSQLDoes(t *testing.T) {
+	t.Parallel()
+	f := newSQLFlow(t, testenv.Postgres(t).NewDatabase(t), pgOptions{})
+	f.sync(`CREATE TYPE state AS ENUM ('new', 'done');
+		ALTER TYPE state ADD VALUE 'paid' BEFORE 'done';
+		CREATE DOMAIN price AS numeric;
+		CREATE TABLE o (id int PRIMARY KEY, amount numeric, fee price, odd numeric, cc char(3), s state, span interval, h bytea)`)
+	f.sync(`INSERT INTO o VALUES (1, 9.5, 9, 'NaN', 'US', 'new', '9 hours', '\x00ff'),
+		(2, 100.25, 10, 1, 'GBR', 'done', '-1 mon +40 days 02:00:00', '\x01'), (3, -0.001, NULL, 2, NULL, 'paid', NULL, NULL)`)
+	c := connectSQL(t, serveSQL(t, f.Pipeline, "serve").urlOf("lake"))
+	source := connectSQL(t, f.db.URL)
+	for _, query := range []string{
+		"SELECT sum(amount), min(amount), max(fee), max(s), max(span) > interval '1 day' FROM o",
+		"SELECT id FROM o ORDER BY amount DESC",
+		"SELECT id FROM o WHERE amount > '10'",
+		"SELECT amount, odd FROM o WHERE id = 2",
+		"SELECT id FROM o WHERE cc = 'US'",
+		"SELECT id, s FROM o WHERE s >= 'paid' ORDER BY s",
+		"SELECT id FROM o WHERE s BETWEEN 'new' AND 'paid' AND 'done' > o.s AND s <> 'done' ORDER BY 1",
+		`SELECT id, '\x4142'::bytea FROM o WHERE h = '\x00ff'`,
+		"SELECT timestamptz '2024-01-31 14:03+01' = '2024-01-31 13:03:00 +00:00'::timestamptz",
+		"SELECT 1, generate_series(1, 3)",
+	} {
+		c.expect(query, source.text(query))
+	}
+	got := c.PgConn().ExecParams(t.Context(), "SELECT amount FROM o WHERE amount > $1", [][]byte{[]byte("10")}, nil, nil, nil).Read()
+	if got.Err != nil || len(got.Rows) != 1 || string(got.Rows[0][0]) != "100.250" {
+		t.Errorf("a prepared query gave %q, %v", got.Rows, got.Err)
+	}
+	f.Fails(t, 1, []string{"compared as text"}, "sql", "--strict", "SELECT max(odd) FROM o")
+	for _, query := range []string{
+		"'abc' SIMILAR TO 'a%'", "format('%s', 1)", "count(o.*)", "substr(cc, -1)", "cc::varchar(2)", "now() AT TIME ZONE 'UTC+3'",
+	} {
+		c.refuses("SELECT "+query+" FROM o", "0A000")
+	}
+}
+
+func TestSQLSaysWhereALaggingFlowWouldMixInstants(t *testing.T) {
+	t.Parallel()
+	f := newSQLFlow(t, testenv.Postgres(t).NewDatabase(t), pgOptions{})
+	file := fmt.Sprintf(`name: %s
+%s
+sources: {db: {type: postgres, url: %q}}
+targets: {lake: {type: iceberg, warehouse: ./warehouse}}
+flows:
+  quick: {from: db.public.a, into: lake, auto_cdc: {}}
+  latest: {from: db.public.a, into: lake.main.latest, auto_cdc: {stored_as_scd_type: 1}}
+`, f.name, sqlListen, f.db.URL)
+	f.Write(t, "varve.yaml", file+"  slow: {from: db.public.b, into: lake, auto_cdc: {}}")
+	f.sync("CREATE TABLE a (id int PRIMARY KEY, v int); CREATE TABLE b (LIKE a INCLUDING ALL);" +
+		"INSERT INTO a VALUES (1, 0); INSERT INTO b VALUES (1, 0)")
+	const withTypeOne = "SELECT l.v, b.v FROM latest l, b"
+	f.Run(t, "sql", "--strict", withTypeOne)
+	f.Write(t, "varve.yaml", file)
+	f.sync("UPDATE a SET v = 1; UPDATE b SET v = 1")
+	f.Fails(t, 1, []string{"Type 1", "has changed since"}, "sql", "--strict", withTypeOne)
+	c := connectSQL(t, serveSQL(t, f.Pipeline, "serve").urlOf("lake"))
+	c.expect("SELECT v FROM a", "1")
+	c.expect("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT v FROM a", "0")
+	c.expect("SELECT a.v, b.v FROM a, b", "0 0")
+}
+
 // compareSent compares names, types, and the values as pgx decodes them. In text they must be the same bytes.
 func compareSent(t *testing.T, target string, got, want *pgconn.Result) {
 	t.Helper()

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-cdc/varve/autocdc/stage"
+	"github.com/varve-cdc/varve/internal/printed"
 	"github.com/varve-cdc/varve/internal/spec"
 	"github.com/varve-cdc/varve/internal/wait"
 	"github.com/varve-cdc/varve/merge"
@@ -88,7 +90,7 @@ func (c *Commit) HasErasures() bool {
 // LatestInstant returns the latest instant at which all of some tables are complete, or zero if none has stamps.
 func LatestInstant(views []*View) (latest record.Stamp) {
 	for _, view := range views {
-		if view.Stamped() && view.Through != 0 && (latest == 0 || view.Through < latest) {
+		if (view.Stamped() || view.Sequence == nil && view.FollowsLog()) && view.Through != 0 && (latest == 0 || view.Through < latest) {
 			latest = view.Through
 		}
 	}
@@ -130,6 +132,18 @@ func (v *View) ReadHistory() (r *Reading, err error) {
 	r = &Reading{View: v}
 	r.Columns, r.Places, err = v.PickWithBounds(nil)
 	return r, err
+}
+
+// Printed returns the types of those of the reading's columns that are a database's text for something else, by their names.
+func (r *Reading) Printed() map[string]printed.Type {
+	stored := stage.PrintedColumns(r.Snapshot.Stored())
+	types := map[string]printed.Type{}
+	for i, column := range r.Columns {
+		if t, isPrinted := stored[r.Places[i]]; isPrinted {
+			types[column.Name] = t
+		}
+	}
+	return types
 }
 
 // Narrow lets the target skip the rows outside some ranges of the reading's columns.

@@ -106,9 +106,14 @@ func (v *View) RequireHistory(what string) error {
 }
 
 // Stamped reports whether the sequence is Varve's own clock, which complete_through
-// and the gaps are on. A database's table has a gap before its first copy; a feed's has none.
+// and the gaps are on.
 func (v *View) Stamped() bool {
-	return v.Sequence != nil && v.Sequence.Kind == record.TimestampTZ && slices.ContainsFunc(v.Gaps, func(gap record.Gap) bool {
+	return v.Sequence != nil && v.Sequence.Kind == record.TimestampTZ && v.FollowsLog()
+}
+
+// FollowsLog reports whether the table comes from a database. Such a table has a gap before its first copy; a feed's has none.
+func (v *View) FollowsLog() bool {
+	return slices.ContainsFunc(v.Gaps, func(gap record.Gap) bool {
 		return gap.Reason != stage.ImportReason && gap.Reason != stage.FeedExpiryReason
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/printed"
 	"github.com/varve-cdc/varve/merge"
 	"github.com/varve-cdc/varve/record"
 )
@@ -65,6 +66,22 @@ func OriginOf(stored merge.Stored) (source record.Name, origin string) {
 	// Survey reports metadata that is damaged.
 	n, _ := parseTableMeta(stored)
 	return n.source(), n.Origin
+}
+
+// PrintedColumns returns the types of a table's columns that hold a database's text for something else, by their places.
+func PrintedColumns(stored merge.Stored) map[int]printed.Type {
+	// Survey reports metadata that is damaged.
+	n, _ := parseTableMeta(stored)
+	inSource := printed.InOrigin(n.Origin)
+	types := map[int]printed.Type{}
+	for place, field := range storedSchema(stored.Table, n).fields {
+		column := stored.Columns[place]
+		isMasked := n.Masks.of(column.Name) != "" || n.Masks.of(field.Name) != ""
+		if t, isPrinted := inSource[column.Name]; isPrinted && column.Type.Kind == record.String && !isMasked {
+			types[place] = t
+		}
+	}
+	return types
 }
 
 // SourceOf returns the source's table whose history a table holds, or false for any other, such as a quarantine.

@@ -131,6 +131,10 @@ type typeLabel struct {
 	Type uint32
 	OID  uint32
 	Text string
+
+	// Place orders the labels of an enum.
+	IsOfEnum bool
+	Place    float64
 }
 
 func (s *source) readCatalog(ctx context.Context, conn *pgx.Conn, selection capture.Selection) (*catalog, error) {

@@ -98,12 +98,13 @@ SELECT json_build_object(
                 || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0)
                 || ARRAY(SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid))) AS part
             WHERE part >= 16384)
-        SELECT json_agg(json_build_object('Type', used.oid::int8, 'OID', label.oid::int8, 'Text', label.text))
+        SELECT json_agg(json_build_object('Type', used.oid::int8, 'OID', label.oid::int8, 'Text', label.text,
+            'IsOfEnum', label.place IS NOT NULL, 'Place', label.place))
         FROM used, LATERAL (
-            SELECT oid, enumlabel::text FROM pg_enum WHERE enumtypid = used.oid
+            SELECT oid, enumlabel::text, enumsortorder FROM pg_enum WHERE enumtypid = used.oid
           UNION ALL
-            SELECT t.oid, ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)::text
-            FROM pg_type t WHERE t.oid = used.oid AND t.typtype = 'c') AS label (oid, text)))
+            SELECT t.oid, ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)::text, NULL
+            FROM pg_type t WHERE t.oid = used.oid AND t.typtype = 'c') AS label (oid, text, place)))
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN leaves ON leaves.root = c.oid

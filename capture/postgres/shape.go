@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/varve-cdc/varve/capture/internal/txlog"
 	"github.com/varve-cdc/varve/capture/postgres/internal/pgtext"
+	"github.com/varve-cdc/varve/internal/printed"
 	"github.com/varve-cdc/varve/internal/renames"
 	"github.com/varve-cdc/varve/record"
 )
@@ -49,18 +51,19 @@ type shape struct {
 
 // storage is the part of a shape that is as the catalog last had it, and so ahead of the log.
 type storage struct {
-	OID           uint32            `json:"oid"` // zero where no table of this server is the one that was followed
-	Partitioned   bool              `json:"partitioned,omitempty"`
-	PartitionedBy int               `json:"partitioned_by,omitempty"` // the number of its one column, if that compares in the usual way
-	Unchecked     bool              `json:"unchecked,omitempty"`      // no index has its keys
-	WholeRows     bool              `json:"whole_rows,omitempty"`
-	Membership    uint32            `json:"membership"`          // changes if it leaves the publication and joins again
-	BySchema      string            `json:"by_schema,omitempty"` // likewise, where it is published with its schema
-	Money         string            `json:"money,omitempty"`     // moneySample, where it has money and that is not cMoney
-	Publication   uint32            `json:"publication"`         // changes with the publication's options
-	Altered       uint64            `json:"altered"`             // changes with any change to any column
-	Leaves        map[uint32]leaf   `json:"leaves"`
-	Labels        map[uint32]labels `json:"labels,omitempty"` // by type
+	OID           uint32                  `json:"oid"` // zero where no table of this server is the one that was followed
+	Partitioned   bool                    `json:"partitioned,omitempty"`
+	PartitionedBy int                     `json:"partitioned_by,omitempty"` // the number of its one column, if that compares in the usual way
+	Unchecked     bool                    `json:"unchecked,omitempty"`      // no index has its keys
+	WholeRows     bool                    `json:"whole_rows,omitempty"`
+	Membership    uint32                  `json:"membership"`          // changes if it leaves the publication and joins again
+	BySchema      string                  `json:"by_schema,omitempty"` // likewise, where it is published with its schema
+	Money         string                  `json:"money,omitempty"`     // moneySample, where it has money and that is not cMoney
+	Publication   uint32                  `json:"publication"`         // changes with the publication's options
+	Altered       uint64                  `json:"altered"`             // changes with any change to any column
+	Leaves        map[uint32]leaf         `json:"leaves"`
+	Labels        map[uint32]labels       `json:"labels,omitempty"`  // by type
+	Printed       map[uint32]printed.Type `json:"printed,omitempty"` // as a printed.Note has them
 }
 
 type leaf struct {
@@ -125,7 +128,30 @@ func shapeOf(t *catalogTable, c *catalog, version int) shape {
 		sum := sh.Labels[label.Type]
 		sh.Labels[label.Type] = labels{Last: max(sum.Last, label.OID), Hash: sum.Hash + label.hash()}
 	}
+	sh.Printed = printedTypes(sh.typeOIDs(), t.Labels, c.types).Printed
 	return sh
+}
+
+// printedTypes notes those of some types that are enums, or are domains over a type that is stored as its text.
+func printedTypes(oids []uint32, all []typeLabel, types pgtext.Types) (note printed.Note) {
+	all = slices.SortedFunc(slices.Values(all), func(a, b typeLabel) int { return cmp.Compare(a.Place, b.Place) })
+	for _, oid := range oids {
+		base := types.Base(oid)
+		t, isBuiltIn := printed.Note{}.OfPostgres(base)
+		for _, label := range all {
+			if label.Type == base && label.IsOfEnum {
+				t = printed.Type{Kind: printed.Enum, Labels: append(t.Labels, label.Text)}
+			}
+		}
+		if t.Kind == "" || isBuiltIn && base == oid {
+			continue
+		}
+		if note.Printed == nil {
+			note.Printed = map[uint32]printed.Type{}
+		}
+		note.Printed[oid] = t
+	}
+	return note
 }
 
 func (l typeLabel) hash() uint64 { return xxh3.HashStringSeed(l.Text, uint64(l.OID)) }

@@ -3,7 +3,6 @@ package sql
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +28,12 @@ type binder struct {
 	commits map[*target]*query.Commit
 	catalog *pgcatalog.Catalog
 
+	// ranges has those outside which the query needs no row of a reading.
+	ranges map[*query.Reading][]record.Range
+
+	// enums has the labels of those columns that are enums, by their names in lower case.
+	enums map[string][]string
+
 	tables  []string // the names of those that are read
 	notices []string
 
@@ -40,7 +45,10 @@ type binder struct {
 }
 
 func (s *Session) newBinder(scanner *scanner) *binder {
-	return &binder{session: s, connections: connections{}, now: s.now(), scanner: scanner}
+	return &binder{
+		session: s, connections: connections{}, now: s.now(), scanner: scanner,
+		ranges: map[*query.Reading][]record.Range{}, enums: map[string][]string{},
+	}
 }
 
 // mention is a place where a query names a relation.
@@ -85,7 +93,10 @@ func (b *binder) bind(ctx context.Context, text lex.Text, q *tree.Query) ([]lex.
 	if err := b.pin(ctx, mentions); err != nil {
 		return nil, err
 	}
-	latest := b.latestInstant(mentions)
+	latest, err := b.latestInstant(ctx, mentions)
+	if err != nil {
+		return nil, err
+	}
 	words := wordsOf(tokens)
 	for _, m := range mentions {
 		if q.NamesAllThatItUses(m.Table, m.ownName()) {
@@ -98,7 +109,7 @@ func (b *binder) bind(ctx context.Context, text lex.Text, q *tree.Query) ([]lex.
 		edits = append(edits, replacement(tokens, m, scan))
 		edits = append(edits, unqualify(tokens, q, m)...)
 	}
-	return edits, b.defineFunctions(ctx, q)
+	return append(edits, b.typeLabels(tokens)...), b.defineFunctions(ctx, q)
 }
 
 // placed gives an error a place, unless it has one.
@@ -237,26 +248,6 @@ func (b *binder) instantOf(m *mention) string {
 	return instant
 }
 
-// latestInstant returns the instant of the tables for which none is given.
-func (b *binder) latestInstant(mentions []*mention) record.Stamp {
-	var views []*query.View
-	for _, m := range mentions {
-		if m.kind == tableRows && b.instantOf(m) == "" {
-			views = append(views, b.viewOf(m.relation))
-		}
-	}
-	latest := query.LatestInstant(views)
-	isFarAhead := func(v *query.View) bool { return v.Stamped() && v.Through.Time().Sub(latest.Time()) > noticedLag }
-	if slices.ContainsFunc(views, isFarAhead) {
-		last := views[slices.IndexFunc(views, func(v *query.View) bool { return v.Through == latest })]
-		b.notice(fmt.Sprintf("all tables are read as of %s, since %s is complete only through then", latest, last.Name))
-	}
-	return b.session.holdInstant(latest)
-}
-
-// noticedLag is how far one table may hold back the others of a query before the user is told.
-const noticedLag = 15 * time.Minute
-
 func (b *binder) read(m *mention, latest record.Stamp) (*query.Reading, error) {
 	view := b.viewOf(m.relation)
 	instant := b.instantOf(m)
@@ -289,6 +280,10 @@ func (b *binder) selectOf(ctx context.Context, m *mention, latest record.Stamp) 
 		return "", err
 	}
 	scan, err := b.scan(ctx, m, reading)
+	if err != nil {
+		return "", err
+	}
+	scan, err = b.withPrinted(ctx, scan, reading)
 	return b.withZones(scan, reading.Columns), err
 }
 
@@ -302,7 +297,8 @@ func (b *binder) scan(ctx context.Context, m *mention, reading *query.Reading) (
 	if scan, err := b.fromCache(ctx, m, reading); scan != "" || err != nil {
 		return scan, err
 	}
-	reading.Narrow(rangesOf(m.Bounds, reading.Columns, b.session.settings.location.String()))
+	b.ranges[reading] = withoutPrinted(rangesOf(m.Bounds, reading.Columns, b.session.settings.location.String()), reading)
+	reading.Narrow(b.ranges[reading])
 	if m.words != nil {
 		b.keepNamed(reading, m.words)
 	}

@@ -42,7 +42,11 @@ func (s *Session) cacheTable(ctx context.Context, c *command) (*Result, error) {
 	if err := b.pin(ctx, []*mention{m}); err != nil {
 		return nil, err
 	}
-	reading, err := b.read(m, b.latestInstant([]*mention{m}))
+	latest, err := b.latestInstant(ctx, []*mention{m})
+	if err != nil {
+		return nil, err
+	}
+	reading, err := b.read(m, latest)
 	if err != nil {
 		return nil, err
 	}

@@ -72,7 +72,7 @@ func (b *binder) describeTable(view *query.View, isVisible bool) ([]pgcatalog.Ta
 	if err != nil {
 		return nil, err
 	}
-	table := pgcatalog.Table{Name: view.Name, Columns: DistinctNames(rows.Columns), IsVisible: isVisible}
+	table := pgcatalog.Table{Name: view.Name, Columns: listedColumns(rows), IsVisible: isVisible}
 	for _, place := range view.Keys {
 		table.Keys = append(table.Keys, slices.Index(rows.Places, place))
 	}
@@ -86,7 +86,7 @@ func (b *binder) describeTable(view *query.View, isVisible bool) ([]pgcatalog.Ta
 	if err != nil {
 		return nil, err
 	}
-	history := pgcatalog.Table{Name: view.Name, Columns: DistinctNames(versions.Columns), IsVisible: isVisible, IsView: true}
+	history := pgcatalog.Table{Name: view.Name, Columns: listedColumns(versions), IsVisible: isVisible, IsView: true}
 	history.Name.Table += historySuffix
 	return []pgcatalog.Table{table, history}, nil
 }

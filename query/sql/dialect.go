@@ -42,6 +42,7 @@ func inDuckDBTerms(text lex.Text) lex.Text {
 		{(*respelling).qualifier, (*respelling).collation, (*respelling).nameAt},
 		{(*respelling).regexOperator, (*respelling).likeEscape, (*respelling).arrayLiteral, (*respelling).cast},
 		{(*respelling).dividedExtract},
+		{(*respelling).bytesLiteral, (*respelling).zonedLiteral, (*respelling).seriesOfRows},
 	} {
 		r := &respelling{tokens: lex.Scan(text.SQL)}
 		for i := range r.tokens {

@@ -151,6 +151,9 @@ func (s *Service) explain(err error, text lex.Text) *Error {
 	e := Errorf(codeOf(refusal), "")
 	e.Message, e.Fix, _ = strings.Cut(refusal.Message, "\n")
 	e.Fix = strings.TrimSpace(e.Fix)
+	if strings.Contains(e.Fix, "scalar_subquery_error_on_multiple_rows") {
+		e.Fix = "give the subquery a LIMIT 1, or a narrower WHERE"
+	}
 	switch e.Code {
 	case ReadOnlyTransaction:
 		return errReadOnly.At(text, 0)

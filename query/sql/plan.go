@@ -29,6 +29,9 @@ type plan struct {
 
 func (b *binder) plan(ctx context.Context, text lex.Text) (p *plan, err error) {
 	defer b.connections.close()
+	if err := refusePitfalls(text); err != nil {
+		return nil, err
+	}
 	p = new(plan)
 	p.text, p.explain = withoutExplain(inDuckDBTerms(withPlainSpaces(text)))
 	if p.query, err = b.session.parse(ctx, p.text); err != nil {

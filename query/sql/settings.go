@@ -64,6 +64,7 @@ func fixedSettings() map[string]string {
 		"server_encoding": "UTF8", "client_encoding": "UTF8", "DateStyle": "ISO, MDY", "IntervalStyle": "postgres",
 		"integer_datetimes": "on", "standard_conforming_strings": "on", "bytea_output": "hex", "is_superuser": "off",
 		"max_identifier_length": "63", "max_index_keys": "32", "lc_collate": "C", "lc_ctype": "C",
+		"default_table_access_method": "heap",
 	}
 }
 

@@ -84,15 +84,3 @@ func (s *Session) now() time.Time {
 	}
 	return time.Now()
 }
-
-// holdInstant is given the latest instant of a query's tables, and returns the one to read them at.
-func (s *Session) holdInstant(latest record.Stamp) record.Stamp {
-	t := s.transaction
-	if t == nil || t.isolation == readCommitted {
-		return latest
-	}
-	if t.instant == 0 {
-		t.instant = latest
-	}
-	return t.instant
-}

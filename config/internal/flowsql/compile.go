@@ -294,7 +294,8 @@ func (c *compiler) currentRows(entry fromEntry, d *dataset) stream {
 	}
 	s.columns = nil
 	if cdc.only != nil {
-		s.columns = slices.Concat(slices.DeleteFunc(slices.Clone(cdc.keys), func(key string) bool { return indexFold(cdc.only, key) >= 0 }), cdc.only)
+		isListed := func(key string) bool { return indexFold(cdc.only, key) >= 0 }
+		s.columns = slices.Concat(slices.DeleteFunc(slices.Clone(cdc.keys), isListed), cdc.only)
 		s.add(line, list("select", quoteAll(s.columns)))
 	} else if cdc.except != nil {
 		s.add(line, list("drop", cdc.except))

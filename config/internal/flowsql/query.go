@@ -349,7 +349,8 @@ func splitAlias(ts tokens) (value tokens, names []string) {
 		isName(before) && (!is(before, operatorWords...) || is(ts.at(len(ts)-3), "."))
 	touches := before.Pos.Offset+len(before.Value) == last.Pos.Offset
 	isUnit := ts.findWord("INTERVAL") < len(ts) && unitOf(last.Value) != 0
-	if isName(last) && !is(last, operatorWords...) && endsValue && !isUnit && !(touches && isNumber(before)) {
+	isSuffix := touches && isNumber(before)
+	if isName(last) && !is(last, operatorWords...) && endsValue && !isUnit && !isSuffix {
 		return ts[:len(ts)-1], []string{unquote(last.Value)}
 	}
 	return ts, nil

@@ -80,6 +80,14 @@ func LoadTypes(ctx context.Context, conn *pgx.Conn, oids []uint32) (Types, error
 	return types, nil
 }
 
+// Base returns the type that a domain is made of, or any other type itself.
+func (t Types) Base(oid uint32) uint32 {
+	for t.derived[oid].isDomain {
+		oid = t.derived[oid].of
+	}
+	return oid
+}
+
 // Decoder returns the decoder for a column of this type and modifier. A type
 // with no natural counterpart, or one that was not loaded, is its exact text.
 func (t Types) Decoder(oid uint32, typmod int32, o Options) Decoder {

@@ -28,6 +28,10 @@ func FixedFunction(name string) string {
 		return withUpToThreeArguments("CAST(NULL AS bigint)")
 	case "pg_relation_is_publishable", "pg_is_other_temp_schema":
 		return "(oid) AS false"
+	case "pg_advisory_unlock_all":
+		return "() AS ''"
+	case "set_config": // asyncpg turns jit off with it.
+		return "(name, value, is_local) AS CASE WHEN name = 'jit' THEN value ELSE error('change a setting with SET') END"
 	case "pg_is_in_recovery":
 		return "() AS false"
 	case "pg_encoding_to_char":
