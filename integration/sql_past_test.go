@@ -250,6 +250,8 @@ func TestSQLComparesWhatIsStoredAsTextAsPostgreSQLDoes(t *testing.T) {
 		`SELECT id, '\x4142'::bytea FROM o WHERE h = '\x00ff'`,
 		"SELECT timestamptz '2024-01-31 14:03+01' = '2024-01-31 13:03:00 +00:00'::timestamptz",
 		"SELECT 1, generate_series(1, 3)",
+		"SELECT id, (id, fee) > (3, 5), (id, fee, cc) <= (2, 10, 'GBR'), (fee, id) = (fee, id), (id, fee) <> (3, 1) FROM o ORDER BY 1",
+		"SELECT extract(second FROM timestamp '2024-01-31 23:30:15.5')",
 	} {
 		c.expect(query, source.text(query))
 	}
@@ -259,7 +261,8 @@ func TestSQLComparesWhatIsStoredAsTextAsPostgreSQLDoes(t *testing.T) {
 	}
 	f.Fails(t, 1, []string{"compared as text"}, "sql", "--strict", "SELECT max(odd) FROM o")
 	for _, query := range []string{
-		"'abc' SIMILAR TO 'a%'", "format('%s', 1)", "count(o.*)", "substr(cc, -1)", "cc::varchar(2)", "now() AT TIME ZONE 'UTC+3'",
+		"'abc' SIMILAR TO 'a%'", "format('%s', 1)", "count(o.*)", "o IS NULL",
+		"substr(cc, -1)", "cc::varchar(2)", "now() AT TIME ZONE 'UTC+3'",
 	} {
 		c.refuses("SELECT "+query+" FROM o", "0A000")
 	}

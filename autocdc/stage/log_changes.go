@@ -81,7 +81,7 @@ func (s *Stage) takeFromLog(ctx context.Context, t *table, change *record.Change
 func (t *table) withoutFirstCopy(source record.Name) error {
 	if t.options.OfSteps {
 		return fault.Usage("the flow has written the result of its steps to another table, and would now write it to %s", t.options.Into).
-			Fix("name that table in `into`; or %s", startAfresh)
+			Fix("run once with --full-refresh, which starts the flow's table anew and keeps the old one under another name")
 	}
 	return fmt.Errorf("the source sent a change of %s before its first copy", source)
 }

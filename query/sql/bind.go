@@ -93,6 +93,9 @@ func (b *binder) bind(ctx context.Context, text lex.Text, q *tree.Query) ([]lex.
 	if err := b.pin(ctx, mentions); err != nil {
 		return nil, err
 	}
+	if err := b.refuseNullRow(text, tokens, mentions); err != nil {
+		return nil, err
+	}
 	latest, err := b.latestInstant(ctx, mentions)
 	if err != nil {
 		return nil, err

@@ -42,9 +42,10 @@ func inDuckDBTerms(text lex.Text) lex.Text {
 		{(*respelling).qualifier, (*respelling).collation, (*respelling).nameAt},
 		{(*respelling).regexOperator, (*respelling).likeEscape, (*respelling).arrayLiteral, (*respelling).cast},
 		{(*respelling).dividedExtract},
-		{(*respelling).bytesLiteral, (*respelling).zonedLiteral, (*respelling).seriesOfRows},
+		{(*respelling).bytesLiteral, (*respelling).zonedLiteral, (*respelling).seriesOfRows, (*respelling).fractionOfSecond},
+		{(*respelling).rowComparison},
 	} {
-		r := &respelling{tokens: lex.Scan(text.SQL)}
+		r := &respelling{text: text.SQL, tokens: lex.Scan(text.SQL)}
 		for i := range r.tokens {
 			for _, rule := range rules {
 				rule(r, i)
@@ -57,6 +58,7 @@ func inDuckDBTerms(text lex.Text) lex.Text {
 
 // respelling gathers edits. Each of its rules looks at the tokens from an index on.
 type respelling struct {
+	text   string
 	tokens lex.Tokens
 	edits  []lex.Edit
 }

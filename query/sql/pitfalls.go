@@ -1,10 +1,13 @@
 package sql
 
 import (
+	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/varve-cdc/varve/query/sql/internal/lex"
+	"github.com/varve-cdc/varve/record"
 )
 
 // DuckDB takes these spellings of PostgreSQL's, and means something else by them. Each is respelled, or else refused.
@@ -63,6 +66,77 @@ func (r *respelling) seriesOfRows(i int) {
 		r.insert(ts[i].Start, "unnest(")
 		r.insert(ts[last].End, ")")
 	}
+}
+
+// fractionOfSecond keeps that in what is extracted as the second.
+func (r *respelling) fractionOfSecond(i int) {
+	ts := r.tokens
+	field := ts.At(i + 2)
+	isSecond := strings.EqualFold(field.Value(), "second") || strings.EqualFold(field.Value(), "seconds")
+	if !ts[i].Is("extract", "date_part") || !ts.At(i+1).Is("(") || !isSecond || ts.Closing(i+1) == len(ts) {
+		return
+	}
+	r.insert(ts[i].Start, "(")
+	r.replace(i+2, i+2, "'microseconds'")
+	r.insert(ts[ts.Closing(i+1)].End, " * 0.000001)")
+}
+
+// rowComparison spells out (a, b) < (c, d), so that a NULL makes it unknown. To DuckDB that is a row's greatest value.
+func (r *respelling) rowComparison(i int) {
+	ts := r.tokens
+	before := ts.At(i - 1)
+	startsCondition := before.Is("(", ",", "select", "where", "on", "having", "and", "or", "not", "when", "then", "else")
+	if !ts[i].Is("(") || !startsCondition {
+		return
+	}
+	closing := ts.Closing(i)
+	operator := ts.At(closing + 1)
+	if !operator.Is("=", "<>", "!=", "<", "<=", ">", ">=") || !ts.At(closing+2).Is("(") || ts.Closing(closing+2) == len(ts) {
+		return
+	}
+	last := ts.Closing(closing + 2)
+	left, right := ts[i+1:closing].Split(","), ts[closing+3:last].Split(",")
+	isQuery := func(first int) bool { return ts.At(first).Is("select", "with", "values", "from") }
+	if len(left) < 2 || len(left) != len(right) || isQuery(i+1) || isQuery(closing+3) {
+		return
+	}
+	compare := func(n int, operator string) string {
+		return "(" + left[n].In(r.text) + ") " + operator + " (" + right[n].In(r.text) + ")"
+	}
+	condition := compare(len(left)-1, operator.Text)
+	for n := len(left) - 2; n >= 0; n-- {
+		switch {
+		case operator.Is("="):
+			condition = compare(n, "=") + " AND " + condition
+		case operator.Is("<>", "!="):
+			condition = compare(n, "<>") + " OR " + condition
+		default:
+			condition = compare(n, operator.Text[:1]) + " OR " + compare(n, "=") + " AND (" + condition + ")"
+		}
+	}
+	r.replace(i, last, "("+condition+")")
+}
+
+// refuseNullRow is for `t IS NULL`, where t is a table and no column. DuckDB's row is never NULL.
+func (b *binder) refuseNullRow(text lex.Text, ts lex.Tokens, mentions []*mention) error {
+	for i, token := range ts {
+		if !token.IsName() || ts.At(i-1).Is(".") || !ts.Spell(i+1, "is", "null") && !ts.Spell(i+1, "is", "not", "null") {
+			continue
+		}
+		isNamed := func(column record.Column) bool { return strings.EqualFold(column.Name, token.Value()) }
+		isTable, isColumn := false, false
+		for _, m := range mentions {
+			if m.kind == tableRows || m.kind == tableHistory {
+				isTable = isTable || strings.EqualFold(cmp.Or(m.Alias, m.ownName()), token.Value())
+				isColumn = isColumn || slices.ContainsFunc(b.viewOf(m.relation).Columns, isNamed)
+			}
+		}
+		if isTable && !isColumn {
+			return Errorf(FeatureNotSupported, "a whole row cannot be tested for NULL").
+				WithFix("test a column of it which is never NULL, such as its key; or give the table another alias").At(text, token.Start)
+		}
+	}
+	return nil
 }
 
 // refusePitfalls is for those that have no counterpart.
