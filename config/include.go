@@ -19,7 +19,8 @@ import (
 )
 
 // withIncluded returns flows with an entry added for each statement of the included files.
-func (l *loader) withIncluded(flows, include option.Value) option.Value {
+func (l *loader) withIncluded(top topLevel) option.Value {
+	flows, include := top.flows, top.include
 	if !include.Given() {
 		return flows
 	}
@@ -35,7 +36,7 @@ func (l *loader) withIncluded(flows, include option.Value) option.Value {
 		}
 	}
 	if len(l.Problems) == before {
-		l.addStatements(statements, all)
+		l.partitionTables(l.addStatements(statements, all), top)
 	}
 	if len(all.Entries) == 0 && len(l.Problems) == before {
 		include.Report("the included files declare no flow",
@@ -85,7 +86,8 @@ func (l *loader) readSQLFile(item option.Value, path string) (statements []flows
 	return statements
 }
 
-func (l *loader) addStatements(statements []flowsql.Statement, flows *option.Node) {
+// addStatements returns the flows that it has added.
+func (l *loader) addStatements(statements []flowsql.Statement, flows *option.Node) []flowsql.Flow {
 	sources := flowsql.Sources{}
 	for name, source := range l.pipeline.Sources {
 		sources[name] = source.Kind != spec.Events
@@ -93,7 +95,7 @@ func (l *loader) addStatements(statements []flowsql.Statement, flows *option.Nod
 	declared, err := flowsql.Compile(statements, sources)
 	if mistake, ok := errors.AsType[*flowsql.Error](err); ok {
 		l.Report(mistake.Line, mistake.What, mistake.Fix)
-		return
+		return nil
 	}
 	for _, f := range declared {
 		e := option.Entry{Key: f.Name, Line: f.Line, Value: l.flowNode(f)}
@@ -109,6 +111,7 @@ func (l *loader) addStatements(statements []flowsql.Statement, flows *option.Nod
 				f.Name, l.Place(flows.Entries[at].Line)), "rename one of them")
 		}
 	}
+	return declared
 }
 
 // refusePartialOptions refuses those that would hold for only some of a table's rows, or not for its readers.
@@ -142,7 +145,7 @@ func (l *loader) flowNode(f flowsql.Flow) *option.Node {
 	}
 	options := []flowsql.Option{text(f.From.Line, "from", ident.Join(f.From.Parts...))}
 	if f.Into.Parts != nil {
-		options = append(options, text(f.Into.Line, "into", l.fullName(f.Into.Parts, f.Into.Line)))
+		options = append(options, text(f.Into.Line, "into", ident.Join(l.fullName(f.Into.Parts, f.Into.Line)...)))
 	}
 	if f.Watermark != nil {
 		options = append(options, *f.Watermark)
@@ -182,7 +185,7 @@ func sectionNode(line int, options []flowsql.Option) *option.Node {
 }
 
 // fullName completes what follows INTO, which always ends in a table, to target.namespace.table.
-func (l *loader) fullName(parts []string, line int) string {
+func (l *loader) fullName(parts []string, line int) []string {
 	if _, named := l.pipeline.Targets[parts[0]]; len(parts) == 1 || len(parts) == 2 && !named {
 		if len(l.pipeline.Targets) > 1 {
 			l.Report(line, "INTO names no target, and the pipeline has several", "write it as target.namespace.table")
@@ -194,5 +197,5 @@ func (l *loader) fullName(parts []string, line int) string {
 	if len(parts) == 2 {
 		parts = []string{parts[0], spec.PlainTable("").Namespace, parts[1]}
 	}
-	return ident.Join(parts...)
+	return parts
 }

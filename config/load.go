@@ -94,7 +94,7 @@ func (l *loader) readAll(top topLevel) {
 		p.Sources[v.Key] = connectors.ReadSource(v.Section(), p)
 	}
 	l.readTargets(top)
-	flows := l.withIncluded(top.flows, top.include).Named()
+	flows := l.withIncluded(top).Named()
 	l.readFlowIDs(flows)
 	l.unwritten = map[string]bool{}
 	l.written = map[writtenTable]string{}
@@ -119,6 +119,8 @@ func (l *loader) readName(top topLevel) {
 func (l *loader) readTargets(top topLevel) {
 	p := &l.pipeline
 	p.Targets = map[string]spec.Target{}
+	p.TargetNames = nil
+	p.Iceberg = nil
 	for _, v := range top.targets.Named() {
 		p.Targets[v.Key] = connectors.ReadTarget(v.Section(), p)
 		p.TargetNames = append(p.TargetNames, v.Key)

@@ -1,9 +1,12 @@
 package integration
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -91,7 +94,8 @@ CREATE MATERIALIZED VIEW gold (
   city STRING COMMENT 'where they live', people BIGINT, mean DOUBLE
 ) AS SELECT u.city, count(DISTINCT u.id) people, avg(e.n) AS mean FROM users u JOIN bronze e ON e.user = u.id GROUP BY ALL;
 
-CREATE OR REFRESH STREAMING TABLE bronze (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION DROP ROW);
+CREATE OR REFRESH STREAMING TABLE bronze (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION DROP ROW)
+PARTITIONED BY (region, days(at), bucket(2, user)) COMMENT 'as they came';
 CREATE FLOW from_east AS INSERT INTO bronze BY NAME SELECT *, 'east' AS region FROM STREAM(east);
 CREATE FLOW from_west AS INSERT INTO bronze BY NAME SELECT * FROM STREAM west;
 
@@ -138,6 +142,7 @@ flows: {gold: {trigger: `+trigger+`}, from_east: {trigger: `+trigger+`}}`)}
 			f.Run(t, "check")
 			f.capture(t)
 			f.wantRowsInAnyOrder(t, "bronze", "user n region", "1 3 east", "2 4 east", "3 6 NULL")
+			wantPartitions(t, f.Dir, "bronze", "region", "at", "user")
 			f.wantRowsInAnyOrder(t, "gold", "city people mean", "Oslo 2 3.5", "Rome 1 6")
 			f.wantRowsInAnyOrder(t, "tagged", "user place tag", "1 0 7", "1 1 8", "2 NULL NULL", "1 NULL NULL")
 			f.wantRowsInAnyOrder(t, "minutes", "half", "3.5")
@@ -153,5 +158,24 @@ flows: {gold: {trigger: `+trigger+`}, from_east: {trigger: `+trigger+`}}`)}
 			f.wantRowsInAnyOrder(t, "all_minutes", "events", "1", "1", "2")
 			f.wantRows(t, "city __START_AT", []string{"history", "moves", "--where", "id = 1"}, "BERN 1", "OSLO 2")
 		})
+	}
+}
+
+// wantPartitions checks the columns that the partition fields in a table's newest metadata file are named after.
+func wantPartitions(t *testing.T, dir, table string, columns ...string) {
+	t.Helper()
+	paths, _ := filepath.Glob(filepath.Join(dir, "warehouse", "main*", table+"*", "metadata", "*.metadata.json"))
+	if paths == nil {
+		t.Fatalf("%s has no metadata file", table)
+	}
+	text, err := os.ReadFile(slices.Max(paths))
+	guaranteeCheck(t, err)
+	var metadata struct {
+		Specs []struct{ Fields []struct{ Name string } } `json:"partition-specs"`
+	}
+	guaranteeCheck(t, json.Unmarshal(text, &metadata))
+	fields := metadata.Specs[len(metadata.Specs)-1].Fields
+	if !slices.EqualFunc(fields, columns, func(field struct{ Name string }, column string) bool { return strings.HasPrefix(field.Name, column) }) {
+		t.Errorf("%s is partitioned by %v, want %v", table, fields, columns)
 	}
 }

@@ -140,6 +140,9 @@ func (c *compiler) compileTable(d *dataset) {
 	flow := s.flow(first.Line, c.name)
 	flow.Into = d.name
 	flow.IsPartial = c.parts > 0
+	if d.declared != nil {
+		flow.PartitionBy = d.declared.partitionBy
+	}
 	d.rows = &stream{from: Name{Line: first.Line, Parts: []string{c.name}}, columns: s.columns, timeColumn: s.timeColumn}
 	d.rows.changes = s.changes
 	switch {

@@ -35,6 +35,9 @@ type Flow struct {
 	// IsPartial says that other flows read sources for its table, or work that table out again. Its options miss those.
 	IsPartial bool
 
+	// PartitionBy is nil, or is the option of that name for its table in the target.
+	PartitionBy *Option
+
 	// AutoCDC is nil for a flow without it.
 	AutoCDC []Option
 }
@@ -65,6 +68,7 @@ type Statement struct {
 	kind   statementKind
 	target Name
 	definition
+	partitionBy *Option
 
 	// query is nil for a table that gets its rows from flows. Cdc is nil unless it gives the events of AUTO CDC.
 	query    *query
@@ -135,6 +139,11 @@ func (s *Statement) readTable(t *createTable) (err error) {
 			return err
 		}
 	}
+	if t.Partitioning != nil {
+		if err := s.readPartitioning(t.Partitioning.tokens); err != nil {
+			return err
+		}
+	}
 	switch {
 	case t.Query != nil:
 		s.flowName = strings.Join(s.target.Parts, "_")
@@ -147,6 +156,24 @@ func (s *Statement) readTable(t *createTable) (err error) {
 	default:
 		return nil
 	}
+}
+
+func (s *Statement) readPartitioning(fields tokens) error {
+	if len(fields) == 0 || s.kind == temporaryView {
+		return &Error{s.Line, "PARTITIONED BY needs a stored table, and a column", "write PARTITIONED BY (region, days(at))"}
+	}
+	s.partitionBy = &Option{Line: fields[0].Pos.Line, Key: "partition_by", IsList: true}
+	for _, field := range fields.split() {
+		var text strings.Builder
+		for i, token := range field {
+			if isName(token) && isName(field.at(i-1)) {
+				return mistakeAt(token, "name a column of the table, with no type", "unexpected %s", describe(token))
+			}
+			text.WriteString(unquote(token.Value))
+		}
+		s.partitionBy.Values = append(s.partitionBy.Values, text.String())
+	}
+	return nil
 }
 
 func (s *Statement) readAutoCDC(name *dottedName, b *body) (err error) {

@@ -34,6 +34,7 @@ type createTable struct {
 	IsTemporary  bool        `parser:"| @('TEMPORARY' | 'TEMP') 'STREAMING'? 'LIVE'? 'VIEW' )"`
 	Name         *dottedName `parser:"('IF' 'NOT' 'EXISTS')? @@"`
 	Definition   *enclosed   `parser:"@@? ('COMMENT' String)?"`
+	Partitioning *enclosed   `parser:"('PARTITIONED' 'BY' @@ ('COMMENT' String)?)?"`
 	Body         *body       `parser:"( 'FLOW' 'AUTO' 'CDC' @@"`
 	Query        *queryText  `parser:"| 'AS' @@ )?"`
 }

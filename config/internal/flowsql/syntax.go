@@ -88,7 +88,7 @@ func parse(text string, base int) (*script, error) {
 // unsupportedClauses are the words by which Spark's other clauses are known.
 var unsupportedClauses = []string{
 	"SYSTEM SEQUENCE", "BITEMPORAL", "COLUMNS TO", "UPDATES ON", "ONCE", "PRIVATE", "TBLPROPERTIES",
-	"CLUSTER BY", "PARTITIONED BY",
+	"CLUSTER BY",
 }
 
 // unexpected explains why tokens[at] cannot stand where it does.
