@@ -27,10 +27,16 @@ func (l *loader) withIncluded(top topLevel) option.Value {
 	before := len(l.Problems)
 	all := &option.Node{Kind: option.MapNode, Entries: slices.Clone(flows.Section().Entries)}
 	var statements []flowsql.Statement
+	seen := map[string]bool{}
 	for _, item := range include.SomeItems() {
-		for _, path := range sqlFiles(item) {
-			if !slices.Contains(l.Included, path) {
-				l.Included = append(l.Included, path)
+		for _, path := range includedFiles(item) {
+			if seen[path] {
+				continue
+			}
+			seen[path] = true
+			if hasExtension(path, ".py") {
+				statements = append(statements, l.readPythonFile(item, path, all)...)
+			} else {
 				statements = append(statements, l.readSQLFile(item, path)...)
 			}
 		}
@@ -49,8 +55,12 @@ func (l *loader) withIncluded(top topLevel) option.Value {
 	return flows
 }
 
-// sqlFiles returns the files that a path or a pattern names, in order of name.
-func sqlFiles(v option.Value) []string {
+func hasExtension(path, extension string) bool {
+	return strings.EqualFold(filepath.Ext(path), extension)
+}
+
+// includedFiles returns the files that a path or a pattern names, in order of name.
+func includedFiles(v option.Value) []string {
 	text, ok := v.Text()
 	if !ok {
 		return nil
@@ -64,8 +74,8 @@ func sqlFiles(v option.Value) []string {
 		paths, _ = filepath.Glob(pattern) // a bad pattern matches nothing
 	}
 	switch {
-	case !strings.EqualFold(filepath.Ext(text), ".sql"):
-		v.Refuse("does not end in .sql", "name files of SQL statements, as in flows.sql or sql/*.sql")
+	case !hasExtension(text, ".sql") && !hasExtension(text, ".py"):
+		v.Refuse("does not end in .sql or .py", "name files that declare flows, as in flows.py or sql/*.sql")
 		return nil
 	case len(paths) == 0:
 		v.Refuse("names no file", "correct the path, which starts at the pipeline file")
@@ -76,7 +86,7 @@ func sqlFiles(v option.Value) []string {
 func (l *loader) readSQLFile(item option.Value, path string) (statements []flowsql.Statement) {
 	text, err := option.ReadText(path)
 	if err == nil {
-		statements, err = flowsql.Parse(text, len(l.Included)*option.LinesPerFile)
+		statements, err = flowsql.Parse(text, l.Include(option.IncludedFile{Path: path}))
 	}
 	if mistake, ok := errors.AsType[*flowsql.Error](err); ok {
 		l.Report(mistake.Line, mistake.What, mistake.Fix)
@@ -98,20 +108,31 @@ func (l *loader) addStatements(statements []flowsql.Statement, flows *option.Nod
 		return nil
 	}
 	for _, f := range declared {
-		e := option.Entry{Key: f.Name, Line: f.Line, Value: l.flowNode(f)}
-		switch at := flows.Find(f.Name); {
-		case at < 0:
-			flows.Entries = append(flows.Entries, e)
-		case flows.Entries[at].Value.Kind == option.MapNode && flows.Entries[at].Value.Find("from") < 0:
+		if at := flows.Find(f.Name); at >= 0 && hasOnlyOptions(flows.Entries[at].Value) {
 			l.refusePartialOptions(f, flows.Entries[at].Value)
-			l.addOptions(e.Value, flows.Entries[at].Value)
-			flows.Entries[at] = e
-		default:
-			l.Report(e.Line, fmt.Sprintf("the flow %q is declared twice, first at %s",
-				f.Name, l.Place(flows.Entries[at].Line)), "rename one of them")
 		}
+		l.addFlow(flows, option.Entry{Key: f.Name, Line: f.Line, Value: l.flowNode(f)})
 	}
 	return declared
+}
+
+// addFlow adds an included flow, with the options that the pipeline file has under its name.
+func (l *loader) addFlow(flows *option.Node, e option.Entry) {
+	switch at := flows.Find(e.Key); {
+	case at < 0:
+		flows.Entries = append(flows.Entries, e)
+	case hasOnlyOptions(flows.Entries[at].Value):
+		l.addOptions(e.Value, flows.Entries[at].Value)
+		flows.Entries[at] = e
+	default:
+		l.Report(e.Line, fmt.Sprintf("the flow %q is declared twice, first at %s",
+			e.Key, l.Place(flows.Entries[at].Line)), "rename one of them")
+	}
+}
+
+// hasOnlyOptions reports whether an entry of flows adds to an included flow, and is none itself.
+func hasOnlyOptions(entry *option.Node) bool {
+	return entry.Kind == option.MapNode && entry.Find("from") < 0
 }
 
 // refusePartialOptions refuses those that would hold for only some of a table's rows, or not for its readers.

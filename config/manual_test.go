@@ -33,6 +33,8 @@ func TestEveryPipelineInTheManualLoads(t *testing.T) {
 			has := func(key string) bool { return regexp.MustCompile(`(?m)^` + key + `:`).MatchString(block) }
 			const aFlow = "sources: {in: {type: file, path: in.csv}}\ntargets: {out: {type: sqlite, path: out.db}}\nflows:\n  f:\n    from: in\n    into: out\n"
 			switch {
+			case strings.Contains(block, "include: flows.py"): // The tests of python/ run it.
+				continue
 			case has("sources"):
 			case has("targets"):
 				block += "sources: {in: {type: file, path: in.csv}}\nflows: {f: {from: in, into: lake}}\n"

@@ -26,6 +26,7 @@ func manual(t *testing.T) map[string]string {
 }
 
 // A page with transcripts is left to their test, and a guide that shows an example to that example's test.
+// The tests of python/ run a pipeline that is declared in Python.
 func TestEveryPipelineInTheManualRuns(t *testing.T) {
 	server, found := testenv.Postgres(t), 0
 	for path, page := range manual(t) {
@@ -34,7 +35,7 @@ func TestEveryPipelineInTheManualRuns(t *testing.T) {
 			continue
 		}
 		for _, block := range regexp.MustCompile("(?ms)^```yaml\n(.*?)^```").FindAllStringSubmatch(page, -1) {
-			if strings.Contains(block[1], "sources:") {
+			if strings.Contains(block[1], "sources:") && !strings.Contains(block[1], "include: flows.py") {
 				found++
 				t.Run(filepath.Base(path), func(t *testing.T) { runShownPipeline(t, server, block[1], page) })
 			}

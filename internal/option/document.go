@@ -20,16 +20,37 @@ import (
 // included file follow n × LinesPerFile.
 const LinesPerFile = 2 * maxFileSize
 
+// IncludedFile is a .sql file, or one declaration of a .py file.
+type IncludedFile struct {
+	Path string
+
+	// PythonLines has, for each line of a declaration's text, the line of Path that gave it. It is nil for SQL.
+	PythonLines []int
+}
+
+// Include adds a file, and returns the number that its lines follow.
+func (l *Document) Include(file IncludedFile) int {
+	l.included = append(l.included, file)
+	return len(l.included) * LinesPerFile
+}
+
+func (l *Document) fileOf(line int) IncludedFile { return l.included[line/LinesPerFile-1] }
+
 // Place spells out such a line.
 func (l *Document) Place(line int) string {
 	if line < LinesPerFile {
 		return fmt.Sprintf("%s:%d", l.Path, line)
 	}
-	path := l.Included[line/LinesPerFile-1]
+	file := l.fileOf(line)
+	line %= LinesPerFile
+	if len(file.PythonLines) > 0 {
+		line = file.PythonLines[min(max(line, 1), len(file.PythonLines))-1]
+	}
+	path := file.Path
 	if relative, err := filepath.Rel(l.Folder, path); err == nil {
 		path = filepath.Join(filepath.Dir(l.Path), relative)
 	}
-	return fmt.Sprintf("%s:%d", path, line%LinesPerFile)
+	return fmt.Sprintf("%s:%d", path, line)
 }
 
 // inSQLTerms rewords a message about a statement.
@@ -52,7 +73,7 @@ type Document struct {
 	Path     string // The path is as the user gave it.
 	Folder   string // Relative paths start here.
 	Problems []problem
-	Included []string // These are the .sql files.
+	included []IncludedFile
 
 	// Asked is told each key that a reader asks for. It is set only to derive the JSON Schema.
 	Asked func(mapping *Node, key string)
@@ -74,7 +95,7 @@ func (l *Document) Report(line int, what, fix string) {
 	if len(l.Problems) >= mostProblems {
 		return
 	}
-	if line >= LinesPerFile {
+	if line >= LinesPerFile && l.fileOf(line).PythonLines == nil { // Python's arguments have the names of the keys.
 		what = inSQLTerms(what)
 		fix = inSQLTerms(fix)
 	}
