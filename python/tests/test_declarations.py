@@ -1,5 +1,7 @@
 """What is declared in Python gives the tables that it says."""
 
+import json
+
 from project import PIPELINE_FILE, Project
 
 
@@ -52,6 +54,18 @@ def test_tables_views_and_flows_read_each_other(project: Project) -> None:
     spend, ids = project.run_and_read("SELECT user_id, spent FROM spend", "SELECT id, feed FROM ids ORDER BY feed")
     assert spend == [(1, 10.0)]
     assert ids == [(1, "order_feed"), (1, "user_feed")]
+
+
+def test_partition_cols_partition_the_table(project: Project) -> None:
+    project.declare("""
+        @dp.table(comment="By user.", partition_cols=["user_id"])
+        def orders():
+            return "SELECT * FROM order_feed"
+    """)
+    project.pipeline.run_once()
+    newest = max(project.folder.glob("warehouse/**/orders*/metadata/*.metadata.json"))
+    fields = json.loads(newest.read_bytes())["partition-specs"][-1]["fields"]
+    assert [field["name"] for field in fields] == ["user_id_identity"]
 
 
 def test_an_expectation_can_stop_the_flow(project: Project) -> None:

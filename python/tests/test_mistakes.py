@@ -15,7 +15,7 @@ MISTAKES = {
     "sequence_by": CDC + ")  # here",
     "must be a str, not int": CDC + '"seq", apply_as_deletes=1)  # here',
     "use order_feed or user_feed": 'dp.create_auto_cdc_flow("t", "user_fed", ["id"], "seq")  # here',
-    "PARTITIONED BY is not supported": 'dp.create_streaming_table("t", partition_cols=["id"])  # here',
+    "CLUSTER BY is not supported": 'dp.create_streaming_table("t", cluster_by=["id"])  # here',
     "TBLPROPERTIES is not supported": 'dp.create_streaming_table("t", table_properties={"a": "hunter2"})  # here',
     "the nearest known key is trigger": 'dp.create_step_flow("t", source="user_feed", steps=[], triger="1s")  # here',
     "of the type set": 'dp.create_step_flow("t", source="user_feed", steps=[{"drop": {"op"}}])  # here',
