@@ -32,6 +32,7 @@ func (l *loader) readFlow(s *option.Section) spec.Flow {
 	f.Kind = l.kindOf(s, f)
 
 	f.OutputMode = s.Get("output_mode").Choice(steps.Update, steps.Append, steps.Complete)
+	f.Materialized = s.Get("materialized").Boolean(false)
 	f.Watermark, f.LateInto = l.readWatermark(s.Get("watermark"), f.ID)
 	l.readSteps(&f, s.Get("steps"))
 	if f.Kind == spec.Stores {

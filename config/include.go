@@ -174,6 +174,9 @@ func (l *loader) flowNode(f flowsql.Flow) *option.Node {
 	if f.Appends {
 		options = append(options, text(f.Line, "output_mode", steps.Append))
 	}
+	if f.IsMaterialized {
+		options = append(options, text(f.Line, "materialized", "true"))
+	}
 	if f.AutoCDC != nil {
 		options = append(options, flowsql.Option{Key: "auto_cdc", IsSection: true, Options: f.AutoCDC})
 	}

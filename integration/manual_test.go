@@ -69,7 +69,7 @@ func runShownPipeline(t *testing.T, server *testenv.PostgresServer, file, page s
 	if strings.Contains(file, "manage_publication: false") {
 		db.Exec(t, "CREATE PUBLICATION shop_cdc FOR ALL TABLES")
 	}
-	p.Write(t, "in/1.jsonl", `{"id": 1, "op": "insert", "seq": 1, "updated_at": "2026-01-31T14:03:00Z", "last_seen": 1}`+
+	p.Write(t, "in/1.jsonl", `{"id": 1, "op": "insert", "seq": 1, "updated_at": "2026-01-31T14:03:00Z", "last_seen": 1, "city": "Oslo"}`+
 		"\n")
 	p.Write(t, "in/1.csv", "id,updated_at\n1,2026-01-31T14:03:00Z\n")
 	p.Write(t, "exports/users_2026-01-31.csv", "id,name\n1,Ada\n")

@@ -30,6 +30,8 @@ var sqlViews = map[string]struct{ columns, query string }{
 	"united_once":    {"id", "SELECT customer AS id FROM $.orders UNION SELECT id FROM $.customers"},
 	"best": {"customer id place", `SELECT customer, id, place FROM (SELECT *,
 		row_number() OVER (PARTITION BY customer ORDER BY total DESC NULLS LAST, id) AS place FROM $.orders) r WHERE place <= 2`},
+	"largest": {"note", "SELECT o.note FROM $.orders o WHERE total > 0 ORDER BY total DESC, o.id LIMIT 2"},
+	"busiest": {"customer", "SELECT customer FROM $.orders WHERE customer > 0 GROUP BY customer ORDER BY count(*) DESC, customer LIMIT 2"},
 	"leaders": {"customer spent", `SELECT customer, sum(total) AS spent FROM $.orders WHERE total > 0 AND customer > 0
 		GROUP BY customer ORDER BY spent DESC, 1 LIMIT 3`},
 }
@@ -112,7 +114,8 @@ FROM STREAM(east) WATERMARK at DELAY OF INTERVAL 10 SECONDS GROUP BY window(at, 
 
 CREATE MATERIALIZED VIEW all_minutes AS SELECT window.end, count(*) AS events FROM bronze GROUP BY window(at, '1 minute');
 
-CREATE STREAMING TABLE tagged AS SELECT user, t.place, CAST(tag AS string) AS tag FROM STREAM(east) LATERAL VIEW OUTER posexplode(tags) t AS place, tag;
+CREATE STREAMING TABLE tagged AS SELECT user, t.place, tag FROM STREAM(east)
+LATERAL VIEW OUTER posexplode(from_json(tags, 'array<int>')) t AS place, tag;
 `
 
 func TestBronzeSilverAndGoldInSQL(t *testing.T) {
@@ -158,6 +161,47 @@ flows: {gold: {trigger: `+trigger+`}, from_east: {trigger: `+trigger+`}}`)}
 			f.wantRowsInAnyOrder(t, "all_minutes", "events", "1", "1", "2")
 			f.wantRows(t, "city __START_AT", []string{"history", "moves", "--where", "id = 1"}, "BERN 1", "OSLO 2")
 		})
+	}
+}
+
+func TestSQLOverFilesGivesSparksResultOrRefuses(t *testing.T) {
+	t.Parallel()
+	f := &sourceFlow{Pipeline: testenv.NewPipeline(t, `
+sources: {e: {type: file, path: e/*.jsonl}}
+targets: {lake: {type: sqlite, path: lake.db}}
+include: [p.sql]`)}
+	f.Write(t, "e/1.jsonl", `{"id": 1, "v": 1, "tags": ["a", "bc"], "ns": [2, 10], "items": [{"q": 2}, {"q": 10}]}
+{"id": 2, "v": 5}
+`)
+	const statements = `
+CREATE MATERIALIZED VIEW tagged AS SELECT t, length(t) n FROM e LATERAL VIEW explode(tags) x AS t WHERE t <> 'a';
+CREATE MATERIALIZED VIEW most AS SELECT max(CAST(i.q AS int)) q FROM e LATERAL VIEW explode(items) x AS i;
+CREATE MATERIALIZED VIEW none AS SELECT 'x' l, count(*) n FROM e WHERE v > 99 GROUP BY ALL;
+CREATE STREAMING TABLE mixed (id INT, v INT);
+CREATE FLOW ids AS INSERT INTO mixed BY NAME SELECT id FROM e WHERE id = 1;
+CREATE FLOW vs AS INSERT INTO mixed BY NAME SELECT v FROM e WHERE id = 2;
+CREATE MATERIALIZED VIEW total AS SELECT sum(v) v FROM e WHERE v > `
+	f.Write(t, "p.sql", statements+"0")
+	f.capture(t)
+	f.wantRowsInAnyOrder(t, "tagged", "t n", "bc 2")
+	f.wantRowsInAnyOrder(t, "most", "q", "10")
+	f.wantRowsInAnyOrder(t, "none", "l n", "x 0")
+	f.wantRowsInAnyOrder(t, "mixed", "id v", "1 NULL", "NULL 5")
+
+	f.Write(t, "p.sql", statements+"2")
+	f.Fails(t, 2, []string{"--full-refresh"}, "run", "--once")
+	f.Run(t, "run", "--once", "--full-refresh=total")
+	f.wantRowsInAnyOrder(t, "total", "v", "5")
+
+	for query, want := range map[string]string{
+		"SELECT max(i.q) FROM e LATERAL VIEW explode(items) x AS i": "10 would come before 2",
+		"SELECT explode(ns) FROM e":                                 "from_json",
+		"SELECT b.* FROM e a LEFT JOIN e b USING (id)":              "outer join with USING",
+	} {
+		f.Write(t, "p.sql", "CREATE MATERIALIZED VIEW other AS "+query)
+		if result := f.Try(t, "preview", "other"); result.Status == 0 || !strings.Contains(result.Stderr, want) {
+			t.Errorf("%s gave %+v, want %q", query, result, want)
+		}
 	}
 }
 

@@ -42,7 +42,9 @@ func (c *compiler) sparkForm(argument *expression) *node {
 	if n.column != nil && !n.stated {
 		n.collation = collate.Of(*n.column)
 	}
-	return c.exported(n)
+	n = c.exported(n)
+	n.isOfSpark = true
+	return n
 }
 
 // asInSpark applies an operation that only Spark defines, to operands of either dialect.

@@ -88,6 +88,11 @@ func (e *Expr) Reads() []int { return slices.Clone(e.reads) }
 // text whatever the JSON holds.
 func (e *Expr) IsPath() bool { return e.root.json != nil }
 
+// IsUntypedInSpark reports whether the expression is spark(x) of JSON or of a path into it. To Spark those have types.
+func (e *Expr) IsUntypedInSpark() bool {
+	return e.root.isOfSpark && (e.IsPath() || e.root.typ.Kind == record.JSON)
+}
+
 // Type returns the type of the expression's values. A bare NULL is a string.
 func (e *Expr) Type() record.Type { return e.root.typ }
 

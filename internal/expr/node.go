@@ -54,6 +54,9 @@ type node struct {
 
 	collation  *collate.Collation // It is nil for text that is compared by its bytes.
 	ofLiterals bool               // Each of its values is a literal, so it takes the collation that it meets.
+
+	// isOfSpark says that it is the result of a spark(...).
+	isOfSpark bool
 }
 
 func boolType() record.Type   { return record.Type{Kind: record.Boolean} }

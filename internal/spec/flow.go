@@ -30,6 +30,9 @@ type Flow struct {
 	Steps      []steps.Step
 	OutputMode string
 
+	// Materialized says that no edit of its steps may apply only from then on.
+	Materialized bool
+
 	// Joined are the tables of sources that its steps join.
 	Joined []JoinedInput
 

@@ -171,6 +171,9 @@ type Stream struct {
 	Steps     []steps.Step
 	Mode      string // append, update or complete
 
+	// Materialized says that its result so far depends on all its steps, as that of rows which can change does.
+	Materialized bool
+
 	// Masker, unless nil, is for a stream that reads an input. Masks changes when its masks do.
 	Masker Masker
 	Masks  string

@@ -289,7 +289,7 @@ func (p *plan) addStep(s *planned, i int, step steps.Step) error {
 // addStateless adds a node that keeps nothing. Over rows that can change, the state behind it still depends on it.
 func (p *plan) addStateless(s *planned, label, signature string) *node {
 	n := p.add(s, label, &stateless{})
-	if n.traits.Updating {
+	if n.traits.Updating || s.Materialized {
 		s.signature = append(s.signature, signature)
 	}
 	return n

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/varve-cdc/varve/internal/expr"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/record"
@@ -29,6 +31,8 @@ func (e *Explode) Bind(inputs []*Shape) (_ *Shape, err error) {
 	switch t := e.array.Type(); {
 	case t.Kind == record.Array:
 		element = *t.Element
+	case e.array.IsUntypedInSpark():
+		element = record.Type{Kind: record.String}
 	case t.Kind != record.JSON && !e.array.IsPath() && !e.array.IsValueless():
 		return nil, fault.Errorf("%s is %s, and no array", expr.Conceal(e.Array), t).
 			Fix("split it, or cast it to json")
@@ -96,10 +100,28 @@ func (e *Explode) elements(row record.Row) (elements []record.Value, _ error) {
 			Fix("correct the record, or leave it out with a where")
 	}
 	for _, part := range parts {
-		if string(part) == "null" {
-			part = nil
+		element, err := e.elementOf(part)
+		if err != nil {
+			return nil, err
 		}
-		elements = append(elements, record.Value(part))
+		elements = append(elements, element)
 	}
 	return elements, nil
+}
+
+// elementOf returns a part of a JSON array. For an expression of Spark's it is text, in which numbers would be misordered.
+func (e *Explode) elementOf(part json.RawMessage) (record.Value, error) {
+	switch parsed := gjson.ParseBytes(part); {
+	case parsed.Type == gjson.Null:
+		return nil, nil
+	case !e.array.IsUntypedInSpark():
+		return record.Value(part), nil
+	case parsed.Type == gjson.Number:
+		return nil, fault.Errorf("%s is JSON that holds numbers, which have no type there", expr.Conceal(e.Array)).
+			Fix("write explode(from_json(x, 'array<bigint>')), with the type that they have")
+	case parsed.Type == gjson.String:
+		return record.StringValue(parsed.Str), nil
+	default:
+		return record.Value(part), nil
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/varve-cdc/varve/internal/expr"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/record"
 	"github.com/varve-cdc/varve/streaming/keyed"
 )
@@ -44,6 +46,13 @@ func (t *Top) Bind(inputs []*Shape) (_ *Shape, err error) {
 	if t.order, err = NewKeyer("order_by", t.OrderTexts(), in); err != nil {
 		return nil, err
 	}
+	for _, text := range t.OrderTexts() {
+		if order, err := Compile(text, in); err != nil {
+			return nil, err
+		} else if err := checkOrdered(text, order); err != nil {
+			return nil, err
+		}
+	}
 	t.width = len(in.Columns)
 	out := &Shape{Columns: slices.Clone(in.Columns)}
 	if t.Rank != "" {
@@ -58,6 +67,15 @@ func (t *Top) Bind(inputs []*Shape) (_ *Shape, err error) {
 		out.NotNull = in.NotNull
 	}
 	return out, nil
+}
+
+// checkOrdered refuses to order JSON as text for an expression of Spark's, which would know its type.
+func checkOrdered(text string, compiled *expr.Expr) error {
+	if !compiled.IsUntypedInSpark() {
+		return nil
+	}
+	return fault.Errorf("%s is JSON, and as text 10 would come before 2", expr.Conceal(text)).
+		Fix("give it a type, as in CAST(x AS double) or CAST(x AS string)")
 }
 
 // OrderTexts returns the expressions of OrderBy.

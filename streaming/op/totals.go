@@ -39,6 +39,11 @@ func newCall(c expr.Call, in *Shape) (_ *call, err error) {
 	if err := made.collate(); err != nil {
 		return nil, err
 	}
+	if c.Function == "min" || c.Function == "max" {
+		if err := checkOrdered(c.Argument, made.argument); err != nil {
+			return nil, err
+		}
+	}
 	made.in = made.argument.Type()
 	switch kind := made.in.Kind; {
 	case c.Function == "count":

@@ -120,7 +120,7 @@ func (c *compiler) aggregate(s *stream, b *block) {
 func (c *compiler) groupsOf(b *block) (groups []tokens) {
 	if len(b.groupBy) == 1 && len(b.groupBy[0]) == 1 && is(b.groupBy[0][0], "ALL") {
 		for _, it := range b.items {
-			if it.value != nil && !it.value.hasAggregate() {
+			if slices.ContainsFunc(it.value, isName) && !it.value.hasAggregate() {
 				groups = append(groups, it.value.bare())
 			}
 		}

@@ -49,6 +49,7 @@ type table struct {
 	line           int
 	parts, helpers int
 	depth, queries int
+	isMaterialized bool
 }
 
 // Compile returns the flows for the statements of all a pipeline's files, or an *Error. A table has one flow, and one more
@@ -131,13 +132,13 @@ func (c *compiler) compileTable(d *dataset) {
 	}
 	first := d.flows[0]
 	outer := c.table
-	c.table = table{name: first.flowName, line: first.Line}
+	c.table = table{name: first.flowName, line: first.Line, isMaterialized: first.kind == materializedView}
 	if _, isSource := c.sources[c.name]; isSource && first.cdc == nil {
 		c.name += "_table"
 	}
 	defer func() { c.table = outer }()
 	s := c.rowsOf(d, nil)
-	flow := s.flow(first.Line, c.name)
+	flow := c.flowOf(s, first.Line, c.name)
 	flow.Into = d.name
 	flow.IsPartial = c.parts > 0
 	if d.declared != nil {
@@ -195,8 +196,12 @@ func (c *compiler) nameColumns(s *stream, declared, flow *Statement) {
 	var names, entries []string
 	for _, column := range declared.columns {
 		names = append(names, column.name)
+		value := quote(column.name)
+		if flow != declared && s.columns != nil && indexFold(s.columns, column.name) < 0 {
+			value = "NULL"
+		}
 		if len(column.typ) > 0 {
-			entries = append(entries, fmt.Sprintf("spark(CAST(%s AS %s)) AS %[1]s", quote(column.name), spell(column.typ)))
+			entries = append(entries, fmt.Sprintf("spark(CAST(%s AS %s)) AS %s", value, spell(column.typ), quote(column.name)))
 		}
 	}
 	switch {
@@ -322,7 +327,7 @@ func (c *compiler) nameOf(s stream) string {
 	}
 	c.parts++
 	name := fmt.Sprint(c.name, "__", c.parts)
-	c.flows = append(c.flows, s.flow(c.line, name))
+	c.flows = append(c.flows, c.flowOf(s, c.line, name))
 	return name
 }
 

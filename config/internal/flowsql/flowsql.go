@@ -32,6 +32,9 @@ type Flow struct {
 	Steps     []Option
 	Appends   bool
 
+	// IsMaterialized says that it is of a materialized view.
+	IsMaterialized bool
+
 	// IsPartial says that other flows read sources for its table, or work that table out again. Its options miss those.
 	IsPartial bool
 

@@ -31,6 +31,8 @@ func (c *compiler) newScope(b *block) *scope {
 		texts = append(texts, it.value)
 		if it.of != "" && s.relationNamed(it.of) < 0 {
 			c.fail(it.first, "use a name or an alias from FROM", "there is no relation %q", it.of)
+		} else if it.of != "" && s.mayShowOthersKey(s.relationNamed(it.of)) {
+			c.fail(it.first, "list its columns, or join with ON", "%s.* cannot follow an outer join with USING", it.of)
 		}
 	}
 	for _, g := range b.generators {
@@ -50,6 +52,18 @@ func (c *compiler) newScope(b *block) *scope {
 		}
 	}
 	return s
+}
+
+// mayShowOthersKey reports whether a row may lack a relation, and have another's value in a column of USING.
+func (s *scope) mayShowOthersKey(relation int) bool {
+	for i, entry := range s.block.from {
+		lacksOwn := i == relation && (entry.joinType == "left" || entry.joinType == "full")
+		lacksEarlier := i > relation && (entry.joinType == "right" || entry.joinType == "full")
+		if entry.using != nil && (lacksOwn || lacksEarlier) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *scope) relationNamed(alias string) int {

@@ -37,7 +37,8 @@ func (c *compiler) query(q *query, env environment, limits rankLimits) stream {
 	if q.limit > 0 {
 		limits = nil
 	}
-	s := c.term(q.first, env, limits)
+	first, order, helpers := c.withOrderColumns(q)
+	s := c.term(first, env, limits)
 	for _, u := range q.unions {
 		s = c.unite(u.word.Pos.Line, s, c.term(u.term, env, nil), u.isByName)
 		if u.isDistinct {
@@ -45,9 +46,55 @@ func (c *compiler) query(q *query, env environment, limits rankLimits) stream {
 		}
 	}
 	if q.limit > 0 {
-		c.top(&s, nil, c.byPlace(q.orderBy, s.columns), q.limit, "")
+		c.top(&s, nil, c.byPlace(order, s.columns), q.limit, "")
+	}
+	if helpers != nil {
+		s.add(q.first.block.word.Pos.Line, list("drop", helpers))
+		s.columns = slices.DeleteFunc(slices.Clone(s.columns), func(name string) bool { return slices.Contains(helpers, name) })
 	}
 	return s
+}
+
+// withOrderColumns returns a query's first term and its ORDER BY, where each entry of that is over the term's result.
+// Helpers are the columns that the term has gained for it.
+func (c *compiler) withOrderColumns(q *query) (first term, order []tokens, helpers []string) {
+	if q.limit == 0 || q.unions != nil || q.first.block == nil {
+		return q.first, q.orderBy, nil
+	}
+	b := *q.first.block
+	groupsByAll := len(b.groupBy) == 1 && b.groupBy[0].starts("ALL")
+	for _, entry := range q.orderBy {
+		value, direction := splitDirection(entry)
+		isOverResult := b.isOverResult(value)
+		if !isOverResult && (b.isDistinct || groupsByAll && !value.hasAggregate()) {
+			isOverResult = !slices.ContainsFunc(b.items, func(it item) bool { return it.value.equals(value) })
+		}
+		if !isOverResult {
+			helpers = append(helpers, c.helperName("order"))
+			b.items = append(slices.Clip(b.items), item{first: value[0], value: value, names: helpers[len(helpers)-1:]})
+			entry = append(nameAt(value[0], helpers[len(helpers)-1]), direction...)
+		}
+		order = append(order, entry)
+	}
+	return term{block: &b}, order, helpers
+}
+
+// isOverResult reports whether an entry of ORDER BY is a number, or reads a column that the select list names.
+func (b *block) isOverResult(value tokens) bool {
+	if value.hasAggregate() {
+		return false
+	}
+	for at, token := range value {
+		isAlias := func(it item) bool { return indexFold(it.names, unquote(token.Value)) >= 0 }
+		isShown := func(it item) bool {
+			return it.value.isPath() && it.names == nil && it.value[len(it.value)-1:].equals(value)
+		}
+		isQualified := is(value.at(at-1), ".") || is(value.at(at+1), ".")
+		if isName(token) && !isQualified && (slices.ContainsFunc(b.items, isAlias) || slices.ContainsFunc(b.items, isShown)) {
+			return true
+		}
+	}
+	return !slices.ContainsFunc(value, isName)
 }
 
 func (c *compiler) term(t term, env environment, limits rankLimits) stream {
@@ -245,7 +292,11 @@ func (c *compiler) explode(s *stream, call tokens, names []string, isOuter bool)
 		return
 	}
 	isOuter = isOuter || strings.HasSuffix(function, "_outer")
-	options = append(options, scalar("array", inSpark(array)), scalar("outer", strconv.FormatBool(isOuter)))
+	text := inSpark(array)
+	if array.bare().isColumn() { // The step gives Spark's elements only to an expression of Spark's.
+		text = "spark(" + text + ")"
+	}
+	options = append(options, scalar("array", text), scalar("outer", strconv.FormatBool(isOuter)))
 	s.add(call[0].Pos.Line, section(0, "explode", options...))
 	s.columns = nil
 }

@@ -60,7 +60,7 @@ func (s *stream) rename(line int, names []string) {
 	s.timeColumn = timeColumn
 }
 
-// flow returns the stream as one.
-func (s *stream) flow(line int, name string) Flow {
-	return Flow{Line: line, Name: name, From: s.from, Watermark: s.watermark, Steps: s.steps}
+// flowOf returns a stream as a flow of the table that is being compiled.
+func (c *compiler) flowOf(s stream, line int, name string) Flow {
+	return Flow{Line: line, Name: name, From: s.from, Watermark: s.watermark, Steps: s.steps, IsMaterialized: c.isMaterialized}
 }

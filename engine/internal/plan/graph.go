@@ -36,7 +36,8 @@ func (j *Job) Graph() *dataflow.Graph {
 			Name: s.Name, Flow: s.Flow, Input: s.Input.Source, Selects: s.Input.Selects, Upstream: s.Upstream,
 			WasNamed:  s.Input.WasNamed,
 			Watermark: s.Watermark, Steps: s.Steps, Mode: s.OutputMode, PartOf: s.partOf, FirstStep: s.firstStep,
-			Quarantine: s.Input.Quarantine, Masks: digestOfMasks(s.Input), MaskedColumns: masksOf(s.Input),
+			Materialized: s.Materialized,
+			Quarantine:   s.Input.Quarantine, Masks: digestOfMasks(s.Input), MaskedColumns: masksOf(s.Input),
 			Transforms: map[int]streaming.Transformer{}, Histories: map[int]dataflow.Versions{},
 		})
 	}

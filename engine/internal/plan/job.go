@@ -62,6 +62,8 @@ type Stream struct {
 	OutputMode string
 	Trigger    time.Duration
 
+	Materialized bool
+
 	AutoCDC     *spec.AutoCDC // It follows the steps, unless it is nil.
 	OnNewColumn string
 
@@ -124,7 +126,7 @@ func (j *Job) addStream(id string) {
 	} else if f.Kind != spec.Stores {
 		s = Stream{
 			Name: id, Flow: f.Name, Input: f.Input, Upstream: f.Upstream, Relays: f.Kind == spec.Relays,
-			Watermark: f.Watermark, Steps: f.Steps, OutputMode: f.OutputMode, Trigger: f.Trigger,
+			Watermark: f.Watermark, Steps: f.Steps, OutputMode: f.OutputMode, Trigger: f.Trigger, Materialized: f.Materialized,
 			AutoCDC: f.AutoCDC, OnNewColumn: f.OnNewColumn, table: f.Table(), into: j.destinationsOf(*f),
 		}
 		if f.LateInto != nil {
