@@ -170,6 +170,7 @@ flows:
 		wantIn(t, p.Dir, secret, "+source.db", "checkpoints")
 	}
 	daemon := p.Start(t, "run")
+	awaitLog(t, daemon, "following the log")
 	forgetWholly(t, p, "spend", "--key", rowsOf(t, p, "spend", "total = 96")[0])
 	forgetWholly(t, p, "known", "--key", "id="+goneKey)
 	forgetWholly(t, p, "scored", "--key", "id="+goneKey)
