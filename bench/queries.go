@@ -29,14 +29,20 @@ type query struct {
 	want        digest
 }
 
-// benchQueries reads a table whose keys each have the versions 1, 2, and so on, with Varve and with PyIceberg.
-func benchQueries(s *session) {
-	keys, versions := s.rows, s.large/s.rows
+// loadVersions returns a feed whose keys each have the versions 1, 2, and so on, in a batch for each.
+func loadVersions(s *session, keys, versions int) *feed {
 	f := newFeed(s)
 	s.Logf("loading %d versions of %s keys", versions, grouped(keys))
 	for seq := 1; seq <= versions; seq++ {
 		f.take("load", events(keys, func(i int) event { return event{i + 1, seq} }))
 	}
+	return f
+}
+
+// benchQueries reads a table whose keys each have the versions 1, 2, and so on, with Varve and with PyIceberg.
+func benchQueries(s *session) {
+	keys, versions := s.rows, s.large/s.rows
+	f := loadVersions(s, keys, versions)
 	s.usesServer("PyIceberg " +
 		s.output(exec.Command(testenv.Python(s), "-c", "import pyiceberg; print(pyiceberg.__version__, end='')")))
 	metadata := f.metadataLocation()

@@ -49,11 +49,7 @@ func threadsCPU(pid int) (total time.Duration) {
 // the versions 1, 2, and so on.
 func benchLookups(s *session) {
 	keys, versions := s.rows, s.large/s.rows
-	f := newFeed(s)
-	s.Logf("loading %d versions of %s keys", versions, grouped(keys))
-	for seq := 1; seq <= versions; seq++ {
-		f.take("load", events(keys, func(i int) event { return event{i + 1, seq} }))
-	}
+	f := loadVersions(s, keys, versions)
 	db, _ := f.serveSQL()
 	random := rand.New(rand.NewPCG(1, 2))
 	median := func(ask func(id int) (got, want string)) time.Duration {

@@ -2,7 +2,6 @@ package sql
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/varve-cdc/varve/merge"
@@ -29,8 +28,5 @@ func (b *binder) withZones(scan string, columns []record.Column) string {
 			replaced = append(replaced, fmt.Sprintf("timezone('UTC', CAST(%s AS timestamp)) AS %[1]s", lex.QuoteName(column.Name)))
 		}
 	}
-	if replaced == nil {
-		return scan
-	}
-	return fmt.Sprintf("SELECT * REPLACE (%s) FROM (%s)", strings.Join(replaced, ", "), scan)
+	return withReplaced(scan, replaced)
 }

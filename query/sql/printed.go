@@ -15,12 +15,8 @@ import (
 // Some of a database's types are stored as the text that it prints. As text, 9.5 would be more than 100. So a query sees
 // them as DuckDB's nearest types. Which that is depends on the values, so they are looked at first.
 
-const (
-	mostDigits = 38
-
-	// usualScale is that of a number whose values have not been looked at.
-	usualScale = 10
-)
+// usualScale is that of a number whose values have not been looked at.
+const usualScale = 10
 
 // withoutPrinted drops the ranges of printed columns, whose text is in another order than their values.
 func withoutPrinted(ranges []record.Range, r *query.Reading) []record.Range {
@@ -59,10 +55,7 @@ func (b *binder) withPrinted(ctx context.Context, scan string, r *query.Reading)
 			replaced = append(replaced, value+" AS "+name)
 		}
 	}
-	if replaced == nil {
-		return scan, nil
-	}
-	return fmt.Sprintf("SELECT * REPLACE (%s) FROM (%s)", strings.Join(replaced, ", "), scan), nil
+	return withReplaced(scan, replaced), nil
 }
 
 func enumOf(labels []string) string {
@@ -106,7 +99,7 @@ func (b *binder) typeLabels(ts lex.Tokens) (edits []lex.Edit) {
 // asNumber returns a column as a decimal that has the places of its longest value. If none holds all the values, it says so.
 func (b *binder) asNumber(ctx context.Context, name, scan string, r *query.Reading) (value, problem string, _ error) {
 	asDecimal := func(scale int64) string {
-		return fmt.Sprintf("TRY_CAST(%s AS decimal(%d, %d))", name, mostDigits, scale)
+		return fmt.Sprintf("TRY_CAST(%s AS decimal(%d, %d))", name, record.MaxPrecision, scale)
 	}
 	if b.scanner == nil {
 		return asDecimal(usualScale), "", nil
@@ -114,15 +107,15 @@ func (b *binder) asNumber(ctx context.Context, name, scan string, r *query.Readi
 	found, err := b.measure(ctx, scan, r,
 		fmt.Sprintf("max(length(ltrim(split_part(%s, '.', 1), '-0')))", name),
 		fmt.Sprintf("max(length(split_part(%s, '.', 2)))", name),
-		fmt.Sprintf("count(%s) - count(TRY_CAST(%[1]s AS decimal(%d, 0)))", name, mostDigits))
+		fmt.Sprintf("count(%s) - count(TRY_CAST(%[1]s AS decimal(%d, 0)))", name, record.MaxPrecision))
 	if err != nil {
 		return "", "", err
 	}
 	switch whole, places, others := found[0], found[1], found[2]; {
 	case others > 0:
-		return "", fmt.Sprintf("has a value that is no number of %d digits, so it is compared as text", mostDigits), nil
-	case whole+places > mostDigits:
-		scale := max(mostDigits-whole-1, 0) // Rounding may add a digit.
+		return "", fmt.Sprintf("has a value that is no number of %d digits, so it is compared as text", record.MaxPrecision), nil
+	case whole+places > record.MaxPrecision:
+		scale := max(record.MaxPrecision-whole-1, 0) // Rounding may add a digit.
 		return asDecimal(scale), fmt.Sprintf("is rounded to %d places", scale), nil
 	default:
 		return asDecimal(places), "", nil
@@ -185,7 +178,7 @@ func listedColumns(r *query.Reading) []record.Column {
 	columns := DistinctNames(r.Columns)
 	for i, column := range r.Columns {
 		if types[column.Name].Kind == printed.Number {
-			columns[i].Type = record.Type{Kind: record.Decimal, Precision: mostDigits, Scale: usualScale}
+			columns[i].Type = record.Type{Kind: record.Decimal, Precision: record.MaxPrecision, Scale: usualScale}
 		}
 	}
 	return columns

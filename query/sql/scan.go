@@ -230,6 +230,14 @@ func selectList(columns []record.Column, valueOf func(i int) string) string {
 	return strings.Join(items, ", ")
 }
 
+// withReplaced returns a scan in which some columns have other values. Each is given as `value AS name`.
+func withReplaced(scan string, replaced []string) string {
+	if replaced == nil {
+		return scan
+	}
+	return fmt.Sprintf("SELECT * REPLACE (%s) FROM (%s)", strings.Join(replaced, ", "), scan)
+}
+
 // noRows returns a SELECT that has only columns.
 func noRows(columns []record.Column) string {
 	return "SELECT " + selectList(columns, func(i int) string { return Literal(columns[i].Type, nil) }) + " WHERE false"

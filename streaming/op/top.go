@@ -46,10 +46,8 @@ func (t *Top) Bind(inputs []*Shape) (_ *Shape, err error) {
 	if t.order, err = NewKeyer("order_by", t.OrderTexts(), in); err != nil {
 		return nil, err
 	}
-	for _, text := range t.OrderTexts() {
-		if order, err := Compile(text, in); err != nil {
-			return nil, err
-		} else if err := checkOrdered(text, order); err != nil {
+	for i, order := range t.order {
+		if err := checkOrdered(t.OrderBy[i].Text, order); err != nil {
 			return nil, err
 		}
 	}
